@@ -1,0 +1,1 @@
+"""What can be learnt from source code, and the fallback rewrite of it."""

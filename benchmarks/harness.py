@@ -1,0 +1,226 @@
+"""Declare workloads, and race their contestants against each other.
+
+Every module in benchmarks/ that has a function `workloads()` is part of the benchmark:
+
+    from harness import Bar, Prepared, Workload, raised_limit
+
+    def workloads():
+        yield Workload(
+            "sum, 1,000,000 deep",
+            contestants={
+                "loop": lambda: total_loop(DEPTH),
+                "raised limit": raised_limit(lambda: total(DEPTH)),
+                "stacksafe": Prepared(decorate_and_return_what_to_time),
+            },
+            expected=DEPTH * (DEPTH + 1) // 2,
+            steps=DEPTH,
+            bars=[
+                Bar("stacksafe", 0.5, of="raised limit"),                   # at most half the time
+                Bar("stacksafe", 1, of="raised limit", measure="memory"),   # no more memory
+                Bar("stacksafe", 0.2),                                      # at most 0.2 seconds a step
+            ],
+        )
+
+A contestant is a function of no arguments that returns the answer, and should take 10 ms or more. Its time is CPU
+time, which includes the child processes that it waits for. To time itself, it returns `Timed(answer, seconds)`.
+Its memory is how far its first run raises the peak resident size of its process.
+
+Each contestant lives in a forked process of its own, so it may crash, hang or patch a module without harm to the
+others. They take turns, one run each per round; every answer is checked, and the best time counts. Keep `workloads()`
+cheap, because it runs even when its workloads are filtered out: import peers and decorate inside `Prepared`.
+"""
+
+import gc
+import multiprocessing
+import os
+import reprlib
+import resource
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+ROUNDS = 15
+SECONDS_PER_CONTESTANT = 0.6  # A contestant that has used this much, in two runs or more, sits out the later rounds.
+TIMEOUT = 120
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A contestant with untimed set-up: `prepare()` returns the function to time. If it raises, it "can't run"."""
+
+    prepare: Callable[[], Callable[[], object]]
+
+
+@dataclass(frozen=True)
+class Timed:
+    """What a contestant returns when it has measured its own time."""
+
+    answer: object
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Bar:
+    """`contestant` takes at most `at_most` times as much as `of`: a contestant, or the best of a tuple of them.
+
+    With no `of`, the bar is in seconds per step, or in bytes. With `unless_near`, the bar is waived where `of` is
+    itself within 2 x of that contestant.
+    """
+
+    contestant: str
+    at_most: float
+    of: str | tuple[str, ...] = ()
+    measure: str = "time"  # or "memory"
+    unless_near: str | None = None
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A job, and the ways to do it. Times are shown per step, and as a ratio to the first contestant."""
+
+    name: str
+    contestants: Mapping[str, Callable[[], object] | Prepared]
+    expected: object
+    bars: Sequence[Bar] = ()
+    steps: int = 1
+    on_request: bool = False  # Too long for every run: it runs, once, under --long.
+
+
+@dataclass
+class Score:
+    status: str = "ok"  # or "wrong", "crashes", "can't run", "not installed"
+    detail: str = ""
+    time: float | None = None  # seconds per step
+    memory: int | None = None  # bytes
+    samples: list[float] = field(default_factory=list)  # seconds per run
+
+
+def raised_limit(function):
+    """The contestant `function`, with a recursion limit that is out of the way."""
+
+    def prepare():
+        sys.setrecursionlimit(10**8)
+        return function
+
+    return Prepared(prepare)
+
+
+def race(workload, rounds=ROUNDS, skip=()):
+    """Run a workload, and return its scores and the verdict on each bar, as data that JSON can hold."""
+    scores = {name: Score() for name in workload.contestants if name not in skip}
+    runners = {name: _Runner(workload.contestants[name], workload.expected) for name in scores}
+    try:
+        for _ in range(1 if workload.on_request else rounds):
+            for name, score in scores.items():
+                if score.status == "ok" and (len(score.samples) < 2 or sum(score.samples) < SECONDS_PER_CONTESTANT):
+                    _record(score, *runners[name].run(), workload.steps)
+    finally:
+        for runner in runners.values():
+            runner.stop()
+    return {
+        "name": workload.name,
+        "steps": workload.steps,
+        "scores": {name: vars(score) for name, score in scores.items()},
+        "bars": [_judge(bar, scores) for bar in workload.bars if bar.contestant in scores],
+    }
+
+
+def _record(score, status, report, steps):
+    if status != "ok":
+        score.status, score.detail, score.time, score.memory = status, report, None, None
+        return
+    seconds, memory = report
+    if not score.samples:
+        score.memory = memory
+    score.samples.append(seconds)
+    score.time = min(score.samples) / steps
+
+
+def _judge(bar, scores):
+    """A bar is missed if its contestant has no score, and is not judged if only its rivals have none."""
+    measured = {name: getattr(score, bar.measure) for name, score in scores.items() if score.status == "ok"}
+    rivals = (bar.of,) if isinstance(bar.of, str) else bar.of
+    rival = min((name for name in rivals if name in measured), key=measured.get, default=None)
+    value = None
+    if bar.contestant not in measured:
+        verdict = "missed"
+    elif rivals and rival is None:
+        verdict = "not judged"
+    else:
+        value = measured[bar.contestant] / (max(measured[rival], 1e-12) if rivals else 1)
+        near = bar.unless_near in measured and measured[rival] <= 2 * measured[bar.unless_near]
+        verdict = "met" if value <= bar.at_most else "waived" if near else "missed"
+    return {
+        "contestant": bar.contestant,
+        "measure": bar.measure,
+        "of": rival or " or ".join(rivals),
+        "at_most": bar.at_most,
+        "value": value,
+        "verdict": verdict,
+    }
+
+
+class _Runner:
+    """The process in which one contestant runs."""
+
+    def __init__(self, contestant, expected):
+        context = multiprocessing.get_context("fork")
+        self.pipe, far_end = context.Pipe()
+        self.process = context.Process(target=_serve, args=(contestant, expected, far_end))
+        self.process.start()
+        far_end.close()
+
+    def run(self):
+        try:
+            self.pipe.send(None)
+            if not self.pipe.poll(TIMEOUT):
+                self.process.kill()
+                return "crashes", f"no answer in {TIMEOUT} s"
+            return self.pipe.recv()
+        except (EOFError, ConnectionError):
+            self.process.join()
+            return "crashes", f"exit status {self.process.exitcode}"
+
+    def stop(self):
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+
+
+def _serve(contestant, expected, pipe):
+    gc.freeze()  # The collector shouldn't charge a contestant for the objects of the harness.
+    pipe.recv()  # Set-up waits its turn too, or it would disturb another contestant's run.
+    failure = "can't run"
+    try:
+        function = contestant.prepare() if isinstance(contestant, Prepared) else contestant
+        failure = "crashes"
+        while True:
+            pipe.send(_run_once(function, expected))
+            pipe.recv()
+    except Exception as error:
+        status = "not installed" if isinstance(error, ModuleNotFoundError) else failure
+        pipe.send((status, f"{type(error).__name__}: {error}".splitlines()[0][:100]))
+    finally:
+        os._exit(0)  # Freeing a deep traceback is no part of the benchmark.
+
+
+def _run_once(function, expected):
+    gc.collect()
+    peak, start = _peak_bytes(), cpu_seconds()
+    answer = function()
+    seconds, memory = cpu_seconds() - start, _peak_bytes() - peak
+    if isinstance(answer, Timed):
+        answer, seconds = answer.answer, answer.seconds
+    if answer != expected:
+        return "wrong", f"{reprlib.repr(answer)}, not {reprlib.repr(expected)}"
+    return "ok", (seconds, memory)
+
+
+def cpu_seconds():
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def _peak_bytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

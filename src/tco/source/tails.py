@@ -119,9 +119,13 @@ def tail_calls(function: Function | ast.Module) -> dict[ast.Call, Call]:
     calls = {}
     for node, position in positions.items():
         obstacle = _first(position.obstacle, everywhere)
-        span = Span(node.lineno, node.end_lineno or node.lineno, node.col_offset, node.end_col_offset or 0)
-        calls[node] = Call(span, _name(node.func), obstacle, position.dropped and not obstacle, position.delegated)
+        dropped = position.dropped and not obstacle
+        calls[node] = Call(span_of(node), _name(node.func), obstacle, dropped, position.delegated)
     return calls
+
+
+def span_of(node: ast.expr) -> Span:
+    return Span(node.lineno, node.end_lineno or node.lineno, node.col_offset, node.end_col_offset or 0)
 
 
 def _expressions(body: list[ast.stmt], outermost: Reason | None) -> Iterator[tuple[ast.AST, _Position]]:

@@ -1,0 +1,92 @@
+"""`tco graph`: the recursion cycles as DOT or Mermaid."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tco.cli.scan import add_paths, scan
+from tco.cli.terminal import printable
+from tco.source.recursion import Recursion
+from tco.source.scopes import LINE
+
+
+class _Node(NamedTuple):
+    name: str
+    place: str
+    decorated: bool
+
+
+class _Edge(NamedTuple):
+    caller: int
+    callee: int
+    tail: bool
+    code: str | None
+
+    @property
+    def label(self) -> str:
+        return ("tail" if self.tail else "not tail") + (f", {self.code}" if self.code else "")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.description = (
+        "Draw the recursion cycles. A tail call is a solid arrow, and any other call a dashed one.\n"
+        "A function under @tco has a double border."
+    )
+    parser.epilog = "examples:\n  tco graph src/ | dot -Tsvg > cycles.svg\n  tco graph --format mermaid parser.py"
+    add_paths(parser)
+    parser.add_argument("--format", choices=["dot", "mermaid"], default="dot", help="default: dot")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    scanned = scan(arguments.paths)
+    draw = _dot if arguments.format == "dot" else _mermaid
+    sys.stdout.writelines(f"{line}\n" for line in draw(*_graph(scanned.recursion)))
+    return scanned.finish()
+
+
+def _graph(recursion: Recursion) -> tuple[list[_Node], list[_Edge]]:
+    numbers = {f: n for n, f in enumerate(function for cycle in recursion.cycles for function in cycle.functions)}
+    nodes = [
+        _Node(f.qualified_name, f"{recursion.file_of(f).path}:{f.place // LINE}", recursion.under_tco(f))
+        for f in numbers
+    ]
+    edges = []
+    for cycle in recursion.cycles:
+        for link in cycle.links:
+            finding = recursion.finding(link)
+            code = finding.reason.code if finding.reason else None
+            edges.append(_Edge(numbers[link.caller], numbers[link.callee], finding.call.tail, code))
+    return nodes, list(dict.fromkeys(edges))
+
+
+def _dot(nodes: list[_Node], edges: list[_Edge]) -> Iterator[str]:
+    def quoted(text: str) -> str:
+        return printable(text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+
+    yield "digraph recursion {"
+    yield "  node [shape=box];"
+    for number, node in enumerate(nodes):
+        border = ", peripheries=2" if node.decorated else ""
+        yield f'  n{number} [label="{quoted(node.name)}\\n{quoted(node.place)}"{border}];'
+    for edge in edges:
+        style = ("" if edge.tail else ", style=dashed") + (", color=red" if edge.code else "")
+        yield f'  n{edge.caller} -> n{edge.callee} [label="{edge.label}"{style}];'
+    yield "}"
+
+
+def _mermaid(nodes: list[_Node], edges: list[_Edge]) -> Iterator[str]:
+    def quoted(text: str) -> str:
+        # A label is read as HTML and Markdown. One underscore within a word is neither, and two make bold type.
+        plain = "".join(c if c.isalnum() or c in " ./-_" else f"#{ord(c)};" for c in printable(text))
+        return re.sub(r"(?<![^\W_])_|_(?![^\W_])", "#95;", plain)
+
+    yield "flowchart TD"
+    for number, node in enumerate(nodes):
+        label = f'"{quoted(node.name)}<br>{quoted(node.place)}"'
+        yield f"  n{number}[[{label}]]" if node.decorated else f"  n{number}[{label}]"
+    for edge in edges:
+        yield f'  n{edge.caller} {"-->" if edge.tail else "-.->"}|"{edge.label}"| n{edge.callee}'

@@ -1,0 +1,110 @@
+"""From the paths on the command line to their recursion, for `report`, `check` and `graph`."""
+
+from __future__ import annotations
+
+import argparse
+import gc
+import os
+import sys
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tco.cli.terminal import complain, interactive
+from tco.source.files import SourceError, SourceFile
+from tco.source.recursion import Recursion
+
+_NOT_THE_USERS = {"__pycache__", "node_modules", "site-packages"}
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+_PATIENCE = 0.5  # Seconds before a progress bar is worth its import.
+
+
+class Problem(NamedTuple):
+    path: str
+    message: str
+    line: int | None = None
+    column: int | None = None
+
+    @property
+    def place(self) -> str:
+        return ":".join(str(part) for part in (self.path, self.line, self.line and self.column) if part)
+
+
+class Scan(NamedTuple):
+    recursion: Recursion
+    file_count: int
+    problems: list[Problem]
+
+    def finish(self, status: int = 0) -> int:
+        """Name the files that could not be read, last so that they are seen, and give the exit status."""
+        sys.stdout.flush()
+        for problem in self.problems:
+            complain(f"{problem.place}: {problem.message}")
+        return 2 if self.problems else status
+
+
+def add_paths(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths", nargs="+", metavar="PATH", help="a file, a folder, or - for standard input; nothing is imported or run"
+    )
+
+
+def scan(arguments: list[str]) -> Scan:
+    problems: list[Problem] = []
+    paths: dict[str, str] = {}
+    for argument in arguments:
+        for path in _python_files(argument, problems) if os.path.isdir(argument) and argument != "-" else [argument]:
+            paths.setdefault(path if path == "-" else os.path.realpath(path), path)
+    files = []
+    collecting = gc.isenabled()
+    gc.disable()  # Syntax trees hold no cycles, and looking for some takes a third of the time.
+    try:
+        for path in _with_progress(list(paths.values())):
+            name = "<stdin>" if path == "-" else path
+            try:
+                with open(0 if path == "-" else path, "rb", closefd=path != "-") as stream:
+                    files.append(SourceFile(name, stream.read()))
+            except OSError as error:
+                problems.append(_unreadable(name, error))
+            except SourceError as error:
+                line, column = (n if n and n > 0 else None for n in (error.line, error.column))
+                problems.append(Problem(name, str(error), line, column))
+        return Scan(Recursion(files), len(files), problems)
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _python_files(top: str, problems: list[Problem]) -> Iterator[str]:
+    for folder, folders, names in os.walk(top, onerror=lambda e: problems.append(_unreadable(e.filename, e))):
+        folders[:] = sorted(name for name in folders if not _skipped(folder, name))
+        for name in sorted(names):
+            if name.endswith((".py", ".pyw")) and not name.startswith("."):
+                path = os.path.join(folder, name).removeprefix(os.curdir + os.sep)
+                if os.path.isfile(path) or not os.path.exists(path):  # Opening a named pipe would wait for ever.
+                    yield path
+
+
+def _skipped(parent: str, name: str) -> bool:
+    marks = (os.path.join(parent, name, mark) for mark in _ENVIRONMENT_MARKS)
+    return name.startswith(".") or name in _NOT_THE_USERS or any(map(os.path.exists, marks))
+
+
+def _unreadable(path: str, error: OSError) -> Problem:
+    return Problem(path, (error.strerror or str(error)).lower())
+
+
+def _with_progress(paths: list[str]) -> Iterator[str]:
+    deadline = time.monotonic() + _PATIENCE
+    for done, path in enumerate(paths):
+        if time.monotonic() > deadline and interactive(sys.stderr):
+            from rich.console import Console
+            from rich.progress import Progress
+
+            with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+                task = progress.add_task("Reading", total=len(paths), completed=done)
+                for remaining in paths[done:]:
+                    yield remaining
+                    progress.advance(task)
+            return
+        yield path

@@ -1,0 +1,489 @@
+"""Computations as data: a `Trampoline` describes steps on the heap, and one loop interprets them.
+
+A description is a tree of the small nodes below. The loop keeps what is left to do on a list of its own, so nothing
+here recurses and a description holds no state of a run. A frame on that list is one of:
+
+    _FlatMap, _Map, _Recover   waits for the outcome of its source
+    a generator                waits at a `yield`
+    an int                     stands for that many generators, dropped while they waited at `return (yield step)`
+"""
+
+from __future__ import annotations
+
+import dis
+import functools
+import inspect
+import reprlib
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Generator, Iterable
+from types import CodeType, GeneratorType
+from typing import Any, Generic, Never, ParamSpec, TypeVar, overload
+
+P = ParamSpec("P")
+T = TypeVar("T")
+U = TypeVar("U")
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Trampoline(Generic[T_co]):
+    """An immutable description of a computation, which `run` carries out in constant stack.
+
+    Nothing happens before `run`, and a description can be run any number of times, from several threads at once.
+    """
+
+    __slots__ = ()
+
+    def __init__(self, *args: Never) -> None:
+        raise TypeError("make a Trampoline with Trampoline.done, delay, defer, fail or traverse, or with @trampolined")
+
+    @staticmethod
+    def done(value: T) -> Trampoline[T]:
+        """A step that gives `value`."""
+        step = _Done()
+        step._value = value
+        return step
+
+    @staticmethod
+    def delay(function: Callable[[], T]) -> Trampoline[T]:
+        """A step that gives `function()`, called anew in each run."""
+        if not callable(function):
+            raise _not_callable("delay", function)
+        step = _Delay()
+        step._function = function
+        return step
+
+    @staticmethod
+    def defer(function: Callable[[], Trampoline[T]]) -> Trampoline[T]:
+        """A step that continues with the Trampoline `function()`. Wrap a recursive call in this."""
+        if not callable(function):
+            raise _not_callable("defer", function)
+        step = _Defer()
+        step._function = function
+        return step
+
+    @staticmethod
+    def fail(error: BaseException) -> Trampoline[Never]:
+        """A step that raises `error`."""
+        if not isinstance(error, BaseException):
+            raise TypeError(f"fail takes an exception instance, not {_show(error)}")
+        step = _Fail()
+        step._error, step._traceback = error, error.__traceback__
+        return step
+
+    @staticmethod
+    def traverse(items: Iterable[T], function: Callable[[T], Trampoline[U]]) -> Trampoline[list[U]]:
+        """A step that runs `function(item)` for each item in order, and gives a list of the values.
+
+        `items` is copied now, so that an iterator serves every run.
+        """
+        if not callable(function):
+            raise _not_callable("traverse", function)
+        return _call(_traverse, tuple(items), function)
+
+    def map(self, function: Callable[[T_co], U]) -> Trampoline[U]:
+        """This step, with `function` applied to its value."""
+        if not callable(function):
+            raise _not_callable("map", function)
+        step = _Map()
+        step._source = self
+        step._function = function
+        return step
+
+    def flat_map(self, function: Callable[[T_co], Trampoline[U]]) -> Trampoline[U]:
+        """This step, and then the Trampoline that `function` makes of its value."""
+        if not callable(function):
+            raise _not_callable("flat_map", function)
+        step = _FlatMap()
+        step._source = self
+        step._function = function
+        return step
+
+    def recover(self, function: Callable[[Exception], Trampoline[U]]) -> Trampoline[T_co | U]:
+        """This step, or if it raises an `Exception`, the Trampoline that `function` makes of the error."""
+        if not callable(function):
+            raise _not_callable("recover", function)
+        step = _Recover()
+        step._source = self
+        step._function = function
+        return step
+
+    def memoize(self) -> Trampoline[T_co]:
+        """This step, run once for all runs and threads. An error is not remembered."""
+        step = _Memoize()
+        step._source, step._result, step._lock = self, None, threading.RLock()
+        return step
+
+    def run(self) -> T_co:
+        """Carry out the computation, and return its value or raise its error."""
+        stack: list[Any] = []
+        try:
+            value: T_co = _interpret(self, stack)
+        except BaseException as interrupt:
+            if not stack:
+                raise
+            # Ctrl-C arrived while the loop was busy with another error. The waiting generators must still see it.
+            value = _interpret(Trampoline.fail(interrupt), stack)
+        return value
+
+    def __repr__(self) -> str:
+        return _show(self)
+
+
+class _Step(Trampoline[Any]):
+    __slots__ = ()
+    __init__ = object.__init__  # Makers fill the slots themselves: an `__init__` would cost each node a Python call.
+
+
+class _Done(_Step):
+    __slots__ = ("_value",)
+    _value: Any
+
+
+class _Fail(_Step):
+    __slots__ = ("_error", "_traceback")
+    _error: BaseException
+    _traceback: Any
+
+
+class _Apply(_Step):
+    __slots__ = ("_function",)
+    _function: Callable[..., Any]
+
+
+class _Delay(_Apply):
+    __slots__ = ()
+
+
+class _Defer(_Apply):
+    __slots__ = ()
+
+
+class _Chained(_Apply):
+    __slots__ = ("_source",)
+    _source: Trampoline[Any]
+
+
+class _Map(_Chained):
+    __slots__ = ()
+
+
+class _FlatMap(_Chained):
+    __slots__ = ()
+
+
+class _Recover(_Chained):
+    __slots__ = ()
+
+
+class _Call(_Apply):
+    """A call of a generator function. It holds the arguments, because a generator could serve only one run."""
+
+    __slots__ = ("_args", "_kwargs")
+    _args: tuple[Any, ...]
+    _kwargs: dict[str, Any]
+
+
+class _LoopingCall(_Call):
+    """A call of a function that contains `return (yield step)`. Only these calls pay for finding tail steps."""
+
+    __slots__ = ()
+
+
+class _Memoize(_Step):
+    __slots__ = ("_lock", "_result", "_source")
+    _lock: threading.RLock
+    _result: Trampoline[Any] | None
+    _source: Trampoline[Any]
+
+    def _evaluate(self) -> Generator[Any, Any, Trampoline[Any]]:
+        with self._lock:
+            if self._result is None:
+                try:
+                    result = Trampoline.done((yield self._source))
+                except StopIteration as error:  # Leaving a generator would turn it into a RuntimeError.
+                    return Trampoline.fail(error)
+                self._result = self._source = self._result or result  # The source may have run this very step.
+        return self._result
+
+
+_STEPS = frozenset({_Done, _Fail, _Delay, _Defer, _Map, _FlatMap, _Recover, _Call, _LoopingCall, _Memoize})
+
+
+def _call(function: Callable[..., Any], *args: Any) -> Trampoline[Any]:
+    step = _Call()
+    step._function, step._args, step._kwargs = function, args, {}
+    return step
+
+
+def _traverse(items: tuple[T, ...], function: Callable[[T], Trampoline[U]]) -> Generator[Any, Any, Any]:
+    values = []
+    try:
+        for item in items:
+            step = function(item)
+            if type(step) not in _STEPS:
+                raise TypeError(f"traverse's function must return a Trampoline, not {_show(step)}: use Trampoline.done")
+            values.append(step._value if type(step) is _Done else (yield step))
+    except StopIteration as error:  # Leaving a generator would turn it into a RuntimeError.
+        return Trampoline.fail(error)
+    return values
+
+
+# The interpreter
+
+
+def _interpret(step: Any, stack: list[Any]) -> Any:
+    """Go down `step` to a value, then up `stack` until a frame makes another step of it, and so on.
+
+    A generator stays on the stack while it runs, so that Ctrl-C between any two instructions still reaches it.
+    """
+    frame: Any = None  # What made `step`.
+    while True:
+        try:
+            while True:
+                kind = type(step)
+                if kind is _Call:
+                    kwargs = step._kwargs
+                    stack.append(step._function(*step._args, **kwargs) if kwargs else step._function(*step._args))
+                    value = None
+                elif kind is GeneratorType is type(frame):
+                    stack.append(step)
+                    value = None
+                elif kind is _FlatMap:
+                    frame, step = step, step._source
+                    if type(step) is _Done:
+                        step = frame._function(step._value)
+                    else:
+                        stack.append(frame)
+                    continue
+                elif kind is _Done:
+                    value = step._value
+                elif kind is _Defer:
+                    frame, step = step, step._function()
+                    continue
+                elif kind is _Map or kind is _Recover:
+                    stack.append(step)
+                    step = step._source
+                    continue
+                elif kind is _Delay:
+                    value = step._function()
+                elif kind is _LoopingCall:
+                    _drop_tail_caller(stack)
+                    stack.append(step._function(*step._args, **step._kwargs))
+                    value = None
+                elif kind is _Memoize:
+                    if step._result is not None:
+                        step = step._result
+                        continue
+                    stack.append(step._evaluate())
+                    value = None
+                elif kind is _Fail:
+                    error = step._error.with_traceback(step._traceback)  # Or it would grow with every run.
+                    break
+                else:
+                    raise _not_a_step(step, frame)
+
+                while stack:
+                    frame = stack[-1]
+                    if type(frame) is GeneratorType:
+                        try:
+                            step = frame.send(value)
+                            break
+                        except StopIteration as stop:
+                            value = stop.value
+                        stack.pop()
+                        if type(value) in _STEPS:
+                            step = value
+                            break
+                        continue
+                    kind = type(stack.pop())
+                    if kind is _FlatMap:
+                        step = frame._function(value)
+                        break
+                    if kind is _Map:
+                        value = frame._function(value)
+                    elif kind is int and type(value) in _STEPS:  # The innermost of those generators returns a step.
+                        if frame > 1:
+                            stack.append(frame - 1)
+                        step = value
+                        break
+                else:
+                    return value
+        except BaseException as raised:
+            if not stack:
+                raise
+            error = _without_this_frame(raised)
+        step, frame = _unwind(error, stack)
+        del error
+
+
+def _unwind(error: BaseException, stack: list[Any]) -> tuple[Any, Any]:
+    """Pass `error` up the stack. Return the next step and the frame that made it, or raise if no frame handles it."""
+    handled_outside = sys.exception()
+    contexts: dict[int, BaseException] = {}
+    while stack:
+        frame = stack[-1]
+        if type(frame) is GeneratorType:
+            try:
+                return frame.throw(error), frame
+            except StopIteration as stop:
+                stack.pop()
+                return _as_step(stop.value), frame
+            except BaseException as raised:
+                error = _without_this_frame(raised)
+        stack.pop()
+        if type(frame) is _Recover and isinstance(error, Exception):
+            try:
+                return frame._function(error), frame
+            except BaseException as raised:
+                # Calling the function in an `except` block would chain the errors too, but in quadratic time.
+                link: BaseException | None = error
+                while link is not None and id(link) not in contexts:
+                    contexts[id(link)], link = link, link.__context__
+                if id(raised) not in contexts and raised.__context__ is handled_outside:
+                    raised.__context__ = error
+                error = _without_this_frame(raised)
+    context = error.__context__
+    try:
+        raise error
+    finally:
+        if context is not None:  # `raise` replaces it when `run` is called in an `except` block.
+            error.__context__ = context
+        del error
+
+
+def _without_this_frame(error: BaseException) -> BaseException:
+    """With the interpreter's entries left out, a traceback through generators reads like one of plain recursion."""
+    return error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
+
+
+def _as_step(returned: Any) -> Any:
+    return returned if type(returned) in _STEPS else Trampoline.done(returned)
+
+
+# Generator notation
+
+
+@overload
+def trampolined(function: Callable[P, Generator[Any, Any, Trampoline[T]]]) -> Callable[P, Trampoline[T]]: ...
+@overload
+def trampolined(function: Callable[P, Generator[Any, Any, Trampoline[T] | T]]) -> Callable[P, Trampoline[T]]: ...
+@overload
+def trampolined(function: Callable[P, Trampoline[T]]) -> Callable[P, Trampoline[T]]: ...
+@overload
+def trampolined(function: Callable[P, Trampoline[T] | T]) -> Callable[P, Trampoline[T]]: ...
+def trampolined(function: Any) -> Any:
+    """Make a function return a `Trampoline` of its body, in which `value = yield step` runs another step.
+
+    The step's error is raised at the `yield`. `return step` and `return (yield step)` need no memory.
+    """
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(trampolined(function.__func__))
+    if not callable(function):
+        raise _not_callable("@trampolined", function)
+    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError(f"@trampolined can't run the async function {_show(function)}: use @tco or @stacksafe")
+
+    if inspect.isgeneratorfunction(function):
+        kind = _LoopingCall if hasattr(function, "__code__") and _tail_yields(function.__code__) else _Call
+
+        def describe(*args: Any, **kwargs: Any) -> Trampoline[Any]:
+            step = kind()
+            step._function = function
+            step._args = args
+            step._kwargs = kwargs
+            return step
+
+    else:
+        wraps_a_generator = inspect.isgeneratorfunction(inspect.unwrap(function))
+
+        def describe(*args: Any, **kwargs: Any) -> Trampoline[Any]:
+            def start() -> Any:
+                result = function(*args, **kwargs)
+                return _call(iter, result) if wraps_a_generator and type(result) is GeneratorType else _as_step(result)
+
+            return Trampoline.defer(start)
+
+    return functools.wraps(function)(describe)
+
+
+_TAIL_YIELDS: dict[int, frozenset[int]] = {}  # By the id of a live code object, which is slow to hash.
+
+
+def _tail_yields(code: CodeType) -> frozenset[int]:
+    """The offsets at which a generator waits only to return what it is sent, with no handler in force."""
+    if id(code) not in _TAIL_YIELDS:
+        bytecode = dis.Bytecode(code)
+        at = {instruction.offset: instruction for instruction in bytecode}
+        following = dict(zip(at, list(at)[1:], strict=False))
+        guarded = [
+            range(entry.start, entry.end)
+            for entry in bytecode.exception_entries  # type: ignore[attr-defined]
+            if at[entry.target].argrepr != "INTRINSIC_STOPITERATION_ERROR"  # The compiler's own, around the whole body.
+        ]
+        offsets = set()
+        for offset, instruction in at.items():
+            if instruction.opname == "YIELD_VALUE" and not any(offset in span for span in guarded):
+                after = at[following[offset]]
+                while after.opname in ("RESUME", "NOP", "EXTENDED_ARG", "JUMP_FORWARD"):
+                    after = at[after.argval if after.opname == "JUMP_FORWARD" else following[after.offset]]
+                if after.opname == "RETURN_VALUE":
+                    offsets |= {offset, following[offset]}  # Versions differ in which of the two `f_lasti` shows.
+        _TAIL_YIELDS[id(code)] = frozenset(offsets)
+        weakref.finalize(code, _TAIL_YIELDS.pop, id(code), None).atexit = False  # type: ignore[misc]
+    return _TAIL_YIELDS[id(code)]
+
+
+def _drop_tail_caller(stack: list[Any]) -> None:
+    caller = stack[-1] if stack else None
+    if type(caller) is GeneratorType:
+        offsets = _TAIL_YIELDS.get(id(caller.gi_code))
+        if offsets and caller.gi_frame and caller.gi_frame.f_lasti in offsets:
+            stack.pop()
+            stack.append(stack.pop() + 1 if stack and type(stack[-1]) is int else 1)
+
+
+# Printing, and errors
+
+_NAMES = {_Delay: "delay", _Defer: "defer", _Map: "map", _FlatMap: "flat_map", _Recover: "recover"}
+
+
+class _Printer(reprlib.Repr):
+    """Shows the last few steps of a description, however deep it is."""
+
+    def repr1(self, x: Any, level: int) -> str:
+        def inner(part: Any) -> str:
+            return self.repr1(part, level - 1)
+
+        if type(x) not in _STEPS:
+            return x.__name__ if inspect.isroutine(x) and hasattr(x, "__name__") else super().repr1(x, level)
+        if level <= 0:
+            return "(...)"
+        if isinstance(x, _Done):
+            return f"Trampoline.done({inner(x._value)})"
+        if isinstance(x, _Fail):
+            return f"Trampoline.fail({inner(x._error)})"
+        if isinstance(x, _Memoize):
+            return f"{inner(x._source)}.memoize()"
+        if isinstance(x, _Call):
+            name = "Trampoline.traverse" if x._function is _traverse else inner(x._function)
+            arguments = [*map(inner, x._args), *(f"{key}={inner(value)}" for key, value in x._kwargs.items())]
+            return f"{name}({', '.join(arguments)})"
+        source = inner(x._source) if isinstance(x, _Chained) else "Trampoline"
+        return f"{source}.{_NAMES[type(x)]}({inner(x._function)})"
+
+
+_show = _Printer().repr
+
+
+def _not_callable(name: str, given: object) -> TypeError:
+    return TypeError(f"{name} takes a function, not {_show(given)}")
+
+
+def _not_a_step(given: object, frame: Any) -> TypeError:
+    if type(frame) is GeneratorType:
+        return TypeError(f"{frame.__qualname__} must yield a Trampoline or a generator, not {_show(given)}")
+    fix = {_FlatMap: "map", _Defer: "delay", _Recover: "Trampoline.done"}[type(frame)]
+    culprit = f"{_NAMES[type(frame)]}'s function {_show(frame._function)}"
+    return TypeError(f"{culprit} must return a Trampoline, not {_show(given)}: for a plain value, use {fix}")

@@ -71,6 +71,7 @@ def scan(arguments: list[str]) -> Scan:
                 problems.append(Problem(name, str(error), line, column))
         return Scan(Recursion(files), len(files), problems)
     finally:
+        gc.freeze()  # All that was built is needed to the end.
         if collecting:
             gc.enable()
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
 import os
 from collections.abc import Callable, Hashable, Iterable
-from contextlib import suppress
+from functools import cache
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -80,8 +81,7 @@ class Names:
         self.modules = Modules(self.files.values())
         self._known: dict[Hashable, Value] = {}
         self._depth = 0
-        self._stand_ins: dict[Scope, type] = {}
-        self._classes: dict[type, Scope] = {}
+        self._orders: dict[Scope, list[object]] = {}
 
     def evaluate(self, expression: Expression, scope: Scope, place: Place) -> Value:
         if not expression:
@@ -102,12 +102,11 @@ class Names:
 
     def attribute(self, value: Value, name: str) -> Value:
         if type(value) is Member:
-            return self._inherited(value, name)
+            return self._once(self._inherited, value, name)
         if type(value) is Module:
-            return self._once((value.path, name), lambda: self._exported(value.path, name))
+            return self._once(self._exported, value.path, name)
         if type(value) is External and not value.called:
-            dotted = f"{value.name}.{name}".replace("typing_extensions.", "typing.")
-            return _OURS.get(dotted) or External(dotted)
+            return _external(value.name, name)
         return None
 
     def decorators(self, scope: Scope) -> list[Value]:
@@ -132,23 +131,25 @@ class Names:
 
     def ancestry(self, owner: Scope) -> list[Scope | None]:
         """A class's method resolution order, with None for each base that is unknown."""
-        return [self._classes.get(stand_in) for stand_in in self._stand_in(owner).__mro__[:-1]]
+        return [each if type(each) is Scope else None for each in self._linearised(owner)]
 
     def _look_up(self, name: str, scope: Scope, place: Place) -> Value:
         later = False  # Whether the use is in a function, which may run at any time after it is defined.
         current: Scope | None = scope
         while current:
             if name in current.bindings and (current is scope or current.kind != "class"):
-                reaching = _reaching(current.bindings[name], place, later)
+                bindings = current.bindings[name]
+                if len(bindings) == 1 and (later or bindings[0][0] < place):  # Nearly always.
+                    return self._once(self._meaning, bindings[0], current) if bindings[0][2] else None
+                reaching = _reaching(bindings, place, later)
                 if reaching or current.kind not in ("class", "module"):
-                    return self._agreed(name, reaching, current)
-            if current.declared and type(current.declared.get(name)).__name__ == "Global" and current.parent:
+                    return self._agreed(reaching, current)
+            if current.declared and type(current.declared.get(name)) is ast.Global and current.parent:
                 current, later = current.outline.top, True
                 continue
             later = later or current.function is current
             current = current.parent
-        outline = scope.outline
-        return self._once((outline, name), lambda: self._unbound(outline, name))
+        return self._once(self._unbound, scope.outline, name)
 
     def _unbound(self, outline: Outline, name: str) -> Value:
         if found := self._star_imported(outline, name):
@@ -169,9 +170,9 @@ class Names:
                     return found
         return None
 
-    def _agreed(self, name: str, bindings: Iterable[Binding], scope: Scope) -> Value:
+    def _agreed(self, bindings: Iterable[Binding], scope: Scope) -> Value:
         """The one thing that all these bindings stand for."""
-        values = [self._bound(name, binding, scope) for binding in bindings if binding[2] is not NOTHING]
+        values = [self._once(self._meaning, b, scope) if b[2] else None for b in bindings if b[2] is not NOTHING]
         if len(values) == 1:
             return values[0]
         values = [value for value in values if value is not _OVERLOAD]
@@ -180,13 +181,6 @@ class Names:
                 return ours
         meanings = {value.scope if type(value) is Function else value for value in values}
         return values[-1] if len(meanings) == 1 else None
-
-    def _bound(self, name: str, binding: Binding, scope: Scope) -> Value:
-        place, _, what = binding
-        if not what:
-            return None
-        key = (scope, name, place)
-        return self._known[key] if key in self._known else self._once(key, lambda: self._meaning(binding, scope))
 
     def _meaning(self, binding: Binding, scope: Scope) -> Value:
         place, _, what = binding
@@ -229,47 +223,40 @@ class Names:
     def _exported(self, path: str, name: str) -> Value:
         if outline := self.modules.outlines[path]:
             if bindings := outline.top.bindings.get(name):
-                return self._agreed(name, _reaching(bindings, NEVER, later=True), outline.top)
+                return self._agreed(_reaching(bindings, NEVER, later=True), outline.top)
             if found := self._star_imported(outline, name):
                 return found
         submodule = os.path.join(path, name)
         return Module(submodule) if submodule in self.modules.outlines else None
 
     def _inherited(self, member: Member, name: str) -> Value:
-        def search() -> Value:
-            private = name.startswith("__") and not name.endswith("__")
-            ancestry = [member.owner] if private else self.ancestry(member.owner)[member.skip :]
-            if member.instance and any(c and name in (c.instance_names or ()) for c in ancestry):
+        private = name.startswith("__") and not name.endswith("__")
+        ancestry = [member.owner] if private else self.ancestry(member.owner)[member.skip :]
+        if member.instance and any(owner and name in (owner.instance_names or ()) for owner in ancestry):
+            return None
+        for owner in ancestry:
+            if owner is None:
                 return None
-            for owner in ancestry:
-                if owner is None:
-                    return None
-                if bindings := owner.bindings.get(name):
-                    return self._agreed(name, _reaching(bindings, NEVER, later=True), owner)
-            return External(f"builtins.object.{name}") if hasattr(object, name) else None
+            if bindings := owner.bindings.get(name):
+                return self._agreed(_reaching(bindings, NEVER, later=True), owner)
+        return External(f"builtins.object.{name}") if hasattr(object, name) else None
 
-        key = (member, name)
-        return self._known[key] if key in self._known else self._once(key, search)
-
-    def _stand_in(self, owner: Scope) -> type:
-        """An empty class with the same ancestry, so that Python works out the order."""
-        if owner not in self._stand_ins:
-            self._stand_ins[owner] = stand_in = type("Unordered", (type("Unknown", (), {}),), {})
-            self._classes[stand_in] = owner
+    def _linearised(self, owner: Scope) -> list[object]:
+        """The C3 order of a class, in which any other object stands for an unknown base."""
+        if owner not in self._orders:
+            self._orders[owner] = [owner, object()]
             if self._depth < _LONGEST_CHAIN:
                 self._depth += 1
-                bases = []
+                orders = []
                 for expression in owner.bases:
                     base = self.evaluate(expression, owner.parent or owner, owner.place)
                     if type(base) is Member and not base.instance:
-                        bases.append(self._stand_in(base.owner))
+                        orders.append(self._linearised(base.owner))
                     elif type(base) is not External or base.name not in _EMPTY_BASES:
-                        bases.append(type("Unknown", (), {}))
+                        orders.append([base or object()])
                 self._depth -= 1
-                with suppress(TypeError):
-                    self._stand_ins[owner] = stand_in = type("Ordered", tuple(bases), {})
-                    self._classes[stand_in] = owner
-        return self._stand_ins[owner]
+                self._orders[owner] = [owner, *_merged(orders)]
+        return self._orders[owner]
 
     def _result(self, callee: Value, arguments: tuple[Expression, ...], scope: Scope, place: Place) -> Value:
         """What a call returns: an instance, a configured decorator or a decorated function."""
@@ -289,7 +276,7 @@ class Names:
         if callee in (TCO, STACKSAFE) or (type(callee) is External and callee.name in _UNCHANGED | _CACHES):
             return self.decorated(callee, subject)
         if type(callee) is Function and not callee.wrapped:
-            returned = self._returned(callee.scope)
+            returned = self._once(self._returned, callee.scope)
             inner = type(returned) is Function and returned.scope.parent is callee.scope
             if type(subject) is Function and (inner or returned == Parameter(callee.scope)):
                 return self.decorated(callee, subject)
@@ -298,15 +285,12 @@ class Names:
         return None
 
     def _returned(self, function: Scope) -> Value:
-        def agree() -> Value:
-            values = {self.evaluate(expression, function, NEVER) for expression in function.returns}
-            return values.pop() if len(values) == 1 else None
-
-        return self._once((function, "return"), agree)
+        values = {self.evaluate(expression, function, NEVER) for expression in function.returns}
+        return values.pop() if len(values) == 1 else None
 
     def _passes_calls_on(self, decorator: Scope) -> bool:
         """Whether a decorator returns its subject, or a wrapper under @tco that only tail-calls its subject."""
-        returned = self._returned(decorator)
+        returned = self._once(self._returned, decorator)
         if type(returned) is not Function:
             return returned == Parameter(decorator)
         wrapper = returned.scope
@@ -318,33 +302,55 @@ class Names:
             if self.evaluate(callee, scope, start) == Parameter(decorator)
         )
 
-    def _once(self, key: Hashable, work: Callable[[], Value]) -> Value:
+    def _once(self, work: Callable[..., Value], *arguments: Hashable) -> Value:
         """The remembered result of `work`. Whatever is defined in terms of itself is unknown."""
-        if key not in self._known:
+        key = (work.__name__, arguments)
+        try:
+            return self._known[key]
+        except KeyError:
             if self._depth >= _LONGEST_CHAIN:
                 return None
-            self._known[key] = None
-            self._depth += 1
-            self._known[key] = work()
-            self._depth -= 1
-        return self._known[key]
+        self._known[key] = None
+        self._depth += 1
+        value = self._known[key] = work(*arguments)
+        self._depth -= 1
+        return value
+
+
+@cache
+def _external(owner: str, name: str) -> External:
+    dotted = f"{owner}.{name}".replace("typing_extensions.", "typing.")
+    return _OURS.get(dotted) or External(dotted)
+
+
+def _merged(orders: list[list[object]]) -> list[object]:
+    """The merge step of C3. An order that is cut short, or that Python would refuse, ends in something unknown."""
+    if len(orders) == 1 and len(orders[0]) < _LONGEST_CHAIN:
+        return orders[0]
+    merged: list[object] = []
+    orders = [*orders, [order[0] for order in orders]]
+    while orders := [order for order in orders if order]:
+        free = next((order[0] for order in orders if not any(order[0] in other[1:] for other in orders)), None)
+        if free is None or len(merged) == _LONGEST_CHAIN:
+            return [*merged, object()]
+        merged.append(free)
+        orders = [order[order[0] == free :] for order in orders]
+    return merged
 
 
 def _reaching(bindings: tuple[Binding, ...], place: Place, later: bool) -> Iterable[Binding]:
     """The bindings of a name that a use at `place` may see."""
-    if len(bindings) == 1:
-        return bindings if later or bindings[0][0] < place or bindings[0][1].loop_start <= place else ()
     if len(bindings) >= MOST_BINDINGS:
         return [(0, bindings[0][1], ())]
     reaching: list[Binding] = []
     rivals = range(0)
     for binding in sorted(bindings, key=itemgetter(0)):
-        bound_at, block, _ = binding
-        if bound_at < place <= block.end:
-            reaching, rivals = [binding], range(block.end, block.rivals_end + 1)
+        bound_at, (end, rivals_end, loop_start), _ = binding
+        if bound_at < place <= end:
+            reaching, rivals = [binding], range(end + 1, rivals_end + 1)
         elif bound_at < place:
-            if place > block.rivals_end or block.loop_start < NEVER:
+            if place > rivals_end or loop_start < NEVER:
                 reaching.append(binding)
-        elif block.loop_start <= place or (later and (bound_at not in rivals or bound_at == rivals.start)):
+        elif loop_start <= place or (later and bound_at not in rivals):
             reaching.append(binding)
     return reaching

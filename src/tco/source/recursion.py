@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from tco.calls import NOT_DECORATED, WRAPPED, Call, Reason, Span
+from tco.calls import ASYNC_GENERATOR, NOT_DECORATED, WRAPPED, Call, Reason, Span
 from tco.cycles import cycles
 from tco.source.files import SourceFile
 from tco.source.names import STACKSAFE, TCO, External, Function, Member, Module, Names, Value
@@ -213,8 +213,10 @@ class Recursion:
         for group in _groups(unsafe, self._recursive, lambda link: link.callee in exposed):
             members = set(group)
             inside = [link for function in group for link in self._recursive[function] if link.callee in members]
-            if any(map(self._meant_for_tco, group)):
+            decorated = any(map(self._meant_for_tco, group))
+            if decorated or all(function in self._partners for function in group):
                 inside = [link for link in inside if self._reason(link)]
+            if decorated:
                 failing += inside
             stacksafe &= not inside
         return Cycle(functions, links, growing, any(map(self._meant_for_tco, functions)), stacksafe, failing)
@@ -261,11 +263,13 @@ class Recursion:
                         useful.update((function, link.callee))
         useful = {scope for function in useful for scope in _outwards(function)}
         for subject, (scope, start, end) in self._asked.items():
-            leaf = subject not in self._group and subject.outline in dispatching
-            if subject not in useful and not leaf:
+            reachable = subject.outline in dispatching and subject not in self._group and not subject.async_generator
+            if subject not in useful and not reachable:
                 file = self.file_of(scope)
                 span = Span(start // LINE, end // LINE, start % LINE, end % LINE)
                 reason = NOTHING_TO_DO.about(subject.qualified_name)
+                if subject.async_generator:
+                    reason = ASYNC_GENERATOR._replace(code=reason.code)
                 yield Finding(file, subject, Call(span, file.text(span).partition("(")[0], reason), "none", reason)
 
     def _meant_for_tco(self, function: Scope) -> bool:

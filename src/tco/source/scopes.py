@@ -30,14 +30,9 @@ _MOST_NESTING = 3
 MOST_BINDINGS = 64
 
 
-class Block(NamedTuple):
-    """A run of statements. What one of them binds holds up to `end`, unless it is bound again."""
-
-    end: Place
-    rivals_end: Place
-    """From `end` to here stand the `elif` and `else` arms that don't run if this block does."""
-    loop_start: Place
-    """Where the outermost loop around the block starts."""
+Block = tuple[Place, Place, Place]
+"""A run of statements: its end, the end of the `elif` and `else` arms that don't run if it does, and the start of the
+outermost loop around it. What one of the statements binds holds up to the block's end, unless it is bound again."""
 
 
 class Import(NamedTuple):
@@ -56,9 +51,9 @@ Binding = tuple[Place, Block, "Scope | Import | Parameter | Expression"]
 Site = tuple["Scope", Expression, Place, Place, Expression]
 """A call: the scope that it is written in, its callee, its start and end, and its only argument."""
 
-_WHOLE_BODY = Block(NEVER, NEVER, NEVER)
+_WHOLE_BODY = (NEVER, NEVER, NEVER)
 _A_PARAMETER: tuple[Binding, ...] = ((0, _WHOLE_BODY, OPAQUE),)
-_FROM_ELSEWHERE: Binding = (NEVER, Block(NEVER, NEVER, 0), OPAQUE)
+_FROM_ELSEWHERE: Binding = (NEVER, (NEVER, NEVER, 0), OPAQUE)
 
 Kind = Literal["module", "class", "def", "lambda", "comprehension"]
 
@@ -67,8 +62,8 @@ class Scope:
     """A module, class, function, lambda or comprehension."""
 
     __slots__ = (
-        "bases", "bindings", "declared", "decorators", "end_line", "function", "instance_names", "kind", "name",
-        "outline", "parent", "place", "receiver", "returns", "sites",
+        "async_generator", "bases", "bindings", "declared", "decorators", "end_line", "function", "instance_names",
+        "kind", "name", "outline", "parent", "place", "receiver", "returns", "sites",
     )  # fmt: skip
 
     def __init__(self, outline: Outline, parent: Scope | None, kind: Kind, name: str, place: Place) -> None:
@@ -78,6 +73,7 @@ class Scope:
         self.name = name
         self.place = place
         self.end_line = 0
+        self.async_generator = False
         self.function: Scope = parent.function if parent and kind in ("class", "comprehension") else self
         """The function, or else the module, that is running while this scope does."""
         self.bindings: dict[str, tuple[Binding, ...]] = {}
@@ -86,6 +82,7 @@ class Scope:
         self.decorators: tuple[tuple[Expression, Place, Place], ...] = ()
         self.bases: tuple[Expression, ...] = ()
         self.returns: list[Expression] = []
+        """Left empty for methods: it serves to see through decorators."""
         self.receiver: str | None = None
         self.instance_names: set[str] | None = None
         """For a class, the attributes that its methods assign on their receiver."""
@@ -137,17 +134,19 @@ class Outline:
         blocks: list[tuple[list[Any], Block]] = [(root.body, _WHOLE_BODY)]
         while blocks:
             statements, block = blocks.pop()
+            loop_start = block[2]
             for statement in statements:
                 kind = type(statement)
                 if kind is ast.Expr:
-                    nodes.append(statement.value)
+                    if type(statement.value) is not ast.Constant:
+                        nodes.append(statement.value)
                 elif kind is ast.Assign:
                     self._assign(scope, block, statement, statement.targets, nodes)
                 elif kind is ast.If:
                     nodes.append(statement.test)
-                    blocks.append((statement.body, Block(_end(statement.body[-1]), _end(statement), block.loop_start)))
+                    blocks.append((statement.body, (_end(statement.body[-1]), _end(statement), loop_start)))
                     if statement.orelse:
-                        blocks.append(_block(statement.orelse, block.loop_start))
+                        blocks.append(_block(statement.orelse, loop_start))
                 elif kind is ast.Return:
                     nodes.append(statement.value)
                     if scope.kind != "def":
@@ -160,25 +159,26 @@ class Outline:
                     self._read_rare_statement(scope, block, statement, nodes, blocks)
                     if kind is ast.AsyncFor or kind is ast.AsyncWith:
                         self.doubtful |= type(root) is not ast.AsyncFunctionDef
-            self._read_expressions(scope, block, nodes, root)
+            if nodes:
+                self._read_expressions(scope, block, nodes, root)
 
     def _read_rare_statement(
         self, scope: Scope, block: Block, statement: Any, nodes: list[Any], blocks: list[tuple[list[Any], Block]]
     ) -> None:
-        kind = type(statement)
+        kind, loop_start = type(statement), block[2]
         if kind is ast.For or kind is ast.While or kind is ast.AsyncFor:
             nodes += (statement.test,) if kind is ast.While else (statement.target, statement.iter)
-            blocks.append(_block(statement.body, min(block.loop_start, _start(statement))))
+            blocks.append(_block(statement.body, min(loop_start, _start(statement))))
             if statement.orelse:
-                blocks.append(_block(statement.orelse, block.loop_start))
+                blocks.append(_block(statement.orelse, loop_start))
         elif kind is ast.Try or kind is ast.TryStar:
             for handler in statement.handlers:
                 nodes.append(handler.type)
-                blocks.append(_block(handler.body, block.loop_start))
+                blocks.append(_block(handler.body, loop_start))
                 if handler.name:
                     scope.bind(handler.name, (_start(handler), blocks[-1][1], OPAQUE))
             parts = statement.body, statement.orelse, statement.finalbody
-            blocks += (_block(part, block.loop_start) for part in parts if part)
+            blocks += (_block(part, loop_start) for part in parts if part)
         elif kind is ast.With or kind is ast.AsyncWith:
             nodes += statement.items
             blocks.append((statement.body, block))
@@ -205,9 +205,9 @@ class Outline:
             nodes.append(statement.subject)
             for case in statement.cases:
                 nodes += case.pattern, case.guard
-                blocks.append((case.body, Block(_end(case.body[-1]), _end(statement), block.loop_start)))
+                blocks.append((case.body, (_end(case.body[-1]), _end(statement), loop_start)))
         elif kind is ast.Break or kind is ast.Continue:
-            self.doubtful |= block.loop_start == NEVER
+            self.doubtful |= loop_start == NEVER
         elif kind is ast.Global or kind is ast.Nonlocal:
             scope.declared = scope.declared or {}
             scope.declared.update(dict.fromkeys(statement.names, statement))
@@ -289,6 +289,7 @@ class Outline:
                 nodes.append(node.value)
             case ast.Yield() | ast.YieldFrom():
                 self.doubtful |= scope.kind not in ("def", "lambda")
+                scope.async_generator = type(root) is ast.AsyncFunctionDef
                 nodes.append(node.value)
             case _:  # A pattern that can capture, or that holds plain strings.
                 if name := getattr(node, "name", None) or getattr(node, "rest", None):
@@ -390,7 +391,7 @@ def _expression(node: Any, nesting: int = 0) -> Expression:
 
 def _block(statements: list[Any], loop_start: Place) -> tuple[list[Any], Block]:
     end = _end(statements[-1])
-    return statements, Block(end, end, loop_start)
+    return statements, (end, end, loop_start)
 
 
 def _start(node: Any) -> Place:

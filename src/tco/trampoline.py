@@ -19,7 +19,7 @@ import threading
 import weakref
 from collections.abc import Callable, Generator, Iterable
 from types import CodeType, GeneratorType
-from typing import Any, Generic, Never, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Never, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -67,7 +67,7 @@ class Trampoline(Generic[T_co]):
     def fail(error: BaseException) -> Trampoline[Never]:
         """A step that raises `error`."""
         if not isinstance(error, BaseException):
-            raise TypeError(f"fail takes an exception instance, not {_show(error)}")
+            raise TypeError(f"fail takes an exception instance, not {reprlib.repr(error)}")
         step = _Fail()
         step._error, step._traceback = error, error.__traceback__
         return step
@@ -133,7 +133,8 @@ class Trampoline(Generic[T_co]):
 
 class _Step(Trampoline[Any]):
     __slots__ = ()
-    __init__ = object.__init__  # Makers fill the slots themselves: an `__init__` would cost each node a Python call.
+    if not TYPE_CHECKING:
+        __init__ = object.__init__  # Makers fill the slots themselves, which saves each node a Python call.
 
 
 class _Done(_Step):
@@ -221,7 +222,7 @@ def _traverse(items: tuple[T, ...], function: Callable[[T], Trampoline[U]]) -> G
     values = []
     try:
         for item in items:
-            step = function(item)
+            step: Any = function(item)
             if type(step) not in _STEPS:
                 raise TypeError(f"traverse's function must return a Trampoline, not {_show(step)}: use Trampoline.done")
             values.append(step._value if type(step) is _Done else (yield step))
@@ -243,14 +244,7 @@ def _interpret(step: Any, stack: list[Any]) -> Any:
         try:
             while True:
                 kind = type(step)
-                if kind is _Call:
-                    kwargs = step._kwargs
-                    stack.append(step._function(*step._args, **kwargs) if kwargs else step._function(*step._args))
-                    value = None
-                elif kind is GeneratorType is type(frame):
-                    stack.append(step)
-                    value = None
-                elif kind is _FlatMap:
+                if kind is _FlatMap:
                     frame, step = step, step._source
                     if type(step) is _Done:
                         step = frame._function(step._value)
@@ -268,8 +262,9 @@ def _interpret(step: Any, stack: list[Any]) -> Any:
                     continue
                 elif kind is _Delay:
                     value = step._function()
-                elif kind is _LoopingCall:
-                    _drop_tail_caller(stack)
+                elif kind is _Call or kind is _LoopingCall:
+                    if kind is _LoopingCall:
+                        _drop_tail_caller(stack)
                     stack.append(step._function(*step._args, **step._kwargs))
                     value = None
                 elif kind is _Memoize:
@@ -281,23 +276,19 @@ def _interpret(step: Any, stack: list[Any]) -> Any:
                 elif kind is _Fail:
                     error = step._error.with_traceback(step._traceback)  # Or it would grow with every run.
                     break
+                elif kind is GeneratorType is type(frame):
+                    stack.append(step)
+                    value = None
                 else:
-                    raise _not_a_step(step, frame)
+                    raise _not_a_step(step, stack[-1] if type(frame) is GeneratorType else frame)
 
                 while stack:
                     frame = stack[-1]
-                    if type(frame) is GeneratorType:
-                        try:
-                            step = frame.send(value)
-                            break
-                        except StopIteration as stop:
-                            value = stop.value
-                        stack.pop()
-                        if type(value) in _STEPS:
-                            step = value
-                            break
-                        continue
-                    kind = type(stack.pop())
+                    kind = type(frame)
+                    if kind is GeneratorType:
+                        step = _run_generators(frame, value, stack)
+                        break
+                    stack.pop()
                     if kind is _FlatMap:
                         step = frame._function(value)
                         break
@@ -313,9 +304,31 @@ def _interpret(step: Any, stack: list[Any]) -> Any:
         except BaseException as raised:
             if not stack:
                 raise
-            error = _without_this_frame(raised)
+            error = _without_interpreter(raised)
         step, frame = _unwind(error, stack)
         del error
+
+
+def _run_generators(generator: Any, value: Any, stack: list[Any]) -> Any:
+    """Resume the generator on top of the stack, and go on while generators call and return to each other."""
+    while True:
+        try:
+            step = generator.send(value)
+        except StopIteration as stop:
+            step = value = stop.value
+            stack.pop()
+            if type(value) not in _STEPS:
+                if stack and type(generator := stack[-1]) is GeneratorType:
+                    continue
+                return Trampoline.done(value)
+        if type(step) is _Call:
+            generator = step._function(*step._args, **step._kwargs) if step._kwargs else step._function(*step._args)
+        elif type(step) is GeneratorType:
+            generator = step
+        else:
+            return step
+        stack.append(generator)
+        value = None
 
 
 def _unwind(error: BaseException, stack: list[Any]) -> tuple[Any, Any]:
@@ -331,7 +344,9 @@ def _unwind(error: BaseException, stack: list[Any]) -> tuple[Any, Any]:
                 stack.pop()
                 return _as_step(stop.value), frame
             except BaseException as raised:
-                error = _without_this_frame(raised)
+                error = _without_interpreter(raised)
+                if frame.gi_suspended:  # This is Ctrl-C, just after the generator yielded again.
+                    continue
         stack.pop()
         if type(frame) is _Recover and isinstance(error, Exception):
             try:
@@ -343,7 +358,7 @@ def _unwind(error: BaseException, stack: list[Any]) -> tuple[Any, Any]:
                     contexts[id(link)], link = link, link.__context__
                 if id(raised) not in contexts and raised.__context__ is handled_outside:
                     raised.__context__ = error
-                error = _without_this_frame(raised)
+                error = _without_interpreter(raised)
     context = error.__context__
     try:
         raise error
@@ -353,27 +368,24 @@ def _unwind(error: BaseException, stack: list[Any]) -> tuple[Any, Any]:
         del error
 
 
-def _without_this_frame(error: BaseException) -> BaseException:
+def _without_interpreter(error: BaseException) -> BaseException:
     """With the interpreter's entries left out, a traceback through generators reads like one of plain recursion."""
-    return error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
+    entry = error.__traceback__
+    while entry and entry.tb_frame.f_globals is globals():
+        entry = entry.tb_next
+    return error.with_traceback(entry)
 
 
-def _as_step(returned: Any) -> Any:
-    return returned if type(returned) in _STEPS else Trampoline.done(returned)
+def _as_step(returned: Any) -> Trampoline[Any]:
+    return returned if isinstance(returned, _Step) else Trampoline.done(returned)
 
 
 # Generator notation
 
 
-@overload
-def trampolined(function: Callable[P, Generator[Any, Any, Trampoline[T]]]) -> Callable[P, Trampoline[T]]: ...
-@overload
-def trampolined(function: Callable[P, Generator[Any, Any, Trampoline[T] | T]]) -> Callable[P, Trampoline[T]]: ...
-@overload
-def trampolined(function: Callable[P, Trampoline[T]]) -> Callable[P, Trampoline[T]]: ...
-@overload
-def trampolined(function: Callable[P, Trampoline[T] | T]) -> Callable[P, Trampoline[T]]: ...
-def trampolined(function: Any) -> Any:
+def trampolined(
+    function: Callable[P, Generator[Any, Any, Trampoline[T] | T] | Trampoline[T]],
+) -> Callable[P, Trampoline[T]]:
     """Make a function return a `Trampoline` of its body, in which `value = yield step` runs another step.
 
     The step's error is raised at the `yield`. `return step` and `return (yield step)` need no memory.
@@ -386,7 +398,8 @@ def trampolined(function: Any) -> Any:
         raise TypeError(f"@trampolined can't run the async function {_show(function)}: use @tco or @stacksafe")
 
     if inspect.isgeneratorfunction(function):
-        kind = _LoopingCall if hasattr(function, "__code__") and _tail_yields(function.__code__) else _Call
+        loops = hasattr(function, "__code__") and _tail_yields(function.__code__)
+        kind: type[_Call] = _LoopingCall if loops else _Call
 
         def describe(*args: Any, **kwargs: Any) -> Trampoline[Any]:
             step = kind()
@@ -399,7 +412,7 @@ def trampolined(function: Any) -> Any:
         wraps_a_generator = inspect.isgeneratorfunction(inspect.unwrap(function))
 
         def describe(*args: Any, **kwargs: Any) -> Trampoline[Any]:
-            def start() -> Any:
+            def start() -> Trampoline[Any]:
                 result = function(*args, **kwargs)
                 return _call(iter, result) if wraps_a_generator and type(result) is GeneratorType else _as_step(result)
 
@@ -431,7 +444,7 @@ def _tail_yields(code: CodeType) -> frozenset[int]:
                 if after.opname == "RETURN_VALUE":
                     offsets |= {offset, following[offset]}  # Versions differ in which of the two `f_lasti` shows.
         _TAIL_YIELDS[id(code)] = frozenset(offsets)
-        weakref.finalize(code, _TAIL_YIELDS.pop, id(code), None).atexit = False  # type: ignore[misc]
+        weakref.finalize(code, _TAIL_YIELDS.pop, id(code), None).atexit = False
     return _TAIL_YIELDS[id(code)]
 
 
@@ -457,7 +470,7 @@ class _Printer(reprlib.Repr):
             return self.repr1(part, level - 1)
 
         if type(x) not in _STEPS:
-            return x.__name__ if inspect.isroutine(x) and hasattr(x, "__name__") else super().repr1(x, level)
+            return str(x.__name__) if callable(x) and hasattr(x, "__name__") else super().repr1(x, level)
         if level <= 0:
             return "(...)"
         if isinstance(x, _Done):

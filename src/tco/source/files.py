@@ -6,12 +6,13 @@ import ast
 import re
 import sys
 import warnings
+from bisect import bisect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import NamedTuple
+from itertools import accumulate
 
-from tco.calls import Call, Span, character_column
+from tco.calls import Call, Span
 from tco.source.scopes import LINE, Outline, Place, Scope
 from tco.source.tails import Function, span_of, tail_calls
 
@@ -27,18 +28,14 @@ class SourceError(Exception):
         self.column = column
 
 
-class _Verdict(NamedTuple):
-    call: Call
-    callee: Span
-
-
 class SourceFile:
     """The source `content`, which is reported under `path`. It is parsed, and never run."""
 
     def __init__(self, path: str, content: bytes) -> None:
         self.path = path
         self.content = content
-        self._verdicts: dict[Place, _Verdict] = {}
+        self._verdicts: dict[Place, Call] = {}
+        self._offsets: dict[int, list[int]] = {}
         if b"\0" in content:
             raise SourceError("it holds null bytes: it is binary, or saved as UTF-16, which Python doesn't read")
         with _compiling():
@@ -56,23 +53,25 @@ class SourceFile:
         return b"\n".join(rows).decode(encoding, "replace").split("\n")
 
     def text(self, span: Span) -> str:
-        rows = self.lines[span.line - 1 : span.end_line] or [""]
-        rows[-1] = rows[-1][: self.column(span.end_line, span.end_offset) - 1]
-        rows[0] = rows[0][self.column(span.line, span.offset) - 1 :]
-        return "\n".join(rows)
+        start, end = self.column(span.line, span.offset) - 1, self.column(span.end_line, span.end_offset) - 1
+        first, *others = self.lines[span.line - 1 : span.end_line]
+        return "\n".join([first[start:], *others[:-1], others[-1][:end]]) if others else first[start:end]
 
     def column(self, line: int, offset: int) -> int:
-        """The column, from 1 and in characters, of a byte offset."""
+        """The column, from 1 and in characters, of a byte offset. A line may hold any number of calls."""
         row = self.lines[line - 1]
-        return offset + 1 if row.isascii() else character_column(row, offset)
+        if row.isascii():
+            return offset + 1
+        if line not in self._offsets:
+            self._offsets[line] = list(accumulate(len(character.encode()) for character in row))
+        return bisect(self._offsets[line], offset) + 1
 
     def verdict(self, function: Scope, end: Place) -> Call:
         """The verdict on the call that ends at `end`, in `function`, with its callee as written."""
         if end not in self._verdicts:
             with _compiling():
                 self._judge(function)
-        call, callee = self._verdicts[end]
-        return call._replace(callee=self.text(callee))
+        return self._verdicts[end]
 
     def ignores(self, span: Span, code: str) -> bool:
         """Whether a `# tco: ignore` comment on the span's first or last line covers this code."""
@@ -108,7 +107,9 @@ class SourceFile:
         for body in bodies:
             for node, call in tail_calls(body).items():
                 span, callee = _shifted(call.span, shift), _shifted(span_of(node.func), shift)
-                self._verdicts[span.end_line * LINE + span.end_offset] = _Verdict(call._replace(span=span), callee)
+                self._verdicts[span.end_line * LINE + span.end_offset] = call._replace(
+                    span=span, callee=self.text(callee)
+                )
 
 
 def _shifted(span: Span, lines: int) -> Span:

@@ -71,7 +71,7 @@ class Recursion:
         self._asked: dict[Scope, tuple[Scope, Place, Place]] = {}  # Where @tco is applied to each function or class.
         self._missed: set[Scope] = set()  # Those where it lands on a wrapper.
         self._safe: set[Scope] = set()
-        self._overriders: dict[tuple[Scope, str], list[Scope]] = {}
+        self._overriders: dict[tuple[Scope | None, str], list[Scope]] = {}
         self._links: dict[Scope, list[Link]] = {}
         self._resolved: dict[Scope, set[Place]] = {}
         for file in files:
@@ -80,7 +80,7 @@ class Recursion:
         for function in self._functions:
             self._read_calls(function)
 
-        groups = _groups(self._functions, self._links)
+        groups = _groups(filter(self._links.get, self._functions), self._links)
         self._group = {function: group for group in groups for function in group}
         self._recursive = {
             function: [link for link in self._links[function] if self._group.get(link.callee) is group]
@@ -174,19 +174,16 @@ class Recursion:
                 links += (Link(function, m.scope, end, _THROUGH_OBJECT) for m in methods if type(m) is Function)
                 if all(methods):
                     resolved.add(end)
-            if len(expression) == 2 and self._overriders:
+            if len(expression) == 2 and (function.parent, expression[1]) in self._overriders:
                 links += self._overrides(function, site)
 
     def _overrides(self, function: Scope, site: Site) -> Iterator[Link]:
         """For `self.method()`, the method of each subclass that inherits the caller."""
         scope, (head, name), start, end, _ = site
-        owner = function.parent
-        if not owner or head != function.receiver or (subclasses := self._overriders.get((owner, name))) is None:
-            return
         receiver = self._names.evaluate((head,), scope, start)
-        if type(receiver) is not Member or (name.startswith("__") and not name.endswith("__")):
+        if type(receiver) is not Member or receiver.exact or (name.startswith("__") and not name.endswith("__")):
             return
-        for subclass in subclasses:
+        for subclass in self._overriders[function.parent, name]:
             caller = self._names.attribute(Member(subclass), function.name)
             method = self._names.attribute(receiver._replace(owner=subclass), name)
             if type(caller) is Function and caller.scope is function and type(method) is Function:

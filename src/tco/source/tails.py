@@ -38,6 +38,8 @@ _PRECEDENCE = [
     )
 ]
 
+_SKIPPED = (ast.Name, ast.Constant, ast.stmt)
+
 # By class name, since not every version has every class.
 _OPERATORS = {
     "Add": "+", "Sub": "-", "Mult": "*", "MatMult": "@", "Div": "/", "FloorDiv": "//", "Mod": "%", "Pow": "**",
@@ -114,8 +116,7 @@ def tail_calls(function: Function | ast.Module) -> dict[ast.Call, Call]:
             positions[node] = position
         elif isinstance(node, ast.Yield) and isinstance(function, ast.AsyncFunctionDef):
             everywhere = ASYNC_GENERATOR
-        if not isinstance(node, (ast.Name, ast.Constant)):
-            pending.extend(_operands(node, position))
+        pending.extend(_operands(node, position))
     calls = {}
     for node, position in positions.items():
         obstacle = _first(position.obstacle, everywhere)
@@ -190,7 +191,7 @@ def _only_returns(point: _Point | None) -> bool:
 
 
 def _operands(node: ast.AST, position: _Position) -> Iterator[tuple[ast.AST, _Position]]:
-    """The children of a node, statements and a lambda's body aside, each with its position."""
+    """The children that may hold calls, statements and a lambda's body aside, each with its position."""
     passed_on: list[ast.expr] = []
     match node:
         case ast.IfExp():
@@ -200,13 +201,16 @@ def _operands(node: ast.AST, position: _Position) -> Iterator[tuple[ast.AST, _Po
         case ast.Await() | ast.YieldFrom() if not position.delegated:
             yield node.value, position._replace(delegated=True)
             return
-    used = _Position(
-        NOT_IN_FUNCTION if position.obstacle is NOT_IN_FUNCTION else RESULT_USED.about(_consumer(node)),
-        delegated=isinstance(node, (ast.Await, ast.YieldFrom)),
-    )
-    for child in [node.args] if isinstance(node, ast.Lambda) else ast.iter_child_nodes(node):
-        if child._fields and not isinstance(child, ast.stmt):
-            yield child, position if child in passed_on else used
+    used = None
+    for field in ["args"] if isinstance(node, ast.Lambda) else node._fields:
+        children = getattr(node, field, None)
+        for child in children if isinstance(children, list) else [children]:
+            if isinstance(child, ast.AST) and not isinstance(child, _SKIPPED) and child._fields:
+                used = used or _Position(
+                    NOT_IN_FUNCTION if position.obstacle is NOT_IN_FUNCTION else RESULT_USED.about(_consumer(node)),
+                    delegated=isinstance(node, (ast.Await, ast.YieldFrom)),
+                )
+                yield child, position if child in passed_on else used
 
 
 def _consumer(node: ast.AST) -> str:

@@ -1,0 +1,245 @@
+"""The command as users call it: its inputs, formats and exit statuses."""
+
+import json
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+import tco
+from tco.cli import COMMANDS, main
+
+GROWS = "from tco import tco\n@tco\ndef f(n):\n    return 'é' + f(n) if n else f(n)\n"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run the command in a folder that holds `files`."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words, files=None):
+        for name, content in (files or {}).items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        status = main(words)
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    return run
+
+
+def process(*words, **options):
+    return subprocess.run([sys.executable, *words], **{"capture_output": True, "timeout": 50, **options})
+
+
+def test_text(run):
+    assert run("a.py", files={"a.py": GROWS}).out == (
+        "a.py:4:18: TCO001 `f` in `f` is not a tail call (self recursion)\n"
+        "  |\n"
+        "4 |     return 'é' + f(n) if n else f(n)\n"
+        "  |                  ^^^^ its result feeds `+`\n"
+        "  = fix: carry the pending work in an argument, or use @stacksafe\n"
+        "\n"
+        "a.py:4:33: `f` in `f` is a tail call (self recursion)\n"
+        "  |\n"
+        "4 |     return 'é' + f(n) if n else f(n)\n"
+        "  |                                 ^^^^\n"
+        "\n"
+        "Recursion cycles\n"
+        "  f (a.py:3): uses stack, so @stacksafe is the tool\n"
+        "    f -> f at a.py:4:18: TCO001 its result feeds `+`\n"
+        "\n"
+        "2 recursive calls (1 in tail position) on 1 cycle in 1 file.\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("source", "outcome"),
+    [
+        ("@tco\ndef f(): g()\ndef g(): f()", "constant stack under @tco"),
+        ("def f(): g()\ndef g(): f()", "constant stack once @tco is on f\n"),
+        ("@stacksafe\ndef f(): -f()", "safe at any depth under @stacksafe"),
+        ("def f(): pass", "No recursion found in 1 file."),
+    ],
+)
+def test_summary(run, source, outcome):
+    assert outcome in run("a.py", files={"a.py": f"from tco import *\n{source}"}).out
+
+
+def test_underline_follows_tabs_and_wide_characters(run):
+    shown = run("a.py", files={"a.py": "def f():\n\treturn '日本' + f()"}).out.splitlines()
+    assert shown[2:4] == ["2 |     return '日本' + f()", "  | " + " " * 20 + "^^^ its result feeds `+`"]
+
+
+def test_a_long_line_is_cut_around_the_call(run):
+    shown = run("a.py", files={"a.py": f"def f(): return ['{'x' * 9000}', f(), '{'y' * 9000}']"}).out.splitlines()
+    assert len(shown[2]) < 400
+    assert shown[2].index("f()") == shown[3].index("^^^")
+
+
+def test_a_call_on_several_lines(run):
+    shown = run("a.py", files={"a.py": "def f():\n    return -f(\n        1,\n    )"}).out.splitlines()
+    assert shown[2:7] == [
+        "2 |     return -f(",
+        "  |             ^^",
+        "  :",
+        "4 |     )",
+        "  |     ^ its result feeds `-`",
+    ]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        GROWS.encode("utf-8-sig"),
+        GROWS.replace("\n", "\r\n").encode(),
+        GROWS.replace("\n", "\r").encode(),
+        GROWS.replace("import tco", "import tco  # \f\x1c\u2028").encode(),
+        GROWS.replace("def", "\fdef").encode(),
+        GROWS.replace("from tco import tco", "# coding: latin-1").encode("latin-1"),
+        GROWS.rstrip().encode(),
+    ],
+    ids=["bom", "crlf", "cr", "false line ends", "form feed", "latin-1", "no last newline"],
+)
+def test_however_a_file_is_saved(run, content):
+    assert run("a.py", files={"a.py": content}) == run("a.py", files={"a.py": GROWS})
+
+
+def test_a_bom_is_no_column(run):
+    shown = run("--format=json", "a.py", files={"a.py": "é = lambda: é()".encode("utf-8-sig")}).out
+    assert [(call["column"], call["callee"]) for call in json.loads(shown)["calls"]] == [(13, "é")]
+
+
+def test_folders_leave_out_what_is_not_the_users(run):
+    hidden = [".git/x.py", "env/x.py", "env/pyvenv.cfg", "conda/conda-meta/a", "conda/x.py", "notes.txt"]
+    shown = run("--format=json", ".", "b.py", files=dict.fromkeys([*hidden, "b.py", "sub/a.py"], "def f(): f()")).out
+    assert [call["path"] for call in json.loads(shown)["calls"]] == ["b.py", os.path.join("sub", "a.py")]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("def f(:", "bad.py:1:7: syntax error"),
+        ("return 1", "'return' outside function"),
+        ("def f():\n break", "'break' outside loop"),
+        ("def f():\n await f()", "'await' outside async function"),
+        ("def f():\n nonlocal x", "no binding for nonlocal"),
+        ("def f(a, a): pass", "duplicate"),
+        ("f(a=1, a=2)", "repeated"),
+        (b"\x7fELF\0", "binary"),
+        ("x = 1".encode("utf-16"), "UTF-16"),
+        (b"x = '\xe9'", "utf-8"),
+        ("# coding: nonesuch", "nonesuch"),
+        ("x = " + "(" * 5000 + ")" * 5000, "nested"),
+        ("x = " + "-" * 100_000 + "1", "nested"),
+    ],
+    ids=lambda value: ascii(value[:20]),
+)
+def test_a_bad_file_is_named_and_the_rest_reported(run, content, cause):
+    result = run("check", ".", files={"bad.py": content, "good.py": GROWS})
+    assert result.status == 2
+    assert "bad.py" in result.err
+    assert cause in result.err
+    assert "good.py:4:18" in result.out
+
+
+def test_json_errors(run):
+    result = run("--format=json", "absent.py")
+    [error] = json.loads(result.out)["errors"]
+    assert (result.status, error["path"], error["message"]) == (2, "absent.py", "no such file or directory")
+
+
+def test_deep_source(run):
+    source = "def f(n):\n if n: pass\n" + " elif n: return f(n)\n" * 1000 + " return f(n)" + " + n" * 2000
+    assert "1,001 recursive calls (1,000 in tail position)" in run("a.py", files={"a.py": source}).out
+
+
+def test_compiler_warnings_are_not_passed_on(run, recwarn):
+    assert run("a.py", files={"a.py": "def f(): return f('\\d')"}).err == ""
+    assert not recwarn
+
+
+def test_check(run):
+    assert run("check", "a.py", files={"a.py": GROWS}).status == 1
+    assert run("check", "a.py", files={"a.py": GROWS.rstrip() + "  # tco: ignore"}).status == 0
+
+
+AWKWARD = 'a,b:%"\\<i>\n::error::\x1b[2J.py'
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX file names and terminals")
+
+
+@posix
+def test_users_text_stays_text(run):
+    files = {AWKWARD: GROWS.rstrip() + "  # \x1b[31m [bold]"}
+    text = run(".", files=files).out
+    assert "\x1b" not in text
+    assert "\n::error" not in text
+    assert "\\x1b[31m [bold]" in text
+    assert json.loads(run("--format=json", ".").out)["calls"][0]["path"] == AWKWARD
+    [annotation] = run("check", "--format=github", ".").out.splitlines()
+    assert annotation.startswith('::error file=a%2Cb%3A%25"\\<i>%0A%3A%3Aerror%3A%3A\\x1b[2J.py,line=4,col=18,')
+    assert r'a,b:%\"\\<i>\\n::error::\\x1b[2J.py:3"' in run("graph", ".").out
+    assert "a#44;b#58;#37;#34;#92;#60;i#62;" in run("graph", "--format=mermaid", ".").out
+
+
+def test_graph_tells_edges_apart(run):
+    files = {"a.py": "def f(): g()\ndef g(): -f(); -f()\ndef alone(): f()"}
+    assert [line for line in run("graph", "a.py", files=files).out.splitlines() if "->" in line] == [
+        '  n0 -> n1 [label="tail"];',
+        '  n1 -> n0 [label="not tail, TCO001", style=dashed, color=red];',
+    ]
+    assert run("graph", "a.py", "--format=mermaid").out.splitlines()[3:] == [
+        '  n0 -->|"tail"| n1',
+        '  n1 -.->|"not tail, TCO001"| n0',
+    ]
+
+
+@pytest.mark.parametrize("words", [[], ["--help"], ["--version"]])
+def test_overview(capsys, words):
+    with pytest.raises(SystemExit, match="0"):
+        main(words)
+    shown = capsys.readouterr().out
+    assert all(word in shown for word in ([tco.__version__] if "--version" in words else [*COMMANDS, "examples"]))
+
+
+def test_standard_input_and_a_narrow_encoding():
+    result = process("-m", "tco", "-", input=GROWS.encode(), env={**os.environ, "PYTHONIOENCODING": "ascii"})
+    assert (result.returncode, result.stderr) == (0, b"")
+    assert result.stdout.startswith(b"<stdin>:4:18")
+
+
+def test_a_pipe_imports_nothing_heavy():
+    imports = process("-X", "importtime", "-m", "tco", "-", input=GROWS, encoding="utf-8").stderr
+    imported = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    assert "tco.source.recursion" in imported
+    assert imported.isdisjoint({"rich", "bytecode", "greenlet"})
+
+
+@posix
+def test_a_closed_pipe():
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing) as pipe:
+        options = {"capture_output": False, "stdout": pipe, "stderr": subprocess.PIPE}
+        result = process("-m", "tco", "-", input=GROWS.encode(), **options)
+    assert (result.returncode, result.stderr) == (141, b"")
+
+
+@pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])
+def test_colour_on_a_terminal(run, monkeypatch, no_color, coloured):
+    monkeypatch.setenv("NO_COLOR", no_color)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert ("\x1b[" in run("a.py", files={"a.py": GROWS}).out) == coloured
+
+
+def test_a_long_scan_shows_progress(run, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("tco.cli.scan._PATIENCE", -1)
+    assert run(".", files={"a.py": GROWS, "b.py": GROWS}).err == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    result = run(".")
+    assert "Reading" in result.err
+    assert "in 2 files" in result.out

@@ -130,7 +130,7 @@ def test_folders_leave_out_what_is_not_the_users(run):
         ("f(a=1, a=2)", "repeated"),
         (b"\x7fELF\0", "binary"),
         ("x = 1".encode("utf-16"), "UTF-16"),
-        (b"x = '\xe9'", "utf-8"),
+        (b"x = '\xe9'", "xe9"),
         ("# coding: nonesuch", "nonesuch"),
         ("x = " + "(" * 5000 + ")" * 5000, "nested"),
         ("x = " + "-" * 100_000 + "1", "nested"),

@@ -70,6 +70,7 @@ def test_dropped(body):
         ("with n:\n return -f()", "TCO001", "`-`"),
         ("try:\n return f()\nexcept E:\n pass", "TCO002", "try"),
         ("try:\n pass\nexcept E:\n pass\nelse:\n return f()\nfinally:\n n()", "TCO002", "try"),
+        ("try:\n n()\nexcept E:\n return f()\nfinally:\n n()", "TCO002", "try"),
         ("with n:\n return f()", "TCO003", "with"),
         ("try:\n n()\nexcept E:\n return f()", "TCO004", "exception"),
         ("try:\n n()\nexcept* E:\n f()", "TCO004", "exception"),

@@ -157,8 +157,9 @@ def _expressions(body: list[ast.stmt], outermost: Reason | None) -> Iterator[tup
                 case ast.Try() | ast.TryStar():
                     protected = _first(around, INSIDE_TRY)
                     handling = _first(around, HANDLING_EXCEPTION)
+                    in_handler = protected if statement.finalbody else handling
                     blocks.append((statement.body, after, after_loop, protected))
-                    blocks += ((handler.body, after, after_loop, handling) for handler in statement.handlers)
+                    blocks += ((handler.body, after, after_loop, in_handler) for handler in statement.handlers)
                     blocks.append((statement.orelse, after, after_loop, protected if statement.finalbody else around))
                     blocks.append((statement.finalbody, after, after_loop, handling))
                 case ast.ClassDef():

@@ -1,0 +1,44 @@
+"""Compare the source analysis with the bytecode analysis, call by call."""
+
+import ast
+import sysconfig
+import warnings
+from pathlib import Path
+from types import CodeType
+
+from tco.bytecode.find import find_calls
+from tco.calls import Refusal
+from tco.source.tails import Function, tail_calls
+
+
+def library_files():
+    root = Path(sysconfig.get_path("stdlib"))
+    return [path for path in sorted(root.rglob("*.py")) if "site-packages" not in path.relative_to(root).parts]
+
+
+def verdict(call):
+    if call.obstacle:
+        return call.obstacle.code
+    return "tail" + ", dropped" * call.dropped + ", delegated" * call.delegated
+
+
+def compare(source):
+    """The source's and the bytecode's verdict on each call that both see, by the line and offset of its end.
+
+    Also the number of code objects that the bytecode analysis refuses. The start of a span would be no good: for a
+    method call, the compiler moves it to the method's name.
+    """
+    with warnings.catch_warnings(action="ignore"):
+        tree, codes = ast.parse(source), [compile(source, "<source>", "exec", dont_inherit=True)]
+    bodies = [tree, *(node for node in ast.walk(tree) if isinstance(node, Function))]
+    written = {call.span[1::2]: verdict(call) for body in bodies for call in tail_calls(body).values()}
+    pairs, refused = [], 0
+    for code in codes:
+        codes += (constant for constant in code.co_consts if isinstance(constant, CodeType))
+        try:
+            calls = find_calls(code)
+        except Refusal:
+            refused += 1
+            continue
+        pairs += ((end, written[end], verdict(call)) for call in calls if (end := call.span[1::2]) in written)
+    return pairs, refused

@@ -41,7 +41,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 ROUNDS = 15
-SECONDS_PER_CONTESTANT = 0.6  # A contestant that has used this much, in two runs or more, sits out the later rounds.
+SECONDS_PER_CONTESTANT = 0.6  # A contestant that has used this much sits out the later rounds.
 TIMEOUT = 120
 
 
@@ -110,10 +110,13 @@ def race(workload, rounds=ROUNDS, skip=()):
     """Run a workload, and return its scores and the verdict on each bar, as data that JSON can hold."""
     scores = {name: Score() for name in workload.contestants if name not in skip}
     runners = {name: _Runner(workload.contestants[name], workload.expected) for name in scores}
+    judged = {name for bar in workload.bars for name in (bar.contestant, bar.of)}
     try:
         for _ in range(1 if workload.on_request else rounds):
             for name, score in scores.items():
-                if score.status == "ok" and (len(score.samples) < 2 or sum(score.samples) < SECONDS_PER_CONTESTANT):
+                # One that is held to a bar, or sets one, gets three runs unless they are very slow.
+                owed = name in judged and len(score.samples) < 3
+                if score.status == "ok" and sum(score.samples) < SECONDS_PER_CONTESTANT * (10 if owed else 1):
                     _record(score, *runners[name].run(), workload.steps)
     finally:
         for runner in runners.values():

@@ -3,6 +3,7 @@
 from functools import partial
 
 from harness import Bar, Prepared, Workload
+from idioms import import_pfun
 
 DEEP = 200_000
 
@@ -27,9 +28,7 @@ def fib(n):
 
 def composed(library, name, n, times):
     if library == "pfun":
-        from pfun.trampoline import Call, Done
-
-        namespace = {"done": Done, "defer": Call}
+        namespace = dict(zip(["done", "defer"], import_pfun(), strict=True))
         exec(COMPOSED.replace("flat_map", "and_then"), namespace)
     else:
         from tco import Trampoline

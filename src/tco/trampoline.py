@@ -19,7 +19,7 @@ import threading
 import weakref
 from collections.abc import Callable, Generator, Iterable
 from types import CodeType, GeneratorType
-from typing import TYPE_CHECKING, Any, Generic, Never, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Never, ParamSpec, TypeVar, overload
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -383,9 +383,13 @@ def _as_step(returned: Any) -> Trampoline[Any]:
 # Generator notation
 
 
-def trampolined(
-    function: Callable[P, Generator[Any, Any, Trampoline[T] | T] | Trampoline[T]],
-) -> Callable[P, Trampoline[T]]:
+@overload
+def trampolined(function: Callable[P, Generator[Any, Any, Trampoline[T]]]) -> Callable[P, Trampoline[T]]: ...
+@overload
+def trampolined(function: Callable[P, Generator[Any, Any, Trampoline[T] | T]]) -> Callable[P, Trampoline[T]]: ...
+@overload
+def trampolined(function: Callable[P, Trampoline[T]]) -> Callable[P, Trampoline[T]]: ...
+def trampolined(function: Callable[..., Any]) -> Callable[..., Trampoline[Any]]:
     """Make a function return a `Trampoline` of its body, in which `value = yield step` runs another step.
 
     The step's error is raised at the `yield`. `return step` and `return (yield step)` need no memory.

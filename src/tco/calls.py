@@ -13,6 +13,10 @@ class TailCallWarning(UserWarning):
     """`@tco` was asked for, and can do nothing."""
 
 
+class Refusal(Exception):
+    """A backend can't rewrite a function safely. The message says why."""
+
+
 class Reason(NamedTuple):
     """Why a call uses stack. Codes are stable: users search for them."""
 
@@ -60,6 +64,17 @@ class Span(NamedTuple):
     end_line: int
     offset: int
     end_offset: int
+
+
+FRAME_READERS = ("locals", "vars", "dir", "eval", "exec")
+"""The built-in functions that can read their caller's variables."""
+
+
+class Shape(NamedTuple):
+    """The arguments of a call that has no `*` or `**`."""
+
+    positional: int
+    keywords: tuple[str, ...] = ()
 
 
 class Call(NamedTuple):

@@ -1,0 +1,104 @@
+"""One function's instructions, with what the rewrites need to know about them."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from types import CodeType
+
+from tco.bytecode import versions
+from tco.bytecode.codec import decode
+from tco.bytecode.find import Found, find
+from tco.bytecode.flow import Flow
+from tco.bytecode.instructions import Instruction, Slot, label
+from tco.calls import Shape
+from tco.runtime.binding import parameters
+
+_LETS_OTHER_CODE_RUN = ("CALL", "CALL_FUNCTION_EX", "YIELD_VALUE")
+
+
+class Body:
+    def __init__(self, code: CodeType) -> None:
+        self.code = code
+        self.flow = Flow(decode(code))
+        self.found = find(code, self.flow)
+        self.slots = {slot: slot for slot in versions.slots_of(code)}
+        """Where each of its variables lives in the rewritten frame."""
+        self.start = label()
+        """Where a jump to this function lands."""
+        self.marks_dropping = False
+        """Whether a jump whose result is dropped has to say so, because the group can return something."""
+        instructions = self.flow.instructions
+        after_resume = 1 + next(index for index, each in enumerate(instructions) if each.op == "RESUME")
+        self.prologue, self.statements = instructions[:after_resume], instructions[after_resume:]
+
+    def move_variables(self, moves: dict[Slot, Slot]) -> None:
+        self.slots |= moves
+        for each in self.statements:
+            if isinstance(each.arg, Slot):
+                each.arg = self.slots[each.arg]
+
+    def slot(self, name: str) -> Slot:
+        return self.slots[Slot(name)]
+
+    @cached_property
+    def parameters(self) -> list[Slot]:
+        return [self.slot(name) for name in parameters(self.code)]
+
+    @cached_property
+    def cells(self) -> list[Slot]:
+        return [self.slot(name) for name in self.code.co_cellvars]
+
+    @cached_property
+    def catches(self) -> bool:
+        return any(each.op == "PUSH_EXC_INFO" for each in self.statements)
+
+    @cached_property
+    def value_returns(self) -> list[Instruction]:
+        """The returns that may give something other than None."""
+        return [
+            each
+            for each, stack in self.flow.stacks.items()
+            if each.op == "RETURN_VALUE"
+            and any(load.op != "LOAD_CONST" or load.arg is not None for load, _ in stack[-1])
+        ]
+
+    @cached_property
+    def deleted(self) -> set[Slot]:
+        return {each.arg for each in self.statements if each.op == "DELETE_FAST"}
+
+    @cached_property
+    def _maybe_stored(self) -> dict[Instruction, frozenset[Slot]]:
+        return self.flow.on_some_path(frozenset(self.parameters), _with_store)
+
+    def maybe_bound(self, at: Instruction) -> list[Slot]:
+        """The variables, cells aside, that may hold a value."""
+        return sorted(self._maybe_stored[at].difference(self.cells))
+
+    def could_notice(self, leftover: Slot) -> bool:
+        """Whether a value left in a variable at the start could be read, or could outlive the start of another call."""
+        read, safe = self._exposure
+        return leftover in read or (safe is not None and leftover not in safe)
+
+    @cached_property
+    def _exposure(self) -> tuple[set[Slot], frozenset[Slot] | None]:
+        """The variables that may be read before they are stored, and those that are stored before every call."""
+        read, safe = set(), None
+        for each, stored in self.flow.on_all_paths(frozenset(self.parameters), _with_store).items():
+            if each.op in _LETS_OTHER_CODE_RUN:
+                safe = stored if safe is None else safe & stored
+            elif isinstance(each.arg, Slot) and each.op != "STORE_FAST" and each.arg not in stored:
+                read.add(each.arg)
+        return read, safe
+
+    def depth_under(self, call: Instruction) -> int:
+        """How many values, such as the iterators of open loops, lie under a call's own."""
+        return len(self.flow.stacks[call]) - versions.takes_and_leaves(call)[0]
+
+
+def shape_of(found: Found) -> Shape | None:
+    """None for a call with `*` or `**`."""
+    return found.instruction.arg if found.instruction.op == "CALL" else None
+
+
+def _with_store(each: Instruction, stored: frozenset[Slot]) -> frozenset[Slot]:
+    return stored | {each.arg} if each.op == "STORE_FAST" else stored

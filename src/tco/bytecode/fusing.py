@@ -1,0 +1,161 @@
+"""Lay a group of functions out in one code object, with each tail call rewritten.
+
+<prologue>          the host's, and in a step the unpacking of the run
+start 0: <host>
+start 1: <guest>    locals share a slot where they share a name; free variables get slots of their own
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from types import CodeType
+
+from tco.bytecode import versions
+from tco.bytecode.body import Body
+from tco.bytecode.codec import encode
+from tco.bytecode.find import Found
+from tco.bytecode.instructions import Instruction, Slot, Writer, label
+from tco.bytecode.jumps import write_jump
+from tco.bytecode.lanes import lane
+from tco.bytecode.operands import DROPPED, HELD, RUN, SPARE, CallWriter, member_slot
+from tco.bytecode.trampolines import write_call
+from tco.bytecode.verify import verify
+from tco.runtime.binding import CO_VARARGS, CO_VARKEYWORDS
+from tco.runtime.plans import Group, Member, Plan
+from tco.runtime.sites import Site
+
+
+def fuse(group: Group, bodies: list[Body], history: int, in_step: bool) -> tuple[CodeType, list[int]]:
+    """The verified code, and the offset at which each member starts."""
+    marks_dropping = any(map(_has_dropped_jump, group.members)) and any(body.value_returns for body in bodies)
+    for body in bodies:
+        body.marks_dropping = marks_dropping
+    frame = _frame(group, bodies, in_step)
+    host = bodies[0]
+    resume = host.prologue[-1]
+    write = Writer(Instruction("NOP"))
+    if frame.co_freevars:
+        write("COPY_FREE_VARS", len(frame.co_freevars))
+    if in_step:
+        _unpack_run(write, Slot(frame.co_varnames[0]), bodies[group.start])
+    write.place(*(each for each in host.prologue if each.op != "COPY_FREE_VARS"))
+    write.like = resume
+    if marks_dropping:
+        write("LOAD_CONST", False)
+        write("STORE_FAST", DROPPED)
+    if not in_step and group.members[0].plan.options.strict:
+        _run_waiting_checks(write, group.members[0].plan)
+    if group.start:
+        write("JUMP", bodies[group.start].start)
+
+    for member, body in zip(group.members, bodies, strict=True):
+        replacements = _rewrite_calls(member, body, bodies, history, in_step)
+        if marks_dropping:
+            replacements |= {each: _return_unless_dropped(each) for each in body.value_returns}
+        write.place(body.start)
+        for each in body.statements:
+            write.place(*replacements.get(each, (each,)))
+    code, offsets = encode(write.instructions, frame)
+    return verify(code), [offsets[body.start] for body in bodies]
+
+
+def _has_dropped_jump(member: Member) -> bool:
+    return any(call.dropped and call.callee in dict(member.jumps) for call in member.plan.tail_calls)
+
+
+def _return_unless_dropped(original: Instruction) -> list[Instruction]:
+    write, kept = Writer(original), label()
+    write("LOAD_FAST", DROPPED)
+    write("POP_JUMP_IF_FALSE", kept)
+    write("POP_TOP")
+    write("LOAD_CONST", None)
+    write.place(kept, original)
+    return write.instructions
+
+
+def _frame(group: Group, bodies: list[Body], in_step: bool) -> CodeType:
+    """The host's code with the variables of the whole group. Each guest's are moved to their new slots."""
+    host = bodies[0].code
+    names = dict.fromkeys(host.co_varnames)
+    free = list(host.co_freevars)
+    if group.has_jumps:
+        free += (member_slot(number).name for number in range(len(bodies)))
+    for number, guest in enumerate(bodies[1:], 1):
+        reserved = host.co_cellvars + host.co_freevars
+        apart = [slot for slot in guest.slots if slot.free or slot.name in reserved]
+        guest.move_variables({slot: slot._replace(name=f"{slot.name}.{number}") for slot in apart})
+        names |= {slot.name: None for slot in guest.slots.values() if not slot.free}
+        free += (slot.name for slot in guest.slots.values() if slot.free)
+    hidden = [RUN] * in_step + [HELD, SPARE] * any(member.plan.tail_calls for member in group.members)
+    hidden += [DROPPED] * bodies[0].marks_dropping
+    names |= {slot.name: None for slot in hidden}
+    # No instructions yet: the constructor checks some against the variables.
+    frame = host.replace(co_code=b"", co_varnames=tuple(names), co_nlocals=len(names), co_freevars=tuple(free))
+    if in_step:
+        flags = host.co_flags & ~(CO_VARARGS | CO_VARKEYWORDS)
+        return frame.replace(co_argcount=1, co_posonlyargcount=0, co_kwonlyargcount=0, co_flags=flags)
+    return frame
+
+
+def _unpack_run(write: Writer, received: Slot, first: Body) -> None:
+    """The run arrives in the first slot and must leave it, since that is where `super()` looks for `self`."""
+    if received != RUN:
+        write("LOAD_FAST", received)
+        write("STORE_FAST", RUN)
+        if received not in first.parameters:
+            write.unbind(received)
+    write("LOAD_FAST", RUN)
+    write("LOAD_CONST", 1)
+    write(*versions.operator("a[b]"))
+    write("UNPACK_SEQUENCE", len(first.parameters))
+    for parameter in first.parameters:
+        write("STORE_FAST", parameter)
+    write("LOAD_CONST", None)
+    write("LOAD_FAST", RUN)
+    write("LOAD_CONST", 1)
+    write("STORE_SUBSCR")
+
+
+def _run_waiting_checks(write: Writer, plan: Plan) -> None:
+    checked = label()
+    write("LOAD_CONST", plan)
+    write("LOAD_ATTR", "unchecked")
+    write("POP_JUMP_IF_NONE", checked)
+    write("LOAD_CONST", plan)
+    write("LOAD_METHOD", "check")
+    write.call(0)
+    write("POP_TOP")
+    write.place(checked)
+
+
+def _rewrite_calls(
+    member: Member, body: Body, bodies: list[Body], history: int, in_step: bool
+) -> dict[Instruction, list[Instruction]]:
+    plan = member.plan
+    replacements: dict[Instruction, list[Instruction]] = {}
+    by_start: dict[object, list[Found]] = {}
+    for found in body.found:
+        if plan.can_eliminate(found.call):
+            by_start.setdefault(found.pair, []).append(found)
+
+    for copies in by_start.values():
+        # A bound method is one object that can be looked at; the pair that a method load leaves may hold a NULL.
+        for load, _ in copies[0].pair[0]:
+            if versions.loads_method(load):
+                replacements[load] = [versions.as_attribute_load(load), *versions.pair_with_null(load)]
+        targets = [number for callee, number in member.jumps if callee == copies[0].call.callee]
+        if len(targets) == 1 and (quick := lane(body, copies, bodies[targets[0]], targets[0])):
+            replacements[quick[0]] = quick[1]
+            targets = []
+        for found in copies:
+            write = CallWriter(body, found)
+            site = Site(plan.code, plan.options, history, write.shape)
+            write_call(write, site, in_step, partial(_write_jumps, write, bodies, targets))
+            replacements[found.instruction] = write.instructions
+    return replacements
+
+
+def _write_jumps(write: CallWriter, bodies: list[Body], targets: list[int], bound: bool) -> None:
+    if not bound or not write.found.call.callee.isidentifier():
+        for number in targets:
+            write_jump(write, bodies[number], number, bound)

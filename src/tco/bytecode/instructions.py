@@ -1,0 +1,85 @@
+"""Instructions that read the same on every interpreter. `versions` translates them to and from the real ones."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from tco.calls import Shape
+
+Position = tuple[int | None, int | None, int | None, int | None]
+"""Line, end line, column and end column, as from `co_positions`."""
+
+NOWHERE: Position = (None, None, None, None)
+
+
+class Slot(NamedTuple):
+    """A variable of the frame. One name can be both a local and a free variable."""
+
+    name: str
+    free: bool = False
+
+
+class Handler(NamedTuple):
+    """Where an exception goes, and how much of the stack stays."""
+
+    target: Instruction
+    depth: int
+    push_lasti: bool
+
+
+class Instruction:
+    """An operation, with the value of its argument: a constant, name, `Slot`, `Shape`, label or plain number.
+
+    A label is an instruction too, so that one instruction can be replaced by many without mending jumps.
+    """
+
+    __slots__ = ("arg", "flags", "handler", "op", "position")
+
+    def __init__(
+        self, op: str, arg: Any = 0, position: Position = NOWHERE, handler: Handler | None = None, flags: int = 0
+    ) -> None:
+        self.op = op
+        self.arg = arg
+        self.position = position
+        self.handler = handler
+        self.flags = flags
+        """The bits packed beside a name; on `LOAD_FAST`, whether the value is only borrowed."""
+
+    def becomes(self, op: str, arg: Any = 0, flags: int = 0) -> Instruction:
+        """Another instruction at the same place in the source and under the same handler."""
+        return Instruction(op, arg, self.position, self.handler, flags)
+
+    def __repr__(self) -> str:
+        return f"{self.op} at line {self.position[0]}"
+
+
+def label() -> Instruction:
+    return Instruction("LABEL")
+
+
+class Writer:
+    """Collects new instructions, all placed as one existing instruction is."""
+
+    def __init__(self, like: Instruction) -> None:
+        self.like = like
+        self.instructions: list[Instruction] = []
+
+    def __call__(self, op: str, arg: Any = 0) -> None:
+        self.instructions.append(self.like.becomes(op, arg))
+
+    def place(self, *instructions: Instruction) -> None:
+        self.instructions += instructions
+
+    def call(self, count: int) -> None:
+        self("CALL", Shape(count))
+
+    def jump_if_is(self, constant: object, same: bool, target: Instruction) -> None:
+        """Pop a value, and jump if its being `constant` is `same`."""
+        self("LOAD_CONST", constant)
+        self("IS_OP")
+        self("POP_JUMP_IF_TRUE" if same else "POP_JUMP_IF_FALSE", target)
+
+    def unbind(self, slot: Slot) -> None:
+        """Like `del`, but for a variable that may be unbound already."""
+        self("PUSH_NULL")
+        self("STORE_FAST", slot)

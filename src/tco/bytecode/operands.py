@@ -1,0 +1,65 @@
+"""Writing instructions at a call, whose callee and arguments are on the stack."""
+
+from __future__ import annotations
+
+from tco.bytecode import versions
+from tco.bytecode.body import Body, shape_of
+from tco.bytecode.find import Found
+from tco.bytecode.instructions import Instruction, Slot, Writer
+
+# No name in the source can start with a dot.
+HELD = Slot(".held")
+SPARE = Slot(".spare")
+RUN = Slot(".run")
+DROPPED = Slot(".dropped")
+
+
+def member_slot(number: int) -> Slot:
+    """The free variable that holds one function of the group."""
+    return Slot(f".function{number}", free=True)
+
+
+class CallWriter(Writer):
+    """Each method's `over` is how many values have been pushed above the arguments."""
+
+    def __init__(self, body: Body, found: Found) -> None:
+        super().__init__(found.instruction)
+        self.body = body
+        self.found = found
+        self.shape = shape_of(found)
+        self.operands = versions.takes_and_leaves(found.instruction)[0] - 2
+
+    def _callee_depth(self, over: int) -> int:
+        return over + self.operands + (1 if versions.NULL_UNDER_CALLEE else 2)
+
+    def copy_callee(self, over: int = 0, attribute: str = "") -> None:
+        self("COPY", self._callee_depth(over))
+        if attribute:
+            self("LOAD_ATTR", attribute)
+
+    def call_instead(self) -> None:
+        """Make the original call, but to the value on top of the stack."""
+        self("SWAP", self._callee_depth(1))
+        self("POP_TOP")
+        self(self.like.op, self.like.arg)
+
+    def drop_half(self, upper: bool) -> None:
+        """Drop one of the call's first two slots from the top of the stack. Only a store accepts a NULL."""
+        if upper == versions.NULL_UNDER_CALLEE:
+            self("POP_TOP")
+        else:
+            self("STORE_FAST", SPARE)
+
+    def drop_iterators(self) -> None:
+        for _ in range(self.body.depth_under(self.like)):
+            self("POP_TOP")
+
+    def renew_cell(self, slot: Slot) -> None:
+        self.unbind(slot)
+        self("MAKE_CELL", slot)
+
+    def unless_member(self, number: int, otherwise: Instruction) -> None:
+        """Pop a value, and jump unless it is that member of the group."""
+        self("LOAD_DEREF", member_slot(number))
+        self("IS_OP")
+        self("POP_JUMP_IF_FALSE", otherwise)

@@ -1,0 +1,63 @@
+"""Copying function objects, and finding the functions that a descriptor holds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from types import CellType, CodeType, FunctionType
+from typing import Any
+
+from tco.runtime.plans import once
+
+
+def with_code(function: FunctionType, code: CodeType, closure: tuple[CellType, ...]) -> FunctionType:
+    """A function that is like `function` in all but its code and closure.
+
+    A `def` statement makes it. From 3.13, calls to one that `FunctionType` made are never specialised.
+    """
+    defaults = function.__defaults__ or ()
+    definer = once(function.__code__, (id(code), len(defaults)), lambda: _definer(code, len(defaults)))
+    copy: FunctionType = FunctionType(definer, function.__globals__, None, None, closure)(*defaults)
+    if function.__kwdefaults__ is not None:
+        copy.__kwdefaults__ = function.__kwdefaults__
+    copy.__name__, copy.__qualname__ = function.__name__, function.__qualname__
+    copy.__module__, copy.__doc__ = function.__module__, function.__doc__
+    if annotate := getattr(function, "__annotate__", None):
+        copy.__annotate__ = annotate  # type: ignore[attr-defined,unused-ignore]
+    elif function.__annotations__:
+        copy.__annotations__.update(function.__annotations__)
+    if type_parameters := getattr(function, "__type_params__", None):
+        copy.__type_params__ = type_parameters  # type: ignore[attr-defined,unused-ignore]
+    copy.__dict__.update(function.__dict__)
+    return copy
+
+
+def replace_functions(member: Any, replace: Callable[[FunctionType], FunctionType]) -> Any:
+    """A class's member, with each Python function that it is or holds replaced."""
+    kind = type(member)
+    if kind is FunctionType:
+        return replace(member)
+    if kind is staticmethod or kind is classmethod:
+        inner = replace_functions(member.__func__, replace)
+        return member if inner is member.__func__ else kind(inner)
+    if kind is property:
+        accessors = [replace_functions(each, replace) for each in (member.fget, member.fset, member.fdel)]
+        return member.getter(accessors[0]).setter(accessors[1]).deleter(accessors[2])
+    return member
+
+
+def _definer(code: CodeType, defaults: int) -> CodeType:
+    template = _template(len(code.co_freevars), defaults)
+    return template.replace(co_consts=tuple(code if type(each) is CodeType else each for each in template.co_consts))
+
+
+@cache
+def _template(cells: int, defaults: int) -> CodeType:
+    """The code of a function that takes some defaults, and defines a function with those and with its own closure."""
+    free = "".join(f"cell{number:06}," for number in range(cells))
+    given = ",".join(f"default{number}" for number in range(defaults))
+    passed = ",".join(f"default{number}=default{number}" for number in range(defaults))
+    code = compile(f"lambda {free}: lambda {given}: lambda {passed}: ({free})", __file__, "eval")
+    for _ in range(2):
+        (code,) = [each for each in code.co_consts if isinstance(each, CodeType)]
+    return code

@@ -1,0 +1,64 @@
+"""Caches that keep nothing alive.
+
+The garbage collector can't see into a code object. So whatever a rewritten function's constants hold is held until that
+code is freed, and if it leads back to the function, for ever.
+"""
+
+from __future__ import annotations
+
+import gc
+import weakref
+from functools import partial
+from itertools import repeat
+from types import CodeType
+from typing import Any, Generic, TypeVar
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+
+class ByCode(Generic[Value]):
+    """Values by the identity of a code object, for as long as it lives. A value must not refer to its key."""
+
+    def __init__(self) -> None:
+        self._entries: dict[int, tuple[Value, object]] = {}
+
+    def get(self, code: CodeType) -> Value | None:
+        entry = self._entries.get(id(code))
+        return entry[0] if entry else None
+
+    def set(self, code: CodeType, value: Value) -> Value:
+        self._entries[id(code)] = value, weakref.ref(code, partial(self._entries.pop, id(code)))
+        return value
+
+
+_MOST_ENTRIES = 10_000  # Reached only while the collector is off.
+_filled: list[dict[Any, Any]] = []
+
+
+def keep_until_collection(cache: dict[Key, Value], key: Key, value: Value) -> None:
+    """Add to a cache that is emptied just before the next garbage collection.
+
+    A recursive function refers to itself, so only a collection could free it: such an entry doesn't lengthen its life.
+    """
+    if len(_filled) < _MOST_ENTRIES:
+        cache[key] = value
+        _filled.append(cache)
+
+
+# Each step of this iterator empties one cache. It stops while `_filled` is empty, and goes on once it isn't.
+_emptying = map(dict.clear, map(list.pop, map(next, map(filter, repeat(None), repeat([_filled])))))
+
+
+def empty_caches() -> None:
+    any(_emptying)
+
+
+class _Phases:
+    """`getattr(_Phases(), "start")` is `empty_caches()` without a Python frame, in which Ctrl-C would be lost."""
+
+    __iter__ = staticmethod(_emptying.__iter__)
+    start = property(any)
+
+
+gc.callbacks.append(partial(getattr, _Phases()))

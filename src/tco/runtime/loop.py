@@ -1,0 +1,68 @@
+"""The trampoline loop, shared by both backends.
+
+An entry that reaches an eliminable call starts a run: `drive([step, parameters, dropped])`. Each step takes its
+parameters from the run. It ends with a value, or fills the run with the next call and returns the run itself, which no
+user's code ever sees and so can't return.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from types import coroutine
+from typing import Any
+
+from tco.runtime.history import add_note
+from tco.runtime.plans import CO_COROUTINE
+from tco.runtime.steps import Run
+from tco.runtime.tracebacks import tidy
+
+
+def drive(run: Run) -> Any:
+    try:
+        while True:
+            step = run[0]
+            copy = step.copy if step.checked is run or step.checked is None else step.prepare(run)
+            result = copy(run)
+            if result is not run:
+                return None if run[2] else result
+    except BaseException as error:
+        try:
+            add_note(error, run)
+            tidy(error)
+        except RecursionError:  # At the limit, the user's exception must still be the one that gets out.
+            pass
+        raise
+    finally:
+        del run[:]  # Steps remember the run that they were prepared for.
+
+
+@coroutine
+def delegate(run: Run) -> Generator[Any, Any, Any]:
+    """`drive` for generators and coroutines."""
+    try:
+        while True:
+            step = run[0]
+            copy = step.copy if step.checked is run or step.checked is None else step.prepare(run)
+            result = yield from copy(run)
+            if result is not run:
+                return None if run[2] else result
+    except GeneratorExit:
+        if run[1] is not None:
+            _finish_while_closing(run[:])
+        raise
+    except BaseException as error:
+        try:
+            add_note(error, run)
+            tidy(error)
+        except RecursionError:
+            pass
+        raise
+    finally:
+        del run[:]
+
+
+def _finish_while_closing(run: Run) -> None:
+    """A step has caught GeneratorExit and gone on to a tail call, which `close` would have run."""
+    kind = "coroutine" if run[0].copy.__code__.co_flags & CO_COROUTINE else "generator"
+    for _ in delegate(run):
+        raise RuntimeError(f"{kind} ignored GeneratorExit") from None

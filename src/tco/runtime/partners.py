@@ -1,0 +1,146 @@
+"""Which functions are on a cycle of tail calls with each other, and which of those can share one frame."""
+
+from __future__ import annotations
+
+import sys
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from types import BuiltinFunctionType, CodeType, FrameType, FunctionType
+
+from tco.calls import FRAME_READERS, Call, Refusal
+from tco.cycles import cycles
+from tco.runtime.callees import looks_built_in, meanings
+from tco.runtime.plans import KIND, Group, Member, Options, Plan, Sections, origin_of, original_code
+from tco.runtime.tracebacks import is_ours, position_in
+
+_MOST_MEMBERS = 24
+_MOST_GUARDS = 8  # Past this many comparisons at one call, the trampoline is as quick.
+
+
+def plan_of(function: FunctionType, options: Options) -> Plan | None:
+    """A decorated function's own plan, or one for a private copy of an undecorated function."""
+    origin = origin_of(function.__code__)
+    if isinstance(origin, Plan):
+        return origin
+    with suppress(Refusal):
+        return options.for_others().plan(function.__code__)
+    return None
+
+
+class TailGraph:
+    """The tail calls that can be followed by name from one function, within its module."""
+
+    def __init__(self, root: FunctionType, options: Options, owner: type | None = None) -> None:
+        self.plans: dict[FunctionType, Plan] = {}
+        self.edges: dict[FunctionType, list[tuple[str, FunctionType]]] = {}
+        kind = root.__code__.co_flags & KIND
+        by_code = {id(root.__code__): root}  # One closure of each code, or a chain of continuations has no end.
+        waiting = deque([root])
+        while waiting:
+            function = waiting.popleft()
+            edges = self.edges[function] = []
+            if plan := plan_of(function, options):
+                self.plans[function] = plan
+            for callee in dict.fromkeys(call.callee for call in plan.tail_calls) if plan else ():
+                for target in meanings(function, callee, owner):
+                    if type(target) is not FunctionType or target.__globals__ is not root.__globals__:
+                        continue
+                    if target.__code__.co_flags & KIND == kind and id(target.__code__) not in by_code:
+                        by_code[id(target.__code__)] = target
+                        waiting.append(target)
+                    if by_code.get(id(target.__code__)) is target:
+                        edges.append((callee, target))
+
+    def reaches(self, code: CodeType) -> bool:
+        """Whether some call leads to `code`, or to a reloaded version of it."""
+        reached = (original_code(target.__code__) for edges in self.edges.values() for _, target in edges)
+        return any(each == code or each.co_qualname == code.co_qualname != _lambda_in(code) for each in reached)
+
+    def cycle_through(self, function: FunctionType, among: set[FunctionType]) -> list[FunctionType]:
+        found = cycles([function], lambda each: (target for _, target in self.edges[each] if target in among))
+        return next((cycle for cycle in found if function in cycle), [])
+
+
+def _lambda_in(code: CodeType) -> str:
+    return code.co_qualname.removesuffix(code.co_name) + "<lambda>"
+
+
+def fused_group(function: FunctionType, plan: Plan) -> tuple[Group, list[FunctionType]] | None:
+    """The functions to run in one frame with `function`, or None if it is on no cycle that can be followed by name."""
+    graph = TailGraph(function, plan.options)
+    plans = graph.plans
+    cycle = graph.cycle_through(function, set(plans))
+    if not cycle:
+        return None
+
+    filename = plan.code.co_filename
+    able = [each for each in cycle if _can_fuse(plans[each]) and plans[each].code.co_filename == filename]
+    guests = {each for each in able if plans[each].guest and _calls_nothing_that_could_tell(each, plans[each], cycle)}
+    # One function that may be watched can take part: it is the host, so the frame is its own.
+    host = next((each for each in able if each not in guests), function)
+    functions = graph.cycle_through(function, {host, *guests}) if function in able else []
+    if not 0 < len(functions) <= _MOST_MEMBERS:
+        functions = [function]
+    functions.sort(key=lambda each: each is not host)
+
+    members = []
+    for number, each in enumerate(functions):
+        jumps = {(callee, number): None for callee, _ in plans[each].alone().members[0].jumps}
+        for callee, target in graph.edges[each] if plans[each].loops else ():
+            if target in functions and sum(written == callee for written, _ in jumps) < _MOST_GUARDS:
+                jumps[callee, functions.index(target)] = None
+        members.append(Member(plans[each], tuple(jumps)))
+    return Group(tuple(members), functions.index(function)), functions
+
+
+def _can_fuse(plan: Plan) -> bool:
+    return plan.hosts and not plan.options.history and not plan.unchecked
+
+
+def _calls_nothing_that_could_tell(function: FunctionType, plan: Plan, cycle: list[FunctionType]) -> bool:
+    """Python code can look at its caller's frame, as `logging` does, and must find the right function's name there."""
+
+    def is_blind(call: Call) -> bool:
+        targets = meanings(function, call.callee)
+        if not targets:
+            return looks_built_in(call.callee)
+        on_cycle = cycle if plan.can_eliminate(call) else ()
+        return all(each in on_cycle if type(each) is FunctionType else _is_blind_builtin(each) for each in targets)
+
+    return all(map(is_blind, plan.calls))
+
+
+def _is_blind_builtin(callee: object) -> bool:
+    if type(callee) is BuiltinFunctionType:
+        return callee.__name__ not in (*FRAME_READERS, "breakpoint", "_getframe")
+    return type(callee) is type and callee.__module__ == "builtins" and callee is not super
+
+
+def user_frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if not is_ours(frame):
+            yield frame
+        frame = frame.f_back
+
+
+def came_round_to(function: FunctionType, options: Options) -> bool:
+    """Whether `function` is running, and has led here by tail calls alone. That shows a cycle that no name shows."""
+    wanted = original_code(function.__code__)
+    for frame in user_frames():
+        code, origin = frame.f_code, origin_of(frame.f_code)
+        if not isinstance(origin, Plan | Sections) and frame.f_globals is not function.__globals__:
+            break
+        guest = origin.guest_at(frame.f_lasti) if isinstance(origin, Sections) else None
+        try:
+            plan = origin if isinstance(origin, Plan) else options.for_others().plan(guest or code)
+        except Refusal:
+            break
+        _, line, _, column = position_in(code, frame.f_lasti)
+        # A call and the `await` around it end at the same place.
+        if not any(call.span.end_line == line and column in (None, call.span.end_offset) for call in plan.tail_calls):
+            break
+        if plan.code == wanted:
+            return True
+    return False

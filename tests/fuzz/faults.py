@@ -1,0 +1,55 @@
+"""Faults that a rewriter could have. Each patches the bytecode backend for the rest of its process."""
+
+from tco.bytecode import find, fusing, lanes, versions
+from tco.bytecode.body import Body
+from tco.bytecode.operands import CallWriter
+from tco.runtime.sites import Site
+
+
+def _patch(holder, name, replacement):
+    getattr(holder, name)  # A fault must not be lost when the rewriter's names change.
+    setattr(holder, name, replacement)
+
+
+def missing_guard():
+    """A call to the function's own name jumps, whatever that name now means."""
+    _patch(CallWriter, "unless_member", lambda write, number, otherwise: write("POP_TOP"))
+    lane = lanes.lane
+    _patch(fusing, "_write_jumps", lambda *arguments: None)
+    _patch(fusing, "lane", lambda body, *rest: None if "self" in body.code.co_varnames else lane(body, *rest))
+
+
+def reused_cell():
+    """Closures from different calls share a local variable."""
+    _patch(CallWriter, "renew_cell", lambda write, slot: None)
+
+
+def stale_local():
+    """A variable keeps its value from the call before."""
+    _patch(Body, "could_notice", lambda body, leftover: False)
+
+
+def ignored_handler():
+    """A call inside `try` or `with` is taken for a tail call."""
+    _patch(find, "_guard_in_force", lambda flow, call: None)
+
+
+def borrowed_store():
+    """An argument is stored without a reference of its own, and the verifier lets it through."""
+    _patch(versions, "_safe_to_borrow", _every_load)
+    _patch(fusing, "verify", lambda code: code.replace(co_stacksize=64))
+
+
+def _every_load(instructions):
+    return {each for each in instructions if each.op == "LOAD_FAST" and each.flags}
+
+
+def idle_trampoline():
+    """Every result is right, but a call that `explain` reports as eliminated is an ordinary one."""
+    _patch(Site, "resolve", lambda site, callee: None)
+
+
+FAULTS = {
+    each.__name__: each
+    for each in (missing_guard, reused_cell, stale_local, ignored_handler, borrowed_store, idle_trampoline)
+}

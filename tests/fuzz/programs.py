@@ -1,0 +1,119 @@
+"""Whole programs: one to four functions that call each other, and a few calls to start them with.
+
+A program is the text of a module. It runs in the namespace that `world.py` gives it, where `@optimise` is the decorator
+under test.
+"""
+
+from random import Random
+
+from fuzz.choices import Choices
+from fuzz.expressions import Function
+from fuzz.signatures import VARIABLES, Signature
+from fuzz.statements import Statements, indented, suite
+
+FEATURES = {"computed": 30, "opaque": 5, "wrong_call": 8, "rebinding": 25, "new_defaults": 15, "upheaval": 8}
+FEATURES |= {"closure": 35, "definition": 15, "local_function": 20, "comprehension": 20, "walrus": 25, "alias": 15}
+FEATURES |= {"deletion": 25, "reading_unbound": 25, "maybe_unbound": 20, "mutation": 25, "raising": 25, "dropped": 35}
+FEATURES |= {"loop": 40, "matching": 25, "trying": 35, "managing": 20, "pending_work": 30, "inner_call": 20}
+FEATURES |= {"observation": 20, "setting_context": 10, "outsider": 20}
+"""The percentage of programs in which each may appear."""
+
+_KINDS = "plain", "plain", "plain", "generator", "coroutine"
+_HOMES = "module", "module", "factory", "Base"
+_PROMPTS = "next", "next", "next", "send", "send", "throw", "close", "throw_exit", "throw_stop"
+
+
+def from_seed(seed):
+    random = Random(seed).random
+    return program(Choices(lambda count: int(random() * count)))
+
+
+def strategy():
+    from hypothesis import strategies
+
+    @strategies.composite
+    def programs(draw):
+        return program(Choices(lambda count: draw(strategies.integers(0, count - 1))))
+
+    return programs()
+
+
+def program(draw):
+    features = {name: draw.chance(percent) for name, percent in FEATURES.items()}
+    functions = _functions(draw)
+    whole_class = draw.chance(25)
+    parts = {"module": [], "factory": [], "Base": [], "Child": []}
+    for function in functions:
+        decorator = "optimise" if function is functions[0] or not draw.chance(35) else None
+        if decorator and draw.chance(4):
+            decorator = "optimise_with_history"
+        scope = Statements(draw, functions, function, features)
+        parts[function.home] += _definition(scope, None if whole_class and function.is_method else decorator)
+
+    lines = [f"{' = '.join(VARIABLES)} = 'global'", *parts["module"]]
+    if parts["factory"]:
+        names = ", ".join(f"{each.name}={each.name}" for each in functions if each.home == "factory")
+        lines += suite(f"def make({draw.pick(*VARIABLES)}):", [*parts["factory"], f"return Namespace({names})"])
+        lines.append("left, right = make('left'), make('right')")
+    if parts["Base"]:
+        lines += ["@optimise"] * whole_class + suite("class Base:", parts["Base"])
+        lines += ["@optimise"] * (whole_class and bool(parts["Child"])) + suite("class Child(Base):", parts["Child"])
+        lines.append("one, two = Base(), Child()")
+
+    outside = Statements(
+        draw, functions, Function("", "module", "plain", Signature((), 0, (), {}, 0, 0), None), features
+    )
+    text = "\n".join(lines)
+    for first in {each.name: each for each in functions}.values():
+        alike = [outside.reference(each) for each in functions if each[2:4] == first[2:4]]
+        lines += [f"table_{first.name} = [{', '.join(alike)}]"] * (f"table_{first.name}" in text)
+        lines += [f"by_key_{first.name} = dict(enumerate([{', '.join(alike)}]))"] * (f"by_key_{first.name}" in text)
+    starts = [_start(outside, target) for target in (functions[0], draw.pick(*functions), draw.pick(*functions))]
+    return "\n".join([*lines, "STARTS = [", *indented(starts), "]", ""])
+
+
+def _functions(draw):
+    kind, home, continues = draw.pick(*_KINDS), draw.pick(*_HOMES), draw.chance(12)
+    signature = Signature.draw(draw, continues)
+    functions = []
+    for number in range(draw.pick(1, 1, 1, 2, 2, 2, 3, 4)):
+        methods = [each for each in functions if each.home == "Base"]
+        if methods and draw.chance(30) and all(each.home != "Child" for each in functions):
+            functions.append(draw.pick(*methods)._replace(home="Child"))
+            continue
+        own_home = draw.pick(*_HOMES) if draw.chance(10) else home
+        function = Function(
+            f"f{number}",
+            own_home,
+            draw.pick(*_KINDS) if draw.chance(8) else kind,
+            Signature.draw(draw, continues) if number and draw.chance(45) else signature,
+            draw.pick("self", "self", "self", "self", "cls", None) if own_home == "Base" else None,
+        )
+        functions.append(function)
+    return functions
+
+
+def _definition(scope, decorator):
+    function, draw = scope.function, scope.draw
+    parameters = function.signature.written(function.receiver)
+    if function.kind == "plain" and not function.is_method and draw.chance(6):
+        scope.assignable, scope.is_nested = [], True
+        base = "then(0)" if scope.continues else scope.atom()
+        text = f"lambda {parameters}: {scope.call()} if (n := next(fuel, 0)) else {base}"
+        return [f"{function.name} = {decorator or ''}({text})"]
+    decorators = [decorator] if decorator else []
+    if draw.chance(4):
+        decorators.insert(draw.below(2), f"wrap_{function.kind}")
+    if function.is_method and function.receiver != "self":
+        decorators.insert(0, "classmethod" if function.receiver else "staticmethod")
+    heading = f"{'async ' * (function.kind == 'coroutine')}def {function.name}({parameters}):"
+    return [*(f"@{each}" for each in decorators), *suite(heading, scope.body())]
+
+
+def _start(outside, target):
+    """Fuel, a call, and what to do to the generator or coroutine that it makes before running that to its end."""
+    draw = outside.draw
+    arguments = target.signature.arguments(draw, lambda name: "done" if name == "then" else f"V + {name!r}")
+    prompts = [draw.pick(*_PROMPTS) for _ in range(draw.below(7))] if target.kind != "plain" else []
+    prompts = ["next"] * (draw.below(6) if prompts else 0) + prompts
+    return f"({8 + draw.below(10)}, lambda: {outside.reference(target)}({arguments}), {' '.join(prompts)!r}),"

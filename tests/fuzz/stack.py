@@ -1,0 +1,74 @@
+"""Looks at the stack as each function starts: to count eliminated calls, and to hold `explain` to its word."""
+
+from collections import Counter
+
+from tco import explain
+from tco.runtime.tracebacks import is_ours, position_in
+
+_DELEGATIONS = "", "await ", "yield from "
+
+
+class Watch:
+    def __init__(self, source, filename):
+        self.source, self.filename = source, filename
+        self.depths = []
+        self.ways = Counter()
+        self.complaint = None
+        self._verdicts = {}
+        self._decorated_lines = set()
+
+    def expect(self, functions):
+        """Take the verdicts for the program's functions, as names are bound at the start."""
+        lines = self.source.splitlines()
+        # A callee that isn't a Python function has no frame to show that it came between. One with history starts a loop.
+        if any(word in self.source for word in ("partial(", "Forward(", "_with_history")):
+            return
+        is_rebound = any(word in self.source for word in ("global ", "nonlocal f", ".update(", "= wrap", "reload("))
+        is_rebound |= any(f".f{number} = " in self.source for number in range(4))
+        for function in functions:
+            explanation = explain(function)
+            if explanation.backend:
+                self._decorated_lines.update(line for *_, line in function.__code__.co_lines())
+            for call in explanation.calls:
+                if not explanation.backend:
+                    verdict = "undecorated tail" if call.tail else None
+                elif call.runs == "ordinary":
+                    verdict = None
+                else:
+                    verdict = "named" if call.callee[:-1] == "f" and not is_rebound else "computed"
+                for keyword in _DELEGATIONS:
+                    if lines[call.line - 1][: call.column - 1].endswith(keyword):
+                        place = call.line, call.column - 1 - len(keyword)
+                        self._verdicts[place] = None if place in self._verdicts else verdict
+
+    def __call__(self, frame):
+        if frame.f_trace_lines:
+            frame.f_trace_lines = False  # A mark that keeps nothing alive.
+            self.ways["trampoline"] += frame.f_back is not None and is_ours(frame.f_back)
+        else:
+            self.ways["jump"] += 1
+        frames = []
+        while frame and frame.f_code.co_name != "_start":
+            if not is_ours(frame):
+                frames.append(frame)
+            frame = frame.f_back
+        self.depths.append(sum(each.f_code.co_filename == self.filename for each in frames))
+        if self._verdicts:
+            self._check([self._place(each) for each in reversed(frames[:3])])
+
+    def _place(self, frame):
+        code = frame.f_code
+        if code.co_filename != self.filename:
+            return None, None
+        line, _, column, _ = position_in(code, frame.f_lasti)
+        return line, column
+
+    def _check(self, places):
+        """The frame that starts a loop stays under it. So it takes two eliminated calls in a row to show a fault."""
+        if len(places) < 3:
+            return
+        (first, second), lines = map(self._verdicts.get, places[:2]), [line for line, _ in places]
+        reaches_decorated = [line is not None and line in self._decorated_lines for line in lines[1:]]
+        first_is_gone = first == "named" or (first == "computed" and reaches_decorated[0])
+        if first_is_gone and (second == "named" or (second and reaches_decorated[1])):
+            self.complaint = f"the calls at lines {lines[0]} and {lines[1]} are reported as eliminated, and use stack"

@@ -1,0 +1,256 @@
+"""What a generated program can touch, and the ordered log of everything that it does."""
+
+import gc
+import sys
+import zlib
+from contextvars import Context, ContextVar
+from functools import partial
+from types import CoroutineType, FunctionType, GeneratorType, MethodType, SimpleNamespace
+from weakref import ref
+
+_VARIABLE = ContextVar("variable", default="unset")
+
+
+class Oops(Exception):
+    pass
+
+
+class Stop(BaseException):
+    pass
+
+
+class Box:
+    """A new object on the heap, whose digest depends on everything that went into it."""
+
+    __slots__ = ("__weakref__", "digest")
+
+    def __init__(self, value):
+        self.digest = zlib.crc32(show(value).encode())
+
+    def __add__(self, value):
+        return Box(value)
+
+
+def show(value, depth=4):
+    kind = type(value)
+    if value is None or kind in (int, bool, str):
+        return repr(value)
+    if kind is Box:
+        return f"Box({value.digest})"
+    if not depth:
+        return "..."
+    if kind in (tuple, list, dict):
+        items = value.items() if kind is dict else value
+        return f"{kind.__name__}({', '.join([show(each, depth - 1) for each in items])})"
+    if isinstance(value, BaseException):
+        parts = value.args, value.__context__, value.__cause__, value.__suppress_context__
+        return f"{kind.__name__}({', '.join([show(each, depth - 1) for each in parts])})"
+    return value.__qualname__ if kind in (FunctionType, MethodType, GeneratorType, CoroutineType) else kind.__name__
+
+
+class Effects:
+    """`E[value]` logs a value and gives it back. It is no call, so a function that uses it can still be fused."""
+
+    def __init__(self, log):
+        self._log = log
+
+    def __getitem__(self, value):
+        self._log(show(value))
+        return value
+
+    @property
+    def handled(self):
+        return self[show(sys.exception())]
+
+    @property
+    def context(self):
+        return self[_VARIABLE.get()]
+
+    @context.setter
+    def context(self, value):
+        _VARIABLE.set(value)
+
+
+class Fuel:
+    """Counts down. Each function takes from it as it starts, which is the moment to look at the stack."""
+
+    def __init__(self, log, watch):
+        self.left, self._log, self._watch = 0, log, watch
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        frame = sys._getframe(1)
+        self._log(f"start at line {frame.f_lineno}")
+        self._watch(frame)
+        if self.left <= 0:
+            raise StopIteration
+        self.left -= 1
+        return self.left + 1
+
+
+class Pause:
+    def __init__(self, value):
+        self.value = value
+
+    def __await__(self):
+        return (yield self.value)
+
+
+class Stream:
+    def __init__(self, value):
+        self.values = [value, Box(value)]
+
+    def __aiter__(self):
+        return self
+
+    async def __anext__(self):
+        if not self.values:
+            raise StopAsyncIteration
+        return await Pause(self.values.pop())
+
+
+class Manager:
+    def __init__(self, effects, value, swallows):
+        self.effects, self.value, self.swallows = effects, value, swallows
+
+    def __enter__(self):
+        return self.effects["enter", self.value]
+
+    def __exit__(self, kind, error, traceback):
+        self.effects["exit", self.value, error]
+        return self.swallows
+
+    async def __aenter__(self):
+        return self.__enter__(), await Pause("entering")
+
+    async def __aexit__(self, *details):
+        return self.__exit__(*details)
+
+
+class Forward:
+    def __init__(self, function):
+        self.function = function
+
+    def __call__(self, /, *arguments, **keywords):
+        return self.function(*arguments, **keywords)
+
+
+def _outsiders(effects):
+    """Functions from another module, which must see every call."""
+
+    def wrap_plain(function):
+        def wrapper(*arguments, **keywords):
+            effects["wrapped", arguments, keywords]
+            return effects[function(*arguments, **keywords)]
+
+        return wrapper
+
+    def wrap_generator(function):
+        def wrapper(*arguments, **keywords):
+            effects["wrapped", arguments, keywords]
+            return effects[(yield from function(*arguments, **keywords))]
+
+        return wrapper
+
+    def wrap_coroutine(function):
+        async def wrapper(*arguments, **keywords):
+            effects["wrapped", arguments, keywords]
+            return effects[await function(*arguments, **keywords)]
+
+        return wrapper
+
+    def stub_plain(*arguments, **keywords):
+        return effects["stub", arguments, keywords]
+
+    def stub_generator(*arguments, **keywords):
+        return (yield "stub", arguments, keywords)
+
+    async def stub_coroutine(*arguments, **keywords):
+        return await Pause(("stub", arguments, keywords))
+
+    def where(held=lambda: None):
+        caller = sys._getframe(1)
+        return effects[caller.f_code.co_name, caller.f_lineno, held()]
+
+    def finish(delegate):
+        while True:
+            try:
+                effects[delegate.send(None)]
+            except StopIteration as stop:
+                return stop.value
+
+    def done(value):
+        return effects["done", value]
+
+    return {name: each for name, each in locals().items() if type(each) is FunctionType}
+
+
+_PROMPTS = {
+    "next": lambda delegate: delegate.send(None),
+    "send": lambda delegate: delegate.send(Box("sent")),
+    "throw": lambda delegate: delegate.throw(Oops("thrown")),
+    "throw_exit": lambda delegate: delegate.throw(GeneratorExit()),
+    "throw_stop": lambda delegate: delegate.throw(StopIteration("thrown")),
+    "close": lambda delegate: delegate.close(),
+}
+
+
+class World:
+    """One run of one program. `decorate(target, **options)` is what `@optimise` does."""
+
+    def __init__(self, code, decorate, watch=lambda frame: None):
+        self.code, self.log, self._kept = code, [], []
+        self._effects = effects = Effects(self.log.append)
+        self._fuel = Fuel(self.log.append, watch)
+        self.names = names = {"__name__": "program", "E": effects, "V": Box(None), "fuel": self._fuel}
+        names |= {"Oops": Oops, "Stop": Stop, "Box": Box, "Pause": Pause, "Stream": Stream, "Forward": Forward}
+        names |= {"Manager": partial(Manager, effects), "Namespace": SimpleNamespace, "partial": partial, "ref": ref}
+        names |= {"log": self.log.append, "keep": self._kept.append, "collect": gc.collect, "G": names}
+        names |= {"optimise": decorate, "optimise_with_history": partial(decorate, history=2), "reload": self.load}
+        names |= {"unbound": lambda method: getattr(method, "__func__", method), **_outsiders(effects)}
+
+    def load(self):
+        exec(self.code, self.names)
+
+    def run(self):
+        """The log, as text."""
+        previous, sys.unraisablehook = sys.unraisablehook, lambda report: self._effects["unraisable", report.exc_value]
+        try:
+            for start in self.names["STARTS"]:
+                Context().run(self._start, *start)
+        finally:
+            sys.unraisablehook = previous
+        return [each if type(each) is str else show(each) for each in self.log]
+
+    def _start(self, fuel, call, prompts):
+        self._fuel.left, self.names["turns"] = fuel, iter(range(fuel, 0, -1))
+        result = self._attempt("call", call)
+        if type(result) in (GeneratorType, CoroutineType):
+            for prompt in prompts.split():
+                self._attempt(prompt, partial(_PROMPTS[prompt], result))
+            while result.gi_frame if type(result) is GeneratorType else result.cr_frame:
+                self._attempt("next", partial(result.send, None))
+        while self._kept:
+            self._attempt("kept", self._kept.pop())
+        self._effects["afterwards", _VARIABLE.get(), sys.exception()]
+
+    def _attempt(self, name, action):
+        try:
+            return self._effects[name, action()][1]
+        except BaseException as error:
+            if type(error) is KeyboardInterrupt:
+                raise
+            self.log.append(f"{name} raised {show(error)} at {self._place(error)}")
+
+    def _place(self, error):
+        """Tracebacks may be shortened, but the innermost of the program's own entries has to be right."""
+        if type(error) in (GeneratorExit, RuntimeError):
+            return None  # Python raises these in the frame that delegates, which is gone if its call was eliminated.
+        entry, place = error.__traceback__, None
+        while entry:
+            if entry.tb_frame.f_code.co_filename == self.code.co_filename:
+                place = entry.tb_frame.f_code.co_name, entry.tb_lineno
+            entry = entry.tb_next
+        return place

@@ -25,6 +25,7 @@ def mailbox(source: Path) -> Iterator[int | str]:
     for version in 1, 10, 100:
         source.write_text(ACTOR.format(version=version), encoding="utf-8")
         importlib.reload(sys.modules[source.stem])
+        yield 0  # The call that is waiting for this message is the last to run the old code.
         yield from [1] * 100_000
         yield "report"
 
@@ -32,6 +33,7 @@ def mailbox(source: Path) -> Iterator[int | str]:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         sys.path.insert(0, folder)
+        sys.dont_write_bytecode = True  # Python would miss an edit of equal length within one second.
         source = Path(folder, "counter.py")
         source.write_text(ACTOR.format(version=0), encoding="utf-8")
         importlib.import_module("counter").loop(0, mailbox(source))

@@ -1,0 +1,187 @@
+"""An eliminated call starts as a real one would."""
+
+import signal
+import sys
+import threading
+import weakref
+
+import pytest
+from support import DEEP, Token
+
+from tco import tco
+
+
+def test_fresh_cells():
+    @tco
+    def go(n, thunks):
+        if n == 0:
+            return thunks
+        double = 2 * n
+        thunks.append(lambda: (n, double))
+        return go(n - 1, thunks)
+
+    assert [thunk() for thunk in go(DEEP, [])[-2:]] == [(2, 4), (1, 2)]
+
+
+def test_unbound_locals():
+    @tco
+    def go(n):
+        if n:
+            stale = n
+            return go(n - 1)
+        return stale
+
+    with pytest.raises(UnboundLocalError):
+        go(DEEP)
+
+
+def test_a_partner_does_not_see_a_local_of_the_same_name():
+    @tco
+    def ping(n):
+        stale = n
+        return pong(stale - 1)
+
+    def pong(n):
+        if n > 0:
+            return ping(n)
+        if n < 0:
+            stale = 0
+        return stale
+
+    with pytest.raises(UnboundLocalError):
+        ping(DEEP)
+
+
+def test_a_deleted_parameter_is_not_passed_on():
+    @tco
+    def go(n, kept):
+        if n == 1:
+            del kept
+        return go(n - 1, kept) if n else kept
+
+    with pytest.raises(UnboundLocalError):
+        go(DEEP, 0)
+
+
+def test_swapped_arguments_are_owned():
+    @tco
+    def go(n, a, b):
+        return a + b if n == 0 else go(n - 1, b, a)
+
+    assert go(2 * DEEP + 1, list("p"), list("q")) == ["q", "p"]
+
+
+def test_the_callee_is_evaluated_before_the_arguments():
+    def rebind(n):
+        nonlocal go
+        go = str
+        return n
+
+    @tco
+    def go(n):
+        if n == 0:
+            return "end"
+        return go(rebind(0) if n == 1 else n - 1)
+
+    assert go(DEEP) == "end"
+
+
+def test_a_failing_argument_leaves_the_parameters_as_they_were():
+    seen = []
+
+    @tco
+    def go(n, other):
+        seen.append(lambda: n)
+        return go(n - 1, 1 / n)
+
+    with pytest.raises(ZeroDivisionError):
+        go(DEEP, 0)
+    assert seen[-1]() == 0
+
+
+def test_locals_are_released_at_each_call():
+    tokens = weakref.WeakSet()
+
+    @tco
+    def go(n, following):
+        if n == 0:
+            return len(tokens)
+        token = Token()
+        tokens.add(token)
+        return go(n - 1, following) if n % 3 else following(n - 1, following)
+
+    assert [go(DEEP + extra, go) for extra in range(3)] == [0, 0, 0]
+
+
+def test_an_ordinary_callee_finds_its_caller_whole():
+    def look(token):
+        frame = sys._getframe(1)
+        return frame.f_code.co_name, frame.f_lineno - frame.f_code.co_firstlineno, token() is not None
+
+    @tco
+    def ping(n):
+        return pong(n - 1)
+
+    def pong(n):
+        if n:
+            return ping(n)
+        token = Token()
+        return look(weakref.ref(token))
+
+    assert [ping(DEEP), ping(DEEP)] == [("pong", 4, True)] * 2
+
+
+def test_it_is_re_entrant():
+    @tco
+    def total(n, acc, inner):
+        return acc if n == 0 else step(n, acc + (total(inner, 0, 0) if inner else 1), inner)
+
+    def step(n, acc, inner):
+        return total(n - 1, acc, inner)
+
+    assert total(DEEP, 0, 3) == 3 * DEEP
+
+
+def test_threads_share_nothing():
+    @tco
+    def total(n, k):
+        return k(0) if n == 0 else total(n - 1, lambda below: k(below + n))
+
+    start, results = threading.Barrier(6), {}
+
+    def work(n):
+        start.wait()
+        results[n] = total(n, int)
+
+    threads = [threading.Thread(target=work, args=(DEEP + extra,)) for extra in range(6)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert results == {n: n * (n + 1) // 2 for n in range(DEEP, DEEP + 6)}
+
+
+@pytest.mark.parametrize("shape", ["itself", "ping", "table"])
+def test_ctrl_c_stops_an_endless_loop(shape):
+    @tco
+    def itself():
+        return itself()
+
+    @tco
+    def ping():
+        return pong()
+
+    def pong():
+        return ping()
+
+    @tco
+    def table(following=None):
+        return (following or table)(table)
+
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            {"itself": itself, "ping": ping, "table": table}[shape]()
+    finally:
+        signal.signal(signal.SIGALRM, previous)

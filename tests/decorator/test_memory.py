@@ -1,0 +1,111 @@
+"""Nothing grows, and nothing is kept alive."""
+
+import gc
+import tracemalloc
+import weakref
+
+import pytest
+from support import DEEP, Token
+
+from tco import tco
+
+
+def test_memory_is_flat():
+    @tco
+    def ping(n, following):
+        return pong(n - 1, following) if n else 0
+
+    def pong(n, following):
+        return following(n, following) if n % 2 else ping(n, following)
+
+    ping(9, ping)
+    tracemalloc.start()
+    try:
+        ping(4 * DEEP, ping)
+        assert tracemalloc.get_traced_memory()[1] < 20_000
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("options", [{}, {"strict": True}, {"history": 2}], ids=str)
+def test_closures_and_defaults_are_collected(options):
+    def run(token):
+        @tco(**options)
+        def ping(n, default=token):
+            return pong(n - 1) if n else finish(token)
+
+        def pong(n):
+            return ping(*[n])
+
+        def finish(value):
+            return value is token
+
+        assert ping(DEEP)
+        return weakref.ref(token)
+
+    alive = run(Token())
+    gc.collect()
+    assert alive() is None
+
+
+def test_a_module_is_collected(load):
+    module = load(
+        """
+        from tco import tco
+        from support import Token
+
+        token = Token()
+
+        class Stop:
+            def finish(self, value):
+                return str(value)
+
+        @tco
+        def total(n, k):
+            return k(0) if n == 0 else total(n - 1, lambda below: k(below + n))
+
+        @tco
+        def finish(value):
+            return Stop().finish(value)
+        """
+    )
+    namespace = {}
+    exec(module.__loader__.get_code(module.__name__), namespace)
+    assert namespace["total"](9, namespace["finish"]) == "45"
+    alive = weakref.ref(namespace["token"])
+    del namespace
+    gc.collect()
+    assert alive() is None
+
+
+@pytest.mark.parametrize("kind", ["closure", "bound method", "built-in method", "callable", "continuation"])
+def test_a_callee_is_freed_without_the_collector(kind):
+    class Callable(Token):
+        def __call__(self, value):
+            return value
+
+    @tco
+    def call(callee):
+        return callee(0)
+
+    @tco
+    def continuation(token):
+        return lambda value: token
+
+    token = Callable()
+    callee = {
+        "closure": lambda token: lambda value: token,
+        "bound method": lambda token: token.__call__,
+        "built-in method": lambda token: [token].count,
+        "callable": lambda token: token,
+        "continuation": continuation,
+    }[kind](token)
+    alive = weakref.ref(token)
+    gc.disable()
+    try:
+        for _ in range(3):
+            call(callee)
+        del token, callee
+        assert alive() is None
+    finally:
+        gc.enable()

@@ -1,0 +1,166 @@
+"""What the decorator tells its user: tracebacks, `explain`, `strict`, `history` and warnings."""
+
+import functools
+import traceback
+
+import pytest
+from support import DEEP
+
+from tco import TailCallError, TailCallWarning, explain, tco
+
+
+def entries(function, *arguments):
+    with pytest.raises(ArithmeticError) as caught:
+        function(*arguments)
+    return [(each.name, each.line) for each in traceback.extract_tb(caught.value.__traceback__)[1:]]
+
+
+def test_a_traceback_does_not_grow_and_ends_where_the_error_is():
+    @tco
+    def ping(n):
+        return pong(n - 1)
+
+    def pong(n):
+        return ping(n) if n else 1 / n
+
+    expected = [("ping", "return pong(n - 1)"), ("pong", "return ping(n) if n else 1 / n")]
+    assert entries(ping, 10) == entries(ping, DEEP) == expected
+
+
+def test_explain_gives_each_call_a_verdict(backend):
+    def wrap(function):
+        return functools.wraps(function)(lambda n: function(n))
+
+    @wrap
+    @tco
+    def wrapped(n):
+        return n
+
+    @tco
+    def go(n, k):
+        if n == 1:
+            return 1 + go(0, k)
+        if n == 2:
+            try:
+                return go(0, k)
+            except KeyError:
+                return go(0, k)
+        if n == 3:
+            with k:
+                return go(0, k)
+        if n == 4:
+            return wrapped(n)
+        return go(n - 1, k) if n else k(n)
+
+    explanation = explain(go)
+    assert explanation.backend == backend
+    assert [(call.callee, call.tail, call.runs, call.code) for call in explanation.calls] == [
+        ("go", False, "ordinary", "TCO001"),
+        ("go", False, "ordinary", "TCO002"),
+        ("go", False, "ordinary", "TCO004"),
+        ("go", False, "ordinary", "TCO003"),
+        ("wrapped", True, "ordinary", "TCO008"),
+        ("go", True, "jump", None),
+        ("k", True, "trampoline", None),
+    ]
+    first = explanation.calls[0]
+    assert (first.line - go.__code__.co_firstlineno, first.column) == (3, 24)
+    assert "its result feeds `+`" in str(explanation)
+    assert "&lt;locals&gt;" in explanation._repr_html_()
+
+
+def test_strict_shows_the_line_at_decoration():
+    with pytest.raises(TailCallError, match=r"return n \* go\(n - 1\)\n +\^{9}\n +TCO001"):
+
+        @tco(strict=True)
+        def go(n):
+            return n * go(n - 1)
+
+
+def test_strict_waits_for_a_partner_that_is_defined_later():
+    @tco(strict=True)
+    def ping(n):
+        return pong(n - 1) if n else 0
+
+    def pong(n):
+        return 1 + ping(n)
+
+    for _ in range(2):
+        with pytest.raises(TailCallError, match=r"1 \+ ping\(n\)"):
+            ping(0)
+
+
+def test_strict_refuses_an_outer_decorator_on_the_cycle():
+    @functools.cache
+    @tco(strict=True)
+    def go(n):
+        return go(n - 1) if n else 0
+
+    with pytest.raises(TailCallError, match="TCO008"):
+        go(0)
+
+
+def test_strict_accepts_calls_that_do_not_recur():
+    @tco(strict=True)
+    def go(n):
+        return go(abs(n) - 1) if n else len(str(n))
+
+    assert go(DEEP) == 1
+
+
+def test_a_useless_decorator_warns_at_the_users_line():
+    def go(n):
+        return n and 1 + go(n - 1)
+
+    with pytest.warns(TailCallWarning, match="stacksafe") as caught:
+        assert tco(go)(3) == 3
+    assert [each.filename for each in caught] == [__file__]
+
+
+def test_a_class_does_not_warn_about_its_methods():
+    @tco
+    class Tree:
+        def size(self, n):
+            return n and 1 + self.size(n - 1)
+
+    assert Tree().size(3) == 3
+
+
+def test_history_is_short_and_bounded():
+    class Unprintable:
+        def __repr__(self):
+            raise OSError
+
+    @tco(history=2)
+    def ping(n, payload):
+        return pong(n - 1, payload)
+
+    def pong(n, payload):
+        return ping(n, payload) if n else 1 / n
+
+    with pytest.raises(ZeroDivisionError) as caught:
+        ping(DEEP, ["x" * 10**6, Unprintable()])
+    (note,) = caught.value.__notes__
+    _, older, newer = note.splitlines()
+    assert "ping(n=1, " in older and "pong(n=0, " in newer
+    assert len(note) < 500
+
+
+@pytest.mark.parametrize("target", [len, 3, functools.cache(len), functools.partial(len)])
+def test_other_objects_are_refused(target):
+    with pytest.raises(TypeError, match="needs a Python function or a class"):
+        tco(target)
+
+
+@pytest.mark.parametrize("options", [{"backend": "fast"}, {"history": -1}, {"history": "3"}], ids=str)
+def test_wrong_options_are_named(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        tco(**options)
+
+
+def test_the_environment_can_switch_it_off(monkeypatch):
+    monkeypatch.setenv("TCO_BACKEND", "off")
+    assert tco(entries) is tco(backend="bytecode")(entries) is entries
+    monkeypatch.setenv("TCO_BACKEND", "none")
+    with pytest.raises(ValueError, match="TCO_BACKEND must be one of auto, bytecode, ast, off, not 'none'"):
+        tco(entries)

@@ -1,0 +1,152 @@
+"""Generators and coroutines."""
+
+import asyncio
+import inspect
+
+import pytest
+from support import DEEP, finish
+
+from tco import TailCallWarning, tco
+
+
+def test_coroutines_self_mutual_and_dynamic():
+    @tco
+    async def go(n, following):
+        if n == 0:
+            return "end"
+        if n % 3 == 0:
+            return await go(n - 1, following)
+        return await (partner(n - 1, following) if n % 3 == 1 else following(n - 1, following))
+
+    async def partner(n, following):
+        return await go(n, following)
+
+    assert inspect.iscoroutinefunction(go)
+    assert finish(go(DEEP, go)) == "end"
+
+
+def test_a_last_await_drops_its_result():
+    @tco
+    async def go(n):
+        if n == 0:
+            return "end"
+        await go(n - 1)
+
+    assert (finish(go(0)), finish(go(DEEP))) == ("end", None)
+
+
+def test_a_call_that_is_not_awaited_stays_a_call():
+    @tco
+    async def go(n):
+        if n > 1:
+            return await go(n - 1)
+        return go(0) if n else "end"
+
+    assert finish(finish(go(DEEP))) == "end"
+
+
+def test_cancellation_reaches_the_running_call():
+    log = []
+
+    @tco
+    async def ping(n):
+        await pong(n - 1)
+
+    async def pong(n):
+        if n:
+            return await ping(n)
+        try:
+            asyncio.current_task().cancel()
+            await asyncio.sleep(30)
+        finally:
+            log.append("cleaned up")
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(ping(DEEP))
+    assert log == ["cleaned up"]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_send_throw_close_and_the_return_value(dynamic):
+    closed = []
+
+    @tco
+    def summer(total):
+        try:
+            value = yield total
+        except KeyError:
+            value = 100
+        except GeneratorExit:
+            closed.append(total)
+            raise
+        if value is None:
+            return total
+        return (yield from [summer][0](total + value)) if dynamic else (yield from summer(total + value))
+
+    def advanced():
+        generator = summer(0)
+        next(generator)
+        for _ in range(DEEP):
+            generator.send(1)
+        return generator
+
+    generator = advanced()
+    assert generator.throw(KeyError) == DEEP + 100
+    with pytest.raises(StopIteration) as stop:
+        next(generator)
+    assert stop.value.value == DEEP + 100
+    advanced().close()
+    assert closed == [DEEP]
+
+
+def test_a_generator_that_catches_its_closing_and_goes_on():
+    def run(decorate):
+        log = []
+
+        @decorate
+        def go(n):
+            try:  # noqa: SIM105
+                yield n
+            except GeneratorExit:
+                pass
+            return (yield from after(n))
+
+        @decorate
+        def after(n):
+            log.append(n)
+            return (yield from go(n - 1)) if n == 2 else "end"
+
+        generator = go(2)
+        return next(generator), next(generator), generator.close(), log
+
+    assert run(tco) == run(lambda function: function)
+
+
+def test_stop_iteration_inside_a_generator_is_still_an_error():
+    @tco
+    def go(n, following):
+        yield n or next(iter(()))
+        yield from following(n - 1, following)
+
+    with pytest.raises(RuntimeError, match="generator raised StopIteration"):
+        list(go(DEEP, go))
+
+
+def test_delegation_to_other_iterables():
+    @tco
+    def letters(n):
+        return "ab"
+
+    @tco
+    def go(n):
+        yield from go(n - 1) if n else letters(n)
+
+    assert list(go(DEEP)) == ["a", "b"]
+
+
+def test_an_async_generator_is_told_that_it_has_no_tail_calls():
+    async def go():
+        yield
+
+    with pytest.warns(TailCallWarning, match="async generator"):
+        assert tco(go) is go

@@ -1,0 +1,46 @@
+"""What the tests of the decorators share."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+DEEP = 5_000
+"""Well past the recursion limit."""
+
+
+def stack_depth():
+    frame, depth = sys._getframe(1), 0
+    while frame:
+        frame, depth = frame.f_back, depth + 1
+    return depth
+
+
+def finish(coroutine):
+    """The result of a coroutine that needs no event loop."""
+    try:
+        while True:
+            coroutine.send(None)
+    except StopIteration as stop:
+        return stop.value
+
+
+def write(path, source):
+    path.write_text(textwrap.dedent(source).lstrip("\n"), encoding="utf-8")
+    return path
+
+
+def python(*arguments, cwd=None, typed=None, **environment):
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        input=typed,
+        capture_output=True,
+        encoding="utf-8",
+        cwd=cwd,
+        env={**os.environ, **environment},
+        timeout=120,
+    )
+
+
+class Token:
+    """Something whose life can be watched with a weak reference."""

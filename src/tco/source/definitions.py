@@ -11,7 +11,6 @@ Nothing of this is run: the method's code is picked out of the constants.
 """
 
 from __future__ import annotations
-
 import __future__
 
 import ast

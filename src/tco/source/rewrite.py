@@ -48,7 +48,7 @@ _STEP_WITH_NO_VARIABLES = """
         try:
             BODY
         except LEAVE:
-            pass
+            AGAIN
 """
 
 
@@ -74,8 +74,8 @@ class Rewrite:
         self._jumps = {node for node in self._calls if body.calls[node].callee in named and placements(body, node)}
         # A step marks its run instead.
         self._marks_dropping = not in_step and any(body.calls[n].dropped for n in self._jumps) and body.returns_values
-        self._breaks: list[Span] = []
-        """The jumps so far that have had to leave a loop of the user's."""
+        self._breaks = 0
+        """How many jumps so far have had to leave a loop of the user's."""
 
     def code(self) -> CodeType:
         body, original = self._body, self._body.code
@@ -100,6 +100,7 @@ class Rewrite:
 
     def _statements(self) -> list[ast.stmt]:
         body, write = self._body, self._write.statements
+        heading = _on_line(body.code.co_firstlineno)
         statements = self._block(body.statements, _Place(frozenset(body.parameters))) + write("return", NOWHERE)
         if self._jumps:
             flags = write("_again = False", NOWHERE) * bool(self._breaks)
@@ -113,9 +114,9 @@ class Rewrite:
                 PARAMETERS=[variable(name, NOWHERE, ast.Store()) for name in body.parameters],
                 BODY=statements,
                 LEAVE=Leave,
+                AGAIN=write("continue", heading),
             )
         elif self._plan.options.strict:
-            heading = Span(body.code.co_firstlineno, body.code.co_firstlineno, 0, 0)
             statements = write("if PLAN.unchecked is not None: PLAN.check()", heading, PLAN=self._plan) + statements
         return [located(ast.Nonlocal([name]), NOWHERE) for name in self._free] + statements
 
@@ -134,13 +135,14 @@ class Rewrite:
         if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             return [statement]
         is_loop = isinstance(statement, ast.For | ast.AsyncFor | ast.While)
-        breaks = len(self._breaks)
+        breaks = self._breaks
         changed: Any = copy(statement)
         if hasattr(changed, "body"):
             changed.body = self._block(changed.body, place._replace(in_loop=place.in_loop or is_loop))
         after = []
-        if is_loop and len(self._breaks) > breaks:
-            onward = self._write.statements("break" if place.in_loop else "_again = False; continue", NOWHERE)
+        if is_loop and self._breaks > breaks:
+            template = "break" if place.in_loop else "_again = False; continue"
+            onward = self._write.statements(template, _on_line(statement.lineno))
             after = self._write.statements("if _again: ONWARD", NOWHERE, ONWARD=onward)
         for field in "orelse", "finalbody", "handlers", "cases":  # A handler or a case is no statement, but has a body.
             if hasattr(changed, field):
@@ -215,7 +217,7 @@ class Rewrite:
         if body.calls[call].dropped and body.returns_values:
             statements += write("_run[2] = True" if self._in_step else "_dropped = True", at)
         if place.in_loop:
-            self._breaks.append(at)
+            self._breaks += 1
         return statements + write("_again = True; break" if place.in_loop else "continue", at)
 
     def _return_to_loop(self, call: ast.Call, at: Span, place: _Place) -> list[ast.stmt]:
@@ -238,3 +240,8 @@ class Rewrite:
     def _clear(self, names: list[str], at: Span) -> list[ast.stmt]:
         targets = [variable(name, at, ast.Store()) for name in names]
         return [each for target in targets for each in self._write.statements("NAME = None", at, NAME=target)]
+
+
+def _on_line(line: int) -> Span:
+    """For what can raise, as a backward jump does on Ctrl-C, but stands for nothing in the source."""
+    return Span(line, line, -1, -1)

@@ -1,7 +1,7 @@
 """Write syntax trees from templates, which may hold any object as a constant.
 
-In a template, `_name` is a hidden variable, which no source can spell, and `NAME` is a hole. A hole takes a node, a list
-of nodes to splice in, or any other object, which becomes a constant of the code.
+In a template, `_name` is a hidden variable, which no source can spell, and `NAME` is a hole. A hole takes a node, a
+list of nodes to splice in, or any other object, which becomes a constant of the code.
 """
 
 from __future__ import annotations
@@ -53,7 +53,7 @@ class Templates:
             return self._hole(holes[node.id], at)
         if kind is ast.Expr and type(node.value) is ast.Name:
             return holes[node.value.id]
-        if not isinstance(node, ast.AST) or not node._fields:
+        if not isinstance(node, ast.AST) or not (node._fields or node._attributes):
             return node
         return located(kind(*[self._fill(getattr(node, field), at, holes) for field in node._fields]), at)
 

@@ -44,6 +44,7 @@ _INTERCEPTED = """
         RESOLVE
     else:
         FINISH
+        del _value
 """
 _RESOLVE = """
     _step = SITE.resolve(_callee)

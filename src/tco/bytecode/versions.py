@@ -31,6 +31,9 @@ SUPPORTED = sys.implementation.name == "cpython" and (3, 11) <= VERSION <= (3, 1
 NULL_UNDER_CALLEE = VERSION < (3, 13)
 """A call starts with two slots. Where they aren't a function and its `self`, one is the callee and one is NULL."""
 
+C_CALLS_ARE_SCARCE = VERSION < (3, 13)
+"""Calls through C count toward the recursion limit, or toward another of about its size."""
+
 BORROWED = 1
 
 

@@ -1,0 +1,67 @@
+"""`@stacksafe`: any recursion, at any depth.
+
+protect      puts a depth check at the start of a function's code
+gauge        is that check
+guard        takes over a call that is too deep, and counts it against `max_depth`
+segments     runs it on a fresh stack
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from types import FunctionType, ModuleType
+from typing import Any, TypeVar, overload
+
+from tco.heap.guard import guard_of
+from tco.heap.protect import MAX_DEPTH
+from tco.heap.targets import functions_in, functions_of_class, protect_functions
+
+Target = TypeVar("Target")
+
+_ABSENT: Any = object()
+
+
+@overload
+def stacksafe(target: Target, /, *, max_depth: int = MAX_DEPTH) -> Target: ...
+@overload
+def stacksafe(*, max_depth: int = MAX_DEPTH) -> Callable[[Target], Target]: ...
+def stacksafe(target: Any = _ABSENT, /, *, max_depth: int = MAX_DEPTH) -> Any:
+    """Let a function, or each function of a class, module or package, recur to any depth.
+
+    The target is changed in place, and returned.
+
+    Args:
+        max_depth: how many protected calls may be open at once. One more raises RecursionError.
+    """
+    if type(max_depth) is not int or max_depth < 1:
+        raise ValueError(f"max_depth must be a number of calls, 1 or more, not {max_depth!r}")
+    if target is _ABSENT:
+        return partial(stacksafe, max_depth=max_depth)
+    if isinstance(target, ModuleType):
+        from tco.heap.imports import protect_package
+
+        protect_package(target.__name__, max_depth, also=[target])
+    elif isinstance(target, type):
+        protect_functions(functions_of_class(target), max_depth)
+    elif functions := functions_in(target):
+        protect_functions(functions, max_depth)
+    else:
+        raise TypeError(
+            f"@stacksafe needs a Python function, a class or a module, not {type(target).__name__!r}: {_advice(target)}"
+        )
+    return target
+
+
+def carry_over(source: FunctionType, rewritten: FunctionType) -> None:
+    """Protect a function that was made from the original code of `source`, if `source` is protected."""
+    if guard := guard_of(source.__code__):
+        protect_functions([rewritten], guard.max_depth)
+
+
+def _advice(target: object) -> str:
+    if isinstance(target, str):
+        return "import the module, and pass that"
+    if callable(target):
+        return "apply it to a Python function that the recursion passes through, or to that function's class"
+    return "give options by keyword, as in @stacksafe(max_depth=10_000)"

@@ -1,0 +1,113 @@
+"""Give a code object, and each function that is defined in it, the depth check.
+
+The result's constants end with a `Guard`, and then an `Origin`: the one that the code had, or else a new one.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from opcode import opmap
+from operator import is_
+from types import CodeType
+from typing import Any
+
+from tco.bytecode import versions
+from tco.calls import Refusal
+from tco.heap import gauge
+from tco.heap.guard import Guard, guard_of
+from tco.heap.splice import on_one_line, splice
+from tco.heap.templates import template
+from tco.runtime.binding import parameters
+from tco.runtime.plans import CO_OPTIMIZED, KIND, Origin, once, origin_of
+
+MAX_DEPTH = 2**20
+
+_CALL_NOTHING = "CACHE RESUME NOP LOAD_FAST LOAD_FAST_BORROW LOAD_CONST LOAD_SMALL_INT RETURN_VALUE RETURN_CONST"
+_INERT = bytes(opmap[name] for name in _CALL_NOTHING.split() if name in opmap)
+
+
+def protected(code: CodeType, max_depth: int) -> CodeType:
+    """The default `max_depth` never replaces one that was chosen."""
+    guard = guard_of(code)
+    if guard and max_depth in (guard.max_depth, MAX_DEPTH):
+        return code
+    if not code.co_code[::2].translate(None, _INERT):
+        return code
+    name = code.co_name
+    if code.co_flags & CO_OPTIMIZED and (name == "<lambda>" or not name.startswith(("<", "__annotate__"))):
+        return once(code, (Guard, max_depth), partial(_with_check, code, max_depth))
+    constants = _with_nested(code, max_depth)
+    return code if all(map(is_, constants, code.co_consts)) else code.replace(co_consts=constants)
+
+
+def _with_nested(code: CodeType, max_depth: int) -> tuple[Any, ...]:
+    return tuple(protected(each, max_depth) if type(each) is CodeType else each for each in code.co_consts)
+
+
+def _with_check(code: CodeType, max_depth: int) -> CodeType:
+    earlier = guard_of(code)
+    body = earlier.body if earlier else code
+    guard = Guard(body.replace(co_consts=_with_nested(body, max_depth)), max_depth)
+    ending = guard, origin_of(code) or Origin(code)
+    try:
+        return _with_prologue(guard, ending)
+    except Refusal:
+        return _stand_in(guard, ending)
+
+
+def _with_prologue(guard: Guard, ending: tuple[Any, ...]) -> CodeType:
+    versions.require_support()
+    try:
+        from tco.heap.prologue import Layout, prologue
+    except RecursionError:
+        raise
+    except Exception as error:  # On a new interpreter, the `bytecode` library may fail in any way.
+        raise Refusal(str(error)) from None
+
+    body = guard.body
+    constants, names = _padded(body.co_consts, None), _padded(body.co_names, "")
+    taken = parameters(body)
+    cells = tuple(number for number, name in enumerate(taken) if name in body.co_cellvars)
+    free = len(body.co_freevars)
+    first_free = len({*body.co_varnames, *body.co_cellvars}) if free else len(taken)
+    check = prologue(
+        Layout(bool(body.co_flags & KIND), len(taken), cells, free, first_free, len(constants), len(names))
+    )
+    return splice(body, check, constants + _filled(check.constants, guard) + ending, names + check.names)
+
+
+def _padded(items: tuple[Any, ...], filler: object) -> tuple[Any, ...]:
+    """With few lengths in use, most functions find their prologue already made."""
+    return items + (filler,) * ((1 << (len(items) | 15).bit_length()) - len(items))
+
+
+def _stand_in(guard: Guard, ending: tuple[Any, ...]) -> CodeType:
+    """Code with the same signature that makes the check and then calls a copy, for when bytecode can't be written."""
+    body = guard.body
+    taken = parameters(body)
+    written = template(bool(body.co_flags & KIND), len(taken), (), len(body.co_freevars), whole=True)
+    return written.replace(
+        co_consts=_filled(written.co_consts, guard) + ending,
+        co_varnames=taken + tuple(f".{name}" for name in written.co_varnames[len(taken) :]),
+        co_linetable=on_one_line(len(written.co_code) // 2),
+        **{name: getattr(body, name) for name in _AS_IN_THE_BODY},
+    )
+
+
+_AS_IN_THE_BODY = [
+    f"co_{name}"
+    for name in "argcount posonlyargcount kwonlyargcount flags freevars filename name qualname firstlineno".split()
+]
+
+
+def _filled(constants: tuple[Any, ...], guard: Guard) -> tuple[Any, ...]:
+    is_low = guard.max_depth < 2 * gauge.FIRST_FRAMES
+    meanings = {
+        "docstring": next(iter(guard.body.co_consts), None),
+        "shared": gauge.never if is_low else gauge.shared,
+        "own": gauge.never if is_low else gauge.own,
+        "probe": guard.is_deep_or_past_limit if is_low else gauge.is_deep,
+        "guard": guard,
+        "RecursionError": RecursionError,
+    }
+    return tuple(meanings.get(each, each) if type(each) is str else each for each in constants)

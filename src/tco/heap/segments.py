@@ -1,0 +1,136 @@
+"""Stack segments: running a call in a new greenlet, on the same thread and in the same surroundings.
+
+A greenlet begins with the C stack and the recursion depth of the one that starts it. So each descent has a root, made
+where the stack first grew deep, that starts all its segments. They take turns on the stack above that point.
+"""
+
+from __future__ import annotations
+
+import gc
+import sys
+from _thread import _local
+from collections.abc import Callable
+from contextvars import copy_context
+from functools import partial
+from operator import methodcaller
+from typing import Any
+
+from greenlet import GreenletExit, getcurrent, greenlet
+
+from tco.heap import gauge
+from tco.heap.gauge import Stretch
+
+
+class _Collector(_local):
+    """Whether this thread is collecting garbage. It is told without a Python frame, in which Ctrl-C would be lost."""
+
+    running = False
+    start = property(methodcaller("__setattr__", "running", True))
+    stop = property(methodcaller("__setattr__", "running", False))
+
+
+_collector = _Collector()
+gc.callbacks.append(partial(getattr, _collector))
+
+
+class Descent:
+    """The segments above one root."""
+
+    def __init__(self, origin: greenlet) -> None:
+        self.origin = self.top = origin
+        self.in_collection = _collector.running
+        self.frames = gauge.forced_frames or min(gauge.SEGMENT_FRAMES, gauge.room(3 * gauge.SEGMENT_FRAMES) // 3)
+        """How many frames a segment may hold."""
+        self.waiting: list[Segment] = []
+        self.root = greenlet(any, origin.parent)
+
+    def open(self) -> None:
+        """The root runs no Python code, so no signal handler can raise in it."""
+        self.waiting.append(self.origin)  # type: ignore[arg-type]
+        self.root.switch(map(greenlet.switch, iter(self.waiting.pop, None)))
+
+    def close(self) -> None:
+        self.root.parent = self.origin
+        self.root.throw()
+
+
+class Segment(greenlet):
+    __slots__ = ("call", "caller", "descent", "escaped", "handled", "result", "stretch")
+
+    def __init__(self, descent: Descent, stretch: Stretch, call: Callable[[], Any]) -> None:
+        self.caller = getcurrent()
+        self.descent, self.stretch, self.call = descent, stretch, call
+        self.handled = sys.exception()
+        self.escaped: list[GreenletExit] = []
+        self.result: list[Any] = []
+        self.gr_context = self.caller.gr_context
+        self.__dict__ = self.caller.__dict__  # Libraries keep their state on the current greenlet.
+
+    def run(self) -> None:  # type: ignore[override]
+        descent = self.descent
+        try:
+            descent.top = self
+            self.parent = descent.origin.parent or descent.origin  # As code in a user's own greenlet expects.
+            gauge.move_to(self.stretch)
+            if self.handled is None:
+                self.result.append(self.call())
+                return
+            traceback = self.handled.__traceback__
+            try:
+                raise self.handled
+            except BaseException as handled:
+                BaseException.with_traceback(handled, traceback)
+                self.result.append(self.call())
+        except GreenletExit as error:  # The only exception that a greenlet doesn't pass to its parent.
+            self.escaped.append(error)
+        finally:
+            self.handled = None
+            descent.top = self.parent = self.caller
+
+
+def here() -> Stretch:
+    """The current stretch, even if the user's own greenlets have switched since it was noted."""
+    running = getcurrent()
+    if type(running) is Segment:
+        return running.stretch
+    noted = gauge.current()
+    return gauge.first_stretch() if noted.depths else noted
+
+
+def hop(call: Callable[[], Any], stretch_of: Callable[[int], Stretch]) -> Any:
+    """`call()` on a new segment. `stretch_of` is told how many frames that can hold."""
+    caller, left = getcurrent(), here()
+    # The collector links objects to its own C frame, which a segment from an older root would write over.
+    is_first = type(caller) is not Segment or caller.descent.in_collection != _collector.running
+    descent = Descent(caller) if is_first else caller.descent  # type: ignore[attr-defined]
+    if is_first:
+        copy_context()  # A thread has no context to share until one is asked for.
+    segment = Segment(descent, stretch_of(descent.frames), call)
+    try:
+        if is_first:
+            descent.open()
+        _wait_for(segment)
+        if segment.escaped:
+            raise segment.escaped.pop()
+        return segment.result.pop()
+    finally:
+        gauge.move_to(left)
+        if is_first:
+            descent.close()
+
+
+def _wait_for(segment: Segment) -> None:
+    """To the user's own greenlets a descent is one greenlet, so whatever they send here is passed to its top."""
+    descent = segment.descent
+    descent.waiting.append(segment)
+    resume: Callable[[], object] = descent.root.switch
+    while True:
+        try:
+            sent = resume()
+            if not segment:
+                return
+            resume = partial(descent.top.switch, sent)
+        except BaseException as error:
+            if not segment:
+                raise
+            resume = partial(descent.top.throw, type(error), error, error.__traceback__)

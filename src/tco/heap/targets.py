@@ -1,0 +1,74 @@
+"""Finding the Python functions that an object, a class or a module holds, and protecting them in place."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterable, Iterator
+from functools import cached_property, partial, partialmethod, singledispatchmethod
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+from tco.heap.protect import protected
+
+_HOLDERS = {
+    (MethodType, staticmethod, classmethod): ("__func__",),
+    (property,): ("fget", "fset", "fdel"),
+    (partial, partialmethod, cached_property, singledispatchmethod): ("func",),
+}
+
+
+def protect_functions(functions: Iterable[FunctionType], max_depth: int) -> None:
+    for function in functions:
+        code = protected(function.__code__, max_depth)
+        if code is not function.__code__ and not _is_ours(function):
+            function.__code__ = code
+
+
+def functions_in(target: object) -> list[FunctionType]:
+    """What a callable or descriptor is, or wraps. This runs none of the user's code."""
+    found: list[FunctionType] = []
+    seen, waiting = set(), [target]
+    while waiting:
+        each = waiting.pop()
+        if id(each) in seen:
+            continue
+        seen.add(id(each))
+        kind = type(each)
+        if type(each) is FunctionType:
+            found.append(each)
+        waiting += (
+            getattr(each, name) for kinds, names in _HOLDERS.items() if issubclass(kind, kinds) for name in names
+        )
+        if callable(each) and "__wrapped__" in (attributes := _attributes(each)):
+            waiting.append(attributes["__wrapped__"])
+    return found
+
+
+def functions_of_class(owner: type) -> Iterator[FunctionType]:
+    """Its own, and those of the classes that are defined in it. Inherited ones belong to another class."""
+    for name, member in list(vars(owner).items()):
+        if not issubclass(type(member), type):
+            yield from functions_in(member)
+        elif member.__qualname__ == f"{owner.__qualname__}.{name}":
+            yield from functions_of_class(member)
+
+
+def functions_of_modules(modules: list[ModuleType]) -> set[FunctionType]:
+    """Every function that was defined in them, wherever it is kept now."""
+    namespaces = {id(vars(module)): vars(module) for module in modules}
+    found = {each for each in gc.get_referrers(*namespaces.values()) if type(each) is FunctionType}
+    for namespace in namespaces.values():  # The collector doesn't list what `gc.freeze` has hidden.
+        for value in list(namespace.values()):
+            found.update(functions_of_class(value) if issubclass(type(value), type) else functions_in(value))
+    return {each for each in found if id(each.__globals__) in namespaces}
+
+
+def _attributes(holder: object) -> Any:
+    try:
+        return object.__getattribute__(holder, "__dict__")
+    except AttributeError:
+        return {}
+
+
+def _is_ours(function: FunctionType) -> bool:
+    return str(function.__globals__.get("__name__")).startswith(("tco.heap", "tco.runtime"))

@@ -2,14 +2,17 @@
 
 import gc
 import linecache
+import re
 import warnings
 import weakref
 from collections import Counter
 from itertools import zip_longest
+from operator import sub
 from types import FunctionType
+from typing import NamedTuple
 
 from fuzz.stack import Watch
-from fuzz.world import World
+from fuzz.world import World, unraisable_to
 from tco import TailCallWarning, tco
 
 
@@ -36,6 +39,7 @@ def _both(target, **options):
 
 
 MODES = {"bytecode": _bytecode, "ast": _ast, "stacksafe": _stacksafe, "both": _both}
+_TCO_ALONE = "bytecode", "ast"
 
 
 class Difference(AssertionError):
@@ -44,53 +48,70 @@ class Difference(AssertionError):
         self.mode, self.kind = mode, kind
 
 
+class Outcome(NamedTuple):
+    log: list[str]
+    ordered_up_to: int | None
+    depths: list[int]
+    ways: Counter
+
+
 def compare(source, path, modes=MODES):
     """Raises `Difference`, or returns counts of what ran. The program is saved at `path` first, to outlast a crash."""
     path.write_text(source)
     linecache.cache.pop(str(path), None)
     with warnings.catch_warnings(action="ignore"):
         code = compile(source, str(path), "exec")
-    tally, survivors = Counter(), {}
-    expected, plain, _ = _run(source, code, "plain", _plain, tally)
+    plain = _outcome(source, code, "plain")
+    end = plain.ordered_up_to
+    tally = Counter({"calls": len(plain.depths), "programs compared only up to a failing finaliser": end is not None})
     for mode in modes:
-        log, watch, survivors[mode] = _run(source, code, mode, MODES[mode], tally)
-        for number, (wanted, found) in enumerate(zip_longest(expected, log)):
-            if wanted != found:
-                before = "".join(f"\n    both:  {each}" for each in log[max(0, number - 3) : number])
-                raise Difference(mode, "effects differ", f"{before}\n    plain: {wanted}\n    {mode}: {found}")
-        if watch.complaint:
-            raise Difference(mode, "stack grows", watch.complaint)
-        if mode in ("bytecode", "ast"):
-            saved = max((a - b for a, b in zip(plain.depths, watch.depths, strict=True)), default=0)
+        outcome = _outcome(source, code, mode)
+        _compare_logs(mode, plain.log[:end], outcome.log[:end])
+        if mode in _TCO_ALONE:
+            saved = max(map(sub, plain.depths, outcome.depths), default=0)
             tally[f"{mode}: programs that save 3 frames or more"] += saved >= 3
-            tally.update({f"{mode}: calls by {way}": count for way, count in watch.ways.items()})
-    tally["calls"] += len(plain.depths)
-    gc.collect()
-    for mode, survivor in survivors.items():
-        if survivor() and (gc.collect(), survivor())[1]:
-            raise Difference(mode, "leak", "the program's globals outlive two collections")
+            tally.update({f"{mode}: calls by {way}": count for way, count in outcome.ways.items()})
     return tally
 
 
-def _run(source, code, mode, decorator, tally):
-    watch, functions = Watch(source, code.co_filename), []
-    world = World(code, decorator, watch)
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        try:
-            world.load()
-            if mode in ("bytecode", "ast"):
-                watch.expect(_functions_of(world))
-        except Exception as error:
-            if mode == "plain":
-                raise
-            raise Difference(mode, "decorating fails", repr(error)) from error
-        log = world.run()
-    for warning in caught:
-        if warning.category is not TailCallWarning:
-            log.append(f"warning: {warning.message}")
-        elif "unchanged" in str(warning.message):
-            raise Difference(mode, "refused", warning.message)
-    return log, watch, weakref.ref(world.names["V"])
+def _compare_logs(mode, expected, log):
+    for number, (wanted, found) in enumerate(zip_longest(expected, log, fillvalue="the end")):
+        if wanted != found:
+            kind = " against ".join(re.match(r"\W*([a-zA-Z_ ]*)", each)[1].strip() for each in (wanted, found))
+            before = "".join(f"\n    both: {each}" for each in log[max(0, number - 3) : number])
+            raise Difference(mode, f"effects differ ({kind})", f"{before}\n    plain: {wanted}\n    {mode}: {found}")
+
+
+def _outcome(source, code, mode):
+    with warnings.catch_warnings(record=True, action="always") as caught, unraisable_to(lambda report: None):
+        outcome, survivor = _run(source, code, mode)
+        for warning in caught:
+            if warning.category is not TailCallWarning:
+                outcome.log.append(f"warning: {warning.message}")
+            elif "unchanged" in str(warning.message):
+                raise Difference(mode, "refused", warning.message)
+        for _ in range(4):  # A finaliser can put off the release of what it touches.
+            gc.collect()
+            if not survivor():
+                return outcome
+    raise Difference(mode, "leak", "the program's globals are never freed")
+
+
+def _run(source, code, mode):
+    watch = Watch(source, code.co_filename)
+    world = World(code, MODES.get(mode, _plain), watch)
+    try:
+        world.load()
+        if mode in _TCO_ALONE:
+            watch.expect(_functions_of(world))
+    except Exception as error:
+        if mode == "plain":
+            raise
+        raise Difference(mode, "decorating fails", repr(error)) from error
+    log = world.run()
+    if watch.complaint:
+        raise Difference(mode, "stack grows", watch.complaint)
+    return Outcome(log, world.ordered_up_to, watch.depths[:], watch.ways.copy()), weakref.ref(world.names["V"])
 
 
 def _functions_of(world):

@@ -31,7 +31,9 @@ def shrink(source, path, modes):
 
 
 def _edits(tree):
-    for node in ast.walk(tree):
+    starts = tree.body[-1].value
+    yield from ((vars(starts), "elts", [each]) for each in starts.elts)
+    for node in [tree, *(node for statement in tree.body[:-1] for node in ast.walk(statement))]:
         fields = vars(node)
         for name, value in ast.iter_fields(node):
             if name in ("body", "orelse", "finalbody", "decorator_list", "elts", "keywords") and type(value) is list:

@@ -3,6 +3,7 @@
 import gc
 import sys
 import zlib
+from contextlib import contextmanager
 from contextvars import Context, ContextVar
 from functools import partial
 from types import CoroutineType, FunctionType, GeneratorType, MethodType, SimpleNamespace
@@ -197,11 +198,23 @@ _PROMPTS = {
 }
 
 
+@contextmanager
+def unraisable_to(hook):
+    previous, sys.unraisablehook = sys.unraisablehook, hook
+    try:
+        yield
+    finally:
+        sys.unraisablehook = previous
+
+
 class World:
     """One run of one program. `decorate(target, **options)` is what `@optimise` does."""
 
     def __init__(self, code, decorate, watch=lambda frame: None):
         self.code, self.log, self._kept = code, [], []
+        self.ordered_up_to = self._prompted_at = None
+        """A generator that ignores GeneratorExit is abandoned. If its finaliser ignores it again, several are finalised
+        in the order in which their callers let go of them, which is one of the things that elimination changes."""
         self._effects = effects = Effects(self.log.append)
         self._fuel = Fuel(self.log.append, watch)
         self.names = names = {"__name__": "program", "E": effects, "V": Box(None), "fuel": self._fuel}
@@ -216,13 +229,15 @@ class World:
 
     def run(self):
         """The log, as text."""
-        previous, sys.unraisablehook = sys.unraisablehook, lambda report: self._effects["unraisable", report.exc_value]
-        try:
+        with unraisable_to(self._note_unraisable):
             for start in self.names["STARTS"]:
                 Context().run(self._start, *start)
-        finally:
-            sys.unraisablehook = previous
         return [each if type(each) is str else show(each) for each in self.log]
+
+    def _note_unraisable(self, report):
+        self.log.append(f"unraisable {show(report.exc_value)}")
+        if "ignored GeneratorExit" in str(report.exc_value) and self.ordered_up_to is None:
+            self.ordered_up_to = self._prompted_at
 
     def _start(self, fuel, call, prompts):
         self._fuel.left, self.names["turns"] = fuel, iter(range(fuel, 0, -1))
@@ -237,6 +252,7 @@ class World:
         self._effects["afterwards", _VARIABLE.get(), sys.exception()]
 
     def _attempt(self, name, action):
+        self._prompted_at = len(self.log)
         try:
             return self._effects[name, action()][1]
         except BaseException as error:

@@ -1,0 +1,74 @@
+"""`tco dis`: a function's bytecode before and after `@tco`."""
+
+from __future__ import annotations
+
+import argparse
+import dis
+import io
+import re
+import warnings
+from types import CodeType, FunctionType, MethodType
+
+from tco.backends import backends_named
+from tco.calls import Refusal, TailCallError, TailCallWarning
+from tco.cli.targets import load_target
+from tco.cli.terminal import CommandError, show
+from tco.decorator import tco
+from tco.diagnosis import functions_in
+from tco.explanation import explain
+from tco.runtime.plans import Plan, origin_of, original_code
+from tco.runtime.steps import step_for
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.description = (
+        "Show a function's bytecode before and after @tco. An undecorated one is shown as @tco would rewrite it.\n"
+        "This imports the file, and so runs it."
+    )
+    parser.epilog = "examples:\n  tco dis walk.py:descend\n  tco dis --step package.module:Class.method"
+    parser.add_argument("target", metavar="FILE:FUNCTION", help="FILE may also be a module's name")
+    parser.add_argument(
+        "--step", action="store_true", help="also show the copy that the trampoline runs, with any partners fused in"
+    )
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    try:
+        backends_named("auto")
+    except ValueError as error:
+        raise CommandError(str(error)) from None
+    function = _function(arguments.target)
+    _section("Before", original_code(function.__code__))
+    if not origin_of(function.__code__):
+        with warnings.catch_warnings(action="ignore", category=TailCallWarning):  # The explanation below says as much.
+            function = tco(function)
+    plan = origin_of(function.__code__)
+    if plan:
+        _section("After", function.__code__)
+    if arguments.step and isinstance(plan, Plan):
+        try:
+            _section("As a step of the trampoline", step_for(function, plan, plan.options.history).copy.__code__)
+        except (Refusal, TailCallError) as error:
+            raise CommandError(f"it has no step: {error}") from None
+    show([(line, "")] for line in repr(explain(function)).splitlines())
+    return 0
+
+
+def _function(target: str) -> FunctionType:
+    _, named = load_target(target)
+    if named is None:
+        raise CommandError(f"name a function, as in {target}:FUNCTION")
+    if isinstance(named, property):
+        named = named.fget
+    layers = functions_in(named.__func__ if isinstance(named, MethodType) else named)
+    if not layers:
+        what = "a class: name one of its methods" if isinstance(named, type) else "not a Python function"
+        raise CommandError(f"`{target.rpartition(':')[2]}` is {what}")
+    return next((each for each in layers if origin_of(each.__code__)), layers[-1])
+
+
+def _section(heading: str, code: CodeType) -> None:
+    listing = io.StringIO()
+    dis.dis(code, file=listing)
+    lines = re.sub(r" at 0x[0-9a-fA-F]+", "", listing.getvalue()).splitlines()  # So that two listings can be compared.
+    show([[(f"{heading}:", "bold")], *([(line, "")] for line in lines), []])

@@ -1,0 +1,118 @@
+"""`tco verify`: compare each decorated function with its original, on inputs drawn from its type hints."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from types import MethodType, ModuleType
+from typing import Any
+
+from tco.cli.targets import load_target
+from tco.cli.terminal import CommandError, counted, show
+from tco.diagnosis import functions_in
+from tco.runtime.plans import origin_of
+from tco.testing.equivalence import Comparison, Difference, Inconclusive, require_hypothesis
+
+_STYLES = {"same": "bold green", "differs": "bold red", "skipped": "bold yellow"}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.description = (
+        "Compare each function under @tco or @stacksafe with its original, on inputs drawn from its type hints.\n"
+        "This runs the code: it imports the file, and calls each function many times with arbitrary arguments."
+    )
+    parser.epilog = """\
+examples:
+  tco verify numbers.py
+  tco verify --examples 1000 package.module:Parser.parse
+
+The exit status is 0 if no function differs, 1 if one does, and 2 if nothing could be compared."""
+    parser.add_argument(
+        "targets", nargs="+", metavar="FILE_OR_MODULE[:FUNCTION]", help="a class stands for its methods"
+    )
+    parser.add_argument("--examples", type=int, default=100, metavar="N", help="inputs for each function; default: 100")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    if arguments.examples < 1:
+        raise CommandError("--examples must be 1 or more")
+    try:
+        require_hypothesis()
+    except ImportError as error:
+        raise CommandError(str(error)) from None
+    from hypothesis.configuration import set_hypothesis_home_dir
+
+    verdicts: Counter[str] = Counter()
+    with tempfile.TemporaryDirectory() as scratch:
+        set_hypothesis_home_dir(scratch)  # Or it leaves its caches in the user's folder.
+        for name, function in [each for target in arguments.targets for each in _functions(target)]:
+            verdict, detail = _verify(function, arguments.examples)
+            verdicts[verdict] += 1
+            first, *rest = detail.split("\n")
+            show([[(f"{verdict:8}", _STYLES[verdict]), (name, "bold"), (f": {first}", "")]])
+            show([(f"{'':8}{line}", "")] for line in rest)
+            sys.stdout.flush()
+    summary = f"{verdicts['same']:,} same, {verdicts['differs']:,} different, {verdicts['skipped']:,} skipped."
+    show([[], [(summary, "bold")]])
+    if not verdicts["same"] and not verdicts["differs"]:
+        sys.stdout.flush()
+        raise CommandError("nothing was compared")
+    return 1 if verdicts["differs"] else 0
+
+
+def _verify(function: Any, examples: int) -> tuple[str, str]:
+    from hypothesis import settings
+
+    from tco.testing.inputs import NoInputs
+
+    comparison = Comparison(function)
+    try:
+        comparison.run((), {}, settings(max_examples=examples))
+    except Difference as difference:
+        return "differs", str(difference)
+    except (Inconclusive, NoInputs) as obstacle:
+        return "skipped", str(obstacle)
+    except Exception as error:  # Drawing an instance runs its class's own code.
+        return "skipped", f"drawing its arguments raised {type(error).__name__}: {error}"
+    detail = counted(comparison.compared, "input")
+    if comparison.raised:
+        detail += f", of which {comparison.raised:,} raised an exception"
+    if comparison.discarded:
+        detail += f"; {comparison.discarded:,} more too deep or too slow for the original"
+    return "same", detail
+
+
+def _functions(target: str) -> list[tuple[str, Any]]:
+    """A function that is named is compared even if it has no decorator: it may call one that has."""
+    module, named = load_target(target)
+    name = target.rpartition(":")[2]
+    if named is not None and not isinstance(named, type | ModuleType):
+        function = named.fget if isinstance(named, property) else named
+        if not callable(function):
+            raise CommandError(f"`{name}` is not a function or a class, but {type(named).__name__!r}")
+        return [(name, function)]
+    found: dict[object, tuple[str, Any]] = {}
+    for each in _decorated_in(named or module, f"{name}." if named else "", module, set()):
+        found.setdefault(id(each[1]), each)
+    if not found:
+        raise CommandError(f"{target} has no function under @tco or @stacksafe")
+    return list(found.values())
+
+
+def _decorated_in(holder: Any, prefix: str, module: ModuleType, seen: set[int]) -> Iterator[tuple[str, Any]]:
+    seen.add(id(holder))
+    for name, member in list(vars(holder).items()):
+        if isinstance(member, type):
+            if member.__module__ == module.__name__ and id(member) not in seen:
+                yield from _decorated_in(member, f"{prefix}{name}.", module, seen)
+            continue
+        if isinstance(member, staticmethod | classmethod):
+            member = getattr(holder, name)
+        elif isinstance(member, property):
+            member = member.fget
+        layers = functions_in(member.__func__ if isinstance(member, MethodType) else member)
+        if any(origin_of(each.__code__) and each.__globals__ is vars(module) for each in layers):
+            yield prefix + name, member

@@ -1,0 +1,126 @@
+"""Everything that can be seen of one call."""
+
+from __future__ import annotations
+
+import io
+import random
+import reprlib
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tco.testing.running import TimedOut, finish, within
+from tco.testing.values import Values
+
+MOST_ITEMS = 1000
+
+
+class _Printer(reprlib.Repr):
+    def repr1(self, x: Any, level: int) -> str:
+        kind: Any = type(x)
+        try:
+            if kind.__repr__ is object.__repr__ and hasattr(x, "__dict__") and level > 0:
+                attributes = (f"{name}={self.repr1(value, level - 1)}" for name, value in vars(x).items())
+                return f"{kind.__name__}({', '.join(attributes)})"
+            return super().repr1(x, level)
+        except Exception:  # As for an integer with too many digits.
+            return f"<{kind.__name__}>"
+
+
+_printer = _Printer()
+vars(_printer).update(dict.fromkeys(["maxlist", "maxtuple", "maxdict", "maxset", "maxfrozenset", "maxdeque"], 30))
+vars(_printer).update(dict.fromkeys(["maxstring", "maxlong", "maxother"], 300))
+shown = _printer.repr
+
+
+class Arguments(NamedTuple):
+    positional: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+    def __repr__(self) -> str:
+        named = (f"{name}={shown(value)}" for name, value in self.keywords.items())
+        return f"({', '.join([*map(shown, self.positional), *named])})"
+
+
+@dataclass
+class Outcome:
+    seconds: float
+    ending: tuple[str, object] | None = None
+    """("returned", value) or ("raised", error), or None if time ran out."""
+    effects: dict[str, object] = field(default_factory=dict)
+    """All else, by the words that introduce it."""
+
+    @property
+    def overflowed(self) -> bool:
+        """Whether it ran out of time, stack or memory, even if another error was then raised in that one's place."""
+        if self.ending is None:
+            return True
+        error: Any = self.ending[1] if self.ending[0] == "raised" else None
+        seen = set()
+        while error is not None and id(error) not in seen and not isinstance(error, RecursionError | MemoryError):
+            seen.add(id(error))
+            error = error.__cause__ or error.__context__
+        return isinstance(error, RecursionError | MemoryError)
+
+    def contrast(self, other: Outcome, values: Values) -> Iterator[str]:
+        """How it ended, and each effect in which it differs from `other`."""
+        if self.ending is None:
+            yield f"was still running after {self.seconds:.1f} s"
+            return
+        yield f"{self.ending[0]} {shown(self.ending[1])}"
+        cause = self.ending[0] == "raised" and isinstance(error := self.ending[1], BaseException) and error.__cause__
+        if cause:
+            yield f"caused by {shown(cause)}"
+        for words, effect in self.effects.items() if other.ending else ():
+            if not values.same(effect, other.effects[words]):
+                yield f"{words} {shown(effect)}"
+
+    def matches(self, other: Outcome, values: Values) -> bool:
+        return values.same((self.ending, self.effects), (other.ending, other.effects))
+
+
+def observe(function: Callable[..., Any], arguments: Arguments, seconds: float, values: Values) -> Outcome:
+    """Call `function`, and leave the output streams and the `random` module as they were."""
+    out, err = (io.TextIOWrapper(_Kept(), "utf-8", "backslashreplace", "", write_through=True) for _ in range(2))
+    items: list[object] = []
+    printed_by_then: list[int] = []
+
+    def take(item: object) -> bool:
+        items.append(values.snapshot(item))  # A generator may yield one list again and again.
+        printed_by_then.append(out.buffer.tell())
+        return len(items) < MOST_ITEMS
+
+    def run() -> tuple[str, object]:
+        try:
+            result = function(*arguments.positional, **arguments.keywords)
+            final = finish(result, take)
+        except (Exception, SystemExit) as error:
+            return "raised", error
+        return "returned" if final is result else "finished with", final
+
+    ending, chance, start = None, random.getstate(), time.perf_counter()
+    catching = warnings.catch_warnings(record=True, action="always")
+    with redirect_stdout(out), redirect_stderr(err), catching as warned, suppress(TimedOut):
+        ending = within(seconds, run)
+    random.setstate(chance)
+    effects: dict[str, object] = {
+        "yielded": items,
+        "left its arguments as": arguments,
+        "printed": _text(out),
+        "printed to standard error": _text(err),
+        "warned": [each.message for each in warned or ()],
+    }
+    effects["had printed, at each yield, this many bytes:"] = printed_by_then
+    return Outcome(time.perf_counter() - start, ending, effects)
+
+
+class _Kept(io.BytesIO):
+    def close(self) -> None:
+        """A logging handler that was made during the call may go on writing."""
+
+
+def _text(stream: Any) -> str:
+    return str(stream.buffer.getvalue(), "utf-8", "backslashreplace")

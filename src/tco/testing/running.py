@@ -1,0 +1,92 @@
+"""Run a call to its end, whatever kind of function it is, and stop it if it has none."""
+
+from __future__ import annotations
+
+import asyncio
+import ctypes
+import inspect
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+_BEAT = 0.05  # Seconds.
+
+
+class TimedOut(KeyboardInterrupt):
+    """Code that lets Ctrl-C through lets this through too."""
+
+
+def within(seconds: float, call: Callable[[], Result]) -> Result:
+    """`call()`, or `TimedOut`. Unlike a signal this works in any thread, and unlike a tracer it changes no code."""
+    caller = ctypes.c_ulong(threading.get_ident())
+    raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
+    firing, unfinished = threading.Lock(), threading.Lock()
+    unfinished.acquire()
+    running = True
+
+    def watch() -> None:
+        wait = seconds
+        while running and not unfinished.acquire(timeout=wait):  # Again and again, since the call may catch it.
+            wait = _BEAT
+            with firing:
+                if running:
+                    raise_in(caller, ctypes.py_object(TimedOut))
+
+    try:
+        threading.Thread(target=watch, name="tco time limit", daemon=True).start()
+        return call()
+    finally:
+        running = False  # From here on, at most one more exception arrives.
+        unfinished.release()
+        with firing:
+            _take_pending_exception()
+
+
+def _take_pending_exception() -> None:
+    """Entering a function does. Withdrawing it through the C API makes 3.11 hang under the next tracer."""
+
+
+def finish(result: Any, take: Callable[[Any], bool]) -> Any:
+    """The final value of a call that gave `result`. Each item that it yields goes to `take`, while that says True."""
+    if isinstance(result, Awaitable | AsyncIterator):
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            return runner.run(_finish_async(result, take))
+    if not isinstance(result, Iterator):
+        return result
+    while True:
+        try:
+            item = next(result)
+        except StopIteration as stop:
+            return stop.value
+        if not take(item):
+            if inspect.isgenerator(result):
+                result.close()
+            return None
+
+
+async def _finish_async(result: Awaitable[Any] | AsyncIterator[Any], take: Callable[[Any], bool]) -> Any:
+    loop = asyncio.get_running_loop()
+
+    def beat() -> None:  # `TimedOut` can't reach a loop that is asleep.
+        loop.call_later(_BEAT, beat)
+
+    beat()
+    if isinstance(result, Awaitable):
+        return await result
+    async for item in result:
+        if not take(item):
+            break
+    return None
+
+
+def clear_of_event_loop(function: Callable[..., Any], job: Callable[[], Result]) -> Result:
+    """`job()`, in another thread if `function` needs an event loop and this thread's is busy, as in a notebook."""
+    forms = function, inspect.unwrap(function)
+    is_async = any(inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each) for each in forms)
+    if not is_async or asyncio._get_running_loop() is None:
+        return job()
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(job).result()

@@ -1,0 +1,281 @@
+"""`assert_equivalent` finds each kind of difference, raises no false alarm, and always comes back."""
+
+import asyncio
+import itertools
+import random
+import sys
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tco import tco
+from tco.testing import assert_equivalent, equivalence
+
+SMALL = st.integers(0, 20)
+
+
+@pytest.fixture(autouse=True)
+def quick():
+    previous = settings.get_current_profile_name()
+    settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None)
+    settings.load_profile("quick")
+    yield
+    settings.load_profile(previous)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(equivalence, "_REFERENCE_SECONDS", 0.2)
+    monkeypatch.setattr(equivalence, "_GRACE_SECONDS", 0.2)
+
+
+def failure(function, *strategies, **options):
+    with pytest.raises(AssertionError) as caught:
+        assert_equivalent(function, *strategies, **options)
+    return str(caught.value)
+
+
+@tco
+def countdown(n: int):
+    return "done" if n == 0 else countdown(n - 1)
+
+
+@tco
+def frames(n):
+    return frames(n - 1) if n else sys._getframe(1).f_code.co_name == "frames"
+
+
+def test_a_difference_is_shrunk_and_shows_both_outcomes():
+    assert failure(frames, SMALL).splitlines() == [
+        "frames(1) differs from its original",
+        "  original:   returned True",
+        "  under test: returned False",
+    ]
+
+
+def raises(n):
+    raise ValueError(n)
+
+
+def yields(n):
+    yield n
+
+
+def returns_after_yielding(n):
+    yield 0
+    return n
+
+
+def reuses_a_list(n):
+    items = [n]
+    yield items
+    items.clear()
+
+
+def prints_late(n):
+    print(end="" if n else "x")
+    yield
+    print(end="x" if n else "")
+
+
+async def awaits(n):
+    await asyncio.sleep(0)
+    return n
+
+
+async def yields_async(n):
+    yield await awaits(n)
+
+
+KINDS = {
+    "returned 5": lambda n: n,
+    "raised ValueError(5)": raises,
+    "raised SystemExit(5)": lambda n: sys.exit(n),
+    "printed '5\\n'": lambda n: print(n),
+    "printed '5'": lambda n: sys.stdout.buffer.write(b"%d" % n) and None,
+    "standard error '5\\n'": lambda n: print(n, file=sys.stderr),
+    "warned [UserWarning('5')]": lambda n: warnings.warn(str(n), stacklevel=1),
+    "yielded [5]": yields,
+    "finished with 5": returns_after_yielding,
+    "yielded [[5]]": reuses_a_list,
+    "at each yield": prints_late,
+    "yielded [5, 6, 7": lambda n: itertools.count(n),
+    "with 5": awaits,
+    "[5]": yields_async,
+}
+
+
+@pytest.mark.parametrize("words", KINDS)
+def test_each_kind_of_difference(words, capsys):
+    function, inputs = KINDS[words], st.integers(3, 7)
+    assert_equivalent(function, inputs)
+    message = failure(function, inputs, reference=lambda n: function(n if n < 5 else 0))
+    assert "(5) differs from its reference" in message
+    assert words in message
+    assert capsys.readouterr() == ("", "")
+
+
+def test_changed_arguments():
+    def drain(*, items):
+        items.clear()
+
+    assert_equivalent(drain, items=st.lists(SMALL))
+    message = failure(drain, items=st.lists(SMALL), reference=lambda items: None)
+    assert "left its arguments as (items=[0])" in message
+    assert "left its arguments as (items=[])" in message
+
+
+@dataclass
+class Tally:
+    total: int = 0
+
+    @tco
+    def add(self, n: int):
+        self.total += n
+        return self.add(n - 1) if n > 0 else self.total
+
+    @tco
+    def spy(self, n):
+        self.total = sys._getframe(1).f_code.co_name == "spy"
+        return self.spy(n - 1) if n else None
+
+
+def test_a_methods_object_is_copied_and_compared():
+    tally = Tally()
+    assert_equivalent(tally.add, SMALL)
+    assert tally.total == 0
+    assert "left its object as Tally(total=True)" in failure(tally.spy, SMALL)
+
+
+def test_no_false_alarm():
+    missing = object()
+    assert_equivalent(lambda x: [x * 0, random.random(), object(), lambda: x], st.floats())
+    assert_equivalent(lambda x: x is missing, st.just(missing), reference=lambda x: True)
+
+
+def test_a_function_that_never_repeats_itself_is_not_blamed_on_the_optimiser():
+    counter = itertools.count()
+    assert "behaves differently each time" in failure(lambda n: next(counter), SMALL)
+
+
+def test_type_hints():
+    calls = []
+
+    def every_kind(a: bool, b=7, /, c: str = "default", *, d: list[int], e=8, **more: None):
+        calls.append((a, b, c, d, e, more))
+
+    def spread(a, /, *rest: bool):
+        pass
+
+    assert_equivalent(every_kind)
+    assert {(type(a), b, type(c), type(d), e) for a, b, c, d, e, _ in calls} == {(bool, 7, str, list, 8)}
+    assert {c == "default" for _, _, c, *_ in calls} == {True, False}
+    assert any(more for *_, more in calls)
+    assert_equivalent(Tally.add)
+    with pytest.raises(TypeError, match="`a` has no type hint"):
+        assert_equivalent(spread)
+
+
+def test_an_accumulator_is_left_out_where_the_reference_has_none():
+    @tco
+    def length(text: str, total: int = 0):
+        return length(text[1:], total + 1) if text else total
+
+    assert_equivalent(length, reference=len)
+
+
+def test_a_drawn_function_gives_both_runs_the_same_answers():
+    @tco
+    def apply(times: bool, step: Callable[[int], int], value: int):
+        return apply(False, step, step(value)) if times else value
+
+    assert_equivalent(apply)
+
+
+def test_inputs_on_which_the_original_overflows_are_discarded():
+    assert_equivalent(countdown, st.integers(-5, 5))
+    assert_equivalent(countdown)
+    assert "nothing was compared" in failure(countdown, st.integers(-5, -1))
+
+
+def test_an_overflow_that_is_translated_is_discarded_too():
+    def translates(n):
+        try:
+            return countdown(n)
+        except RecursionError:
+            raise ValueError from None
+
+    assert "nothing was compared" in failure(translates, st.just(-1))
+
+
+@tco
+def stubborn(n):
+    try:
+        sum(range(1000))
+    except BaseException:
+        n += 1
+    return stubborn(n)
+
+
+async def sleeps(n):
+    await asyncio.Event().wait()
+
+
+@pytest.mark.parametrize("endless", [countdown, stubborn, sleeps])
+def test_an_endless_run_is_a_difference(endless, impatient):
+    assert "was still running" in failure(endless, st.just(-1), reference=abs)
+
+
+def test_an_endless_run_is_stopped_in_any_thread(impatient):
+    with ThreadPoolExecutor() as pool:
+        assert "was still running" in pool.submit(failure, countdown, st.just(-1), reference=abs).result()
+
+
+def test_an_endless_reference_is_discarded(impatient):
+    assert "nothing was compared" in failure(abs, st.integers(-3, -1), reference=countdown)
+
+
+def test_ctrl_c_gets_through():
+    def interrupted(n):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        assert_equivalent(interrupted, SMALL)
+
+
+def test_inside_a_running_event_loop():
+    async def main():
+        assert_equivalent(awaits, SMALL)
+        return failure(awaits, SMALL, reference=lambda n: awaits(0))
+
+    assert "finished with 1" in asyncio.run(main())
+
+
+def test_inside_a_property_test():
+    @settings(max_examples=2)
+    @given(SMALL)
+    def outer(n):
+        assert "frames(1)" in failure(frames, st.integers(0, n + 1))
+
+    outer()
+
+
+def test_wrong_use():
+    with pytest.raises(TypeError, match="don't fit its parameters"):
+        assert_equivalent(countdown, SMALL, SMALL)
+    with pytest.raises(TypeError, match="not a hypothesis strategy"):
+        assert_equivalent(countdown, 5)
+    with pytest.raises(TypeError, match="not 'str'"):
+        assert_equivalent(countdown(1), SMALL)
+    assert "can't be copied" in failure(list, st.builds(lambda: yields(1)), reference=list)
+
+
+def test_without_hypothesis(monkeypatch):
+    monkeypatch.setitem(sys.modules, "hypothesis", None)
+    with pytest.raises(ImportError, match=r"tco-bytecode\[testing\]"):
+        assert_equivalent(countdown)

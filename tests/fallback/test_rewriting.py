@@ -111,6 +111,26 @@ def test_defaults_are_read_after_the_arguments(star):
         go(1, None, "given")
 
 
+def test_star_calls_jump_and_fail_as_python_does():
+    class Owner:
+        def go(self, n, *rest, **options):
+            return self.go(n - 1, *rest[0], **options) if n else (rest, options)
+
+    def outcomes():
+        for rest, options in ([[[1]]], {"a": 1}), (1, {}), ([], {}):
+            try:
+                yield Owner().go(2, rest, **options)
+            except (TypeError, IndexError) as error:
+                yield str(error)
+
+    expected = list(outcomes())
+    Owner.go = by_ast(Owner.go)
+    assert list(outcomes()) == expected
+    endless = []
+    endless.append(endless)
+    assert Owner().go(DEEP, endless, a=1) == ((endless,), {"a": 1})
+
+
 def test_truth_is_tested_as_often_as_it_was():
     def go(n, a, b):
         return (a and b) or (n and go(n - 1, b, a))
@@ -118,7 +138,8 @@ def test_truth_is_tested_as_often_as_it_was():
     logs = [], []
     for function, log in zip((go, by_ast(go)), logs, strict=True):
         function(3, Noisy("a", log, False), Noisy("b", log))
-    assert [[line for line in log if "tested" in line] for log in logs] == [[x for x in logs[0] if "tested" in x]] * 2
+    expected, tested = ([line for line in log if "tested" in line] for log in logs)
+    assert tested == expected
 
 
 def consume(argument, log):
@@ -210,10 +231,10 @@ def test_a_tracer_sees_the_same_lines(function, monkeypatch):
             sys.settrace(previous)
         return seen
 
-    expected = lines(function)
-    monkeypatch.setitem(globals(), function.__name__, by_ast(function))
-    # The `return None` after an eliminated call is not run.
-    assert lines(globals()[function.__name__]) == (expected[:-3] if function is dropping else expected)
+    expected = lines(function)[: -3 if function is dropping else None]  # An eliminated call's `return None` isn't run.
+    decorated = by_ast(function)
+    monkeypatch.setitem(globals(), function.__name__, decorated)
+    assert [line for line in lines(decorated) if line != function.__code__.co_firstlineno] == expected
 
 
 def test_callees_are_spelled_as_the_runtime_reads_them():

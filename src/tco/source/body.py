@@ -124,6 +124,10 @@ class Body:
                     return f"(...){suffix}"
 
 
+def arguments_of(call: ast.Call) -> list[ast.expr]:
+    return [*call.args, *(keyword.value for keyword in call.keywords)]
+
+
 def shape_of(call: ast.Call) -> Shape | None:
     """None for a call with `*` or `**`."""
     keywords = tuple(keyword.arg for keyword in call.keywords if keyword.arg)

@@ -22,12 +22,13 @@ from threading import RLock
 from types import CodeType
 from typing import Any, NamedTuple
 
-from tco.runtime.plans import CO_ITERABLE_COROUTINE
+from tco.runtime.binding import CO_VARARGS, CO_VARKEYWORDS
+from tco.runtime.plans import CO_ITERABLE_COROUTINE, KIND
 from tco.source.tails import Function
 
-_CO_NESTED = __future__.CO_NESTED  # type: ignore[attr-defined]
-_FUTURES = sum(getattr(__future__, name).compiler_flag for name in __future__.all_feature_names) & ~_CO_NESTED
-_SAY_NOTHING_OF_THE_BODY = _CO_NESTED | CO_ITERABLE_COROUTINE
+_FUTURES = sum(getattr(__future__, name).compiler_flag for name in __future__.all_feature_names)
+_OWN_FLAGS = (KIND | CO_VARARGS | CO_VARKEYWORDS) & ~CO_ITERABLE_COROUTINE
+"""Those that follow from a function's own text. The others say where it stands, and are copied."""
 _START: dict[str, Any] = {"lineno": 1, "end_lineno": 1, "col_offset": 0, "end_col_offset": 0}
 _filters_lock = RLock()
 
@@ -47,7 +48,7 @@ class Definition(NamedTuple):
             again = self._compile(node if isinstance(node, ast.Lambda) else self._def(node.args, node.body), ())
         except SyntaxError:
             return False
-        flags = again.co_flags & ~_SAY_NOTHING_OF_THE_BODY | self.code.co_flags & _SAY_NOTHING_OF_THE_BODY
+        flags = again.co_flags & _OWN_FLAGS | self.code.co_flags & ~_OWN_FLAGS
         return again.replace(co_flags=flags) == self.code
 
     def compile(self, body: list[ast.stmt], parameters: tuple[str, ...] | None, free: tuple[str, ...]) -> CodeType:

@@ -10,7 +10,6 @@ from types import CodeType
 from tco.calls import Refusal
 from tco.runtime.plans import Group, Member, Options, Plan
 from tco.source.body import Body
-from tco.source.jumps import placements
 from tco.source.locate import locate
 from tco.source.rewrite import Rewrite
 
@@ -24,11 +23,7 @@ class SourcePlan(Plan):
         calls = sorted(body.calls.values(), key=lambda call: (call.span.line, call.span.offset, call.span))
         super().__init__(code, options, calls)
         # Each call needs its own cells, and its own frame if it looks at that.
-        self.loops = (
-            not code.co_cellvars
-            and any(self.names_itself(call.callee) and placements(body, node) for node, call in body.calls.items())
-            and not body.reads_frame
-        )
+        self.loops = not code.co_cellvars and not body.reads_frame
 
     def write_entry(self, group: Group) -> CodeType:
         if not self.tail_calls and not self.options.strict:

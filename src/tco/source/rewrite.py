@@ -25,7 +25,7 @@ from tco.runtime.plans import Group, Plan
 from tco.runtime.sites import Site
 from tco.source.body import Body, shape_of
 from tco.source.definitions import nested_in
-from tco.source.jumps import ITSELF, placements, write_jumps
+from tco.source.jumps import ITSELF, write_jumps
 from tco.source.tails import span_of
 from tco.source.templates import NOWHERE, Templates, located, variable
 from tco.source.trampolines import Finish, write_direct, write_intercepted
@@ -71,7 +71,7 @@ class Rewrite:
         self._free = (ITSELF,) * group.has_jumps
         self._calls = {node for node, call in body.calls.items() if plan.can_eliminate(call)}
         named = dict(group.members[0].jumps)
-        self._jumps = {node for node in self._calls if body.calls[node].callee in named and placements(body, node)}
+        self._jumps = {node for node in self._calls if body.calls[node].callee in named}
         # A step marks its run instead.
         self._marks_dropping = not in_step and any(body.calls[n].dropped for n in self._jumps) and body.returns_values
         self._breaks = 0
@@ -196,16 +196,14 @@ class Rewrite:
         at = body.position(call)
         site = Site(self._plan.code, self._plan.options, self._history, shape)
         bounce = self._return_to_loop(call, at, place) if self._in_step else self._start_loop(call, at, finish)
-        if shape is None or body.reads_frame:
-            return write_intercepted(write, body, call, site, finish, bounce)
-        load = write.statements("_callee = CALLEE", at, CALLEE=call.func)
-        rest = write_direct(write, body, call, site, finish, bounce)
+        write_call = write_direct if shape and not body.reads_frame else write_intercepted
         if call not in self._jumps:
-            return load + rest
-        restart = self._restart(call, at, place)
-        if isinstance(call.func, ast.Name):  # Reading a variable again has no effect.
-            return write_jumps(write, body, call, call.func, restart, load + rest)
-        return load + write_jumps(write, body, call, variable(".callee", at), restart, rest)
+            return write_call(write, body, call, call.func, site, finish, bounce)
+        # Reading a variable again has no effect. Any other callee is evaluated once.
+        callee = call.func if isinstance(call.func, ast.Name) else variable(".callee", at)
+        load = write.statements("_callee = CALLEE", at, CALLEE=call.func) * (callee is not call.func)
+        otherwise = write_call(write, body, call, callee, site, finish, bounce)
+        return load + write_jumps(write, body, call, callee, self._restart(call, at, place), otherwise)
 
     def _restart(self, call: ast.Call, at: Span, place: _Place) -> list[ast.stmt]:
         """Leave the variables as a new call would find them, and go round."""

@@ -11,7 +11,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from tco.runtime.sites import Site
-from tco.source.body import Body
+from tco.source.body import Body, arguments_of
 from tco.source.templates import Templates, call_like, variable
 
 Finish = Callable[[ast.expr], list[ast.stmt]]
@@ -19,6 +19,7 @@ Finish = Callable[[ast.expr], list[ast.stmt]]
 
 # Types are compared first, so that no `__hash__`, `__eq__` or `__getattr__` of the user's can run.
 _DIRECT = """
+    _callee = CALLEE
     if TYPE(_callee) is FUNCTION:
         _step = SITE.functions.get(_callee, False)
     elif TYPE(_callee) is METHOD and TYPE(_callee.__func__) is FUNCTION:
@@ -59,42 +60,42 @@ _RESOLVE = """
 
 
 def write_direct(
-    write: Templates, body: Body, call: ast.Call, site: Site, finish: Finish, bounce: list[ast.stmt]
+    write: Templates, body: Body, call: ast.Call, callee: ast.expr, site: Site, finish: Finish, bounce: list[ast.stmt]
 ) -> list[ast.stmt]:
-    """For a call without `*` or `**`, whose callee is in `_callee`. `bounce` finds `_step` and `_arguments` set."""
+    """For a call without `*` or `**`. `bounce` finds `_step` and `_arguments` set."""
     at = body.position(call)
-    values = [*call.args, *(keyword.value for keyword in call.keywords)]
+    values = arguments_of(call)
     # A temporary receiver must die with the call, before this function's variables do.
-    callee = write.expression("_callee" if isinstance(call.func, ast.Name) else "(_callee, _callee := None)[0]", at)
+    taken = write.expression("_callee" if isinstance(call.func, ast.Name) else "(_callee, _callee := None)[0]", at)
     held = [write.expression("_arguments[INDEX]", at, INDEX=index) for index in range(len(values))]
     given_up = [write.expression("_arguments.pop(0)", at)] * len(values)
     resolve = write.statements(
         _RESOLVE,
         at,
         SITE=site,
-        ORDINARY=write.statements("_arguments = [*_arguments]", at) + finish(call_like(call, callee, given_up, at)),
+        ORDINARY=write.statements("_arguments = [*_arguments]", at) + finish(call_like(call, taken, given_up, at)),
         BOUND=call_like(call, variable(".bind", at), held, at),
         BOUNCE=bounce,
     )
-    ordinary = finish(call_like(call, callee, values, at))
+    ordinary = finish(call_like(call, taken, values, at))
     types = {"TYPE": type, "FUNCTION": FunctionType, "METHOD": MethodType}
     return write.statements(
-        _DIRECT, at, SITE=site, ORDINARY=ordinary, VALUES=values, RESOLVE=resolve, BOUNCE=bounce, **types
+        _DIRECT, at, CALLEE=callee, SITE=site, ORDINARY=ordinary, VALUES=values, RESOLVE=resolve, BOUNCE=bounce, **types
     )
 
 
 def write_intercepted(
-    write: Templates, body: Body, call: ast.Call, site: Site, finish: Finish, bounce: list[ast.stmt]
+    write: Templates, body: Body, call: ast.Call, callee: ast.expr, site: Site, finish: Finish, bounce: list[ast.stmt]
 ) -> list[ast.stmt]:
     """For any call. It is slower, but no hidden variable has a value while the callee and arguments are evaluated."""
     at = body.position(call)
-    callee = write.expression("INTERCEPT(SITE, CALLEE)", at, INTERCEPT=intercept, SITE=site, CALLEE=call.func)
+    callee = write.expression("INTERCEPT(SITE, CALLEE)", at, INTERCEPT=intercept, SITE=site, CALLEE=callee)
     ordinary = finish(write.expression("_callee(*_arguments, **_keywords)", at))
     bound = write.expression("_bind(*_arguments, **_keywords)", at)
     return write.statements(
         _INTERCEPTED,
         at,
-        CALL=call_like(call, callee, [*call.args, *(keyword.value for keyword in call.keywords)], at),
+        CALL=call_like(call, callee, arguments_of(call), at),
         TYPE=type,
         INTERCEPTED=Intercepted,
         RESOLVE=write.statements(_RESOLVE, at, SITE=site, ORDINARY=ordinary, BOUND=bound, BOUNCE=bounce),

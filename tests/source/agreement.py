@@ -22,6 +22,11 @@ def verdict(call):
     return "tail" + ", dropped" * call.dropped + ", delegated" * call.delegated
 
 
+def same_verdict(in_source, in_bytecode):
+    """Both may name another obstacle, as where the compiler makes a function of a generator expression."""
+    return in_source == in_bytecode or in_source[:3] == in_bytecode[:3] == "TCO"
+
+
 def compare(source):
     """The source's and the bytecode's verdict on each call that both see, by the line and offset of its end.
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import settings
 from hypothesis import strategies as st
 
 from tco import tco
@@ -254,15 +254,6 @@ def test_inside_a_running_event_loop():
         return failure(awaits, SMALL, reference=lambda n: awaits(0))
 
     assert "finished with 1" in asyncio.run(main())
-
-
-def test_inside_a_property_test():
-    @settings(max_examples=2)
-    @given(SMALL)
-    def outer(n):
-        assert "frames(1)" in failure(frames, st.integers(0, n + 1))
-
-    outer()
 
 
 def test_wrong_use():

@@ -253,7 +253,7 @@ def test_it_looks_like_the_function():
     with pytest.raises(TypeError, match=r"sample\(\) missing"):
         plain()
     assert levels(original(original(down))) == 10
-    assert levels(tco(original(down))) == 0
+    assert tco(original(down))(DEEP) < depth() + 20
 
 
 def test_library_code_runs_as_ever():

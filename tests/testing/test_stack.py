@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tco import tco
+from tco.calls import RESULT_USED
 from tco.testing import assert_constant_stack
 
 
@@ -57,7 +58,7 @@ def ping(n):
 
 @tco
 def pong(n):
-    return 1 + ping(n)
+    return 1 + ping(n) if n else ping(n)
 
 
 def plain(n):
@@ -109,8 +110,8 @@ def test_only_the_call_that_grows_the_stack_is_named():
     assert str(caught.value).splitlines() == [
         "the stack grows under `ping`, at:",
         f'  File "{__file__}", line {pong.__code__.co_firstlineno + 2}, in pong',
-        "    return 1 + ping(n)",
-        "  TCO001 the call to `ping`: its result feeds `+`. Fix: carry the pending work in an argument, or use @stacksafe.",
+        "    return 1 + ping(n) if n else ping(n)",
+        f"  TCO001 the call to `ping`: its result feeds `+`. Fix: {RESULT_USED.fix}.",
     ]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import copyreg
 import re
+import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from types import CellType, FunctionType, MethodType, ModuleType
@@ -43,7 +44,8 @@ class Values:
 
     def same(self, one: object, other: object) -> bool:
         """Equal and of one type, at any depth. NaN is NaN, and objects without `==` are compared by what they hold."""
-        return self._same(one, other, {})
+        with warnings.catch_warnings(action="ignore"):  # Some types deprecate the pickling protocol that is used here.
+            return self._same(one, other, {})
 
     def _same(self, one: object, other: object, assumed: dict[tuple[int, int], object]) -> bool:
         waiting = [(one, other)]

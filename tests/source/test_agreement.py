@@ -1,0 +1,24 @@
+"""The report must not lie: its verdicts are those of the decorator. `scripts/compare-analyses` checks more."""
+
+import importlib.util
+from pathlib import Path
+
+import pytest
+
+from source.agreement import compare, same_verdict
+
+SAMPLE = "argparse ast asyncio.base_events asyncio.tasks contextlib copy dataclasses json.encoder re._parser tarfile"
+
+
+@pytest.mark.parametrize("module", SAMPLE.split())
+def test_the_two_analyses_agree(module):
+    pairs, refused = compare(Path(importlib.util.find_spec(module).origin).read_bytes())
+    assert [pair for pair in pairs if not same_verdict(*pair[1:])] == []
+    assert {in_source[:3] for _, in_source, _ in pairs} == {"tai", "TCO"}
+    assert not refused
+
+
+def test_a_disagreement_would_be_seen(monkeypatch):
+    monkeypatch.setattr("tco.source.tails._only_returns", lambda point: True)
+    [(_, in_source, in_bytecode)], _ = compare(b"def f():\n g()\n return 1")
+    assert not same_verdict(in_source, in_bytecode)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 import weakref
 from collections.abc import Callable
@@ -119,6 +120,8 @@ def _rewritten(function: FunctionType, options: Options, owner: type | None) -> 
         check_strict(decorated, options, owner, defined=False)
         waiting = [check for check in plan.unchecked or () if isinstance(check, _FirstCallCheck) and check.function()]
         plan.unchecked = [*waiting, _FirstCallCheck(decorated, options, owner)]
+    if heap := sys.modules.get("tco.heap"):
+        heap.carry_over(function, decorated)
     return decorated
 
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from heapq import heappop, heappush
 from itertools import pairwise
 from operator import and_, or_
 from typing import TypeVar
 
 from tco.bytecode import versions
-from tco.bytecode.instructions import Instruction, Slot
+from tco.bytecode.instructions import Instruction
 from tco.calls import Refusal
 
 State = TypeVar("State")
+Fact = TypeVar("Fact")
 
 Value = frozenset[tuple[Instruction, int]]
 """The instructions that may have made a value, each with which of its results it is."""
@@ -32,70 +34,88 @@ class Flow:
         self.instructions = instructions
         self.index = {each: index for index, each in enumerate(instructions)}
         self.next = dict(pairwise(instructions))
-        self.stacks: dict[Instruction, Stack] = self._solve((), _stack_after, _stack_in_handler, _join_stacks)
+        self.stacks: dict[Instruction, Stack] = self._solve(
+            (), _stack_after, partial(_stack_after, jumping=True), _stack_in_handler, _join_stacks
+        )
         """The stack before each instruction that can be reached."""
 
-    def exits(self, each: Instruction) -> Iterator[tuple[Instruction, bool]]:
-        """Where control can go next without an exception, and whether by jumping."""
+    def exits(self, each: Instruction) -> Iterator[Instruction]:
+        """Where control can go next without an exception."""
         if each.op not in versions.NEVER_FALLS_THROUGH:
-            if each not in self.next:
-                raise Refusal("control runs off the end of the code")
-            yield self.next[each], False
+            yield self.next[each]
         if each.op in versions.BRANCHES:
-            yield each.arg, True
+            yield each.arg
 
     def on_all_paths(
-        self, start: frozenset[Slot], after: Callable[[Instruction, frozenset[Slot]], frozenset[Slot]]
-    ) -> dict[Instruction, frozenset[Slot]]:
-        """The variables of which something holds before each instruction, however it is reached."""
-        return self._solve(start, lambda each, slots, _: after(each, slots), lambda _, slots: slots, and_)
+        self, start: frozenset[Fact], after: Callable[[Instruction, frozenset[Fact]], frozenset[Fact]]
+    ) -> dict[Instruction, frozenset[Fact]]:
+        """What holds before each instruction, however it is reached."""
+        return self._solve(start, after, after, lambda _, facts: facts, and_)
 
     def on_some_path(
-        self, start: frozenset[Slot], after: Callable[[Instruction, frozenset[Slot]], frozenset[Slot]]
-    ) -> dict[Instruction, frozenset[Slot]]:
-        """The variables of which something may hold before each instruction."""
-        return self._solve(start, lambda each, slots, _: after(each, slots), lambda _, slots: slots, or_)
+        self, start: frozenset[Fact], after: Callable[[Instruction, frozenset[Fact]], frozenset[Fact]]
+    ) -> dict[Instruction, frozenset[Fact]]:
+        """What may hold before each instruction."""
+        return self._solve(start, after, after, lambda _, facts: facts, or_)
 
     def _solve(
         self,
         start: State,
-        after: Callable[[Instruction, State, bool], State],
+        falling_through: Callable[[Instruction, State], State],
+        jumping: Callable[[Instruction, State], State],
         in_handler: Callable[[Instruction, State], State],
         join: Callable[[State, State], State],
     ) -> dict[Instruction, State]:
         before = {self.instructions[0]: start}
         waiting = [0]  # Lowest first, so that most joins are seen once.
+
+        def reach(label: Instruction, state: State) -> None:
+            if label in before:
+                state = join(before[label], state)
+                if state == before[label]:
+                    return
+            before[label] = state
+            if self.index[label] not in waiting:
+                heappush(waiting, self.index[label])
+
         while waiting:
-            index = heappop(waiting)
-            if waiting and waiting[0] == index:
-                continue
-            each = self.instructions[index]
-            edges = [(target, after(each, before[each], jumping)) for target, jumping in self.exits(each)]
-            if each.handler:
-                edges.append((each.handler.target, in_handler(each, before[each])))
-            for target, state in edges:
-                if target in before:
-                    state = join(before[target], state)
-                    if state == before[target]:
-                        continue
-                before[target] = state
-                heappush(waiting, self.index[target])
+            each = self.instructions[heappop(waiting)]
+            state = before[each]
+            while True:  # Paths can only join at a label.
+                if each.handler:
+                    reach(each.handler.target, in_handler(each, state))
+                if each.op in versions.BRANCHES:
+                    reach(each.arg, jumping(each, state))
+                state = falling_through(each, state)
+                if each.op in versions.NEVER_FALLS_THROUGH:
+                    break
+                if each not in self.next:
+                    raise Refusal("control runs off the end of the code")
+                each = self.next[each]
+                if each.op == "LABEL":
+                    reach(each, state)
+                    break
+                before[each] = state
         return before
 
 
-def _stack_after(each: Instruction, stack: Stack, jumping: bool) -> Stack:
-    takes, leaves = versions.takes_and_leaves(each, jumping)
-    if len(stack) < (each.arg if each.op in ("COPY", "SWAP") else takes):
+def _stack_after(each: Instruction, stack: Stack, jumping: bool = False) -> Stack:
+    op = each.op
+    takes, leaves = (each.arg, 0) if op == "COPY" or op == "SWAP" else versions.takes_and_leaves(each, jumping)
+    if len(stack) < takes:
         raise Refusal(f"{each} takes more than the stack holds")
-    if each.op == "COPY":
-        return (*stack, stack[-each.arg])
-    if each.op == "SWAP":
+    if op == "COPY":
+        return (*stack, stack[-takes])
+    if op == "SWAP":
         swapped = list(stack)
-        swapped[-1], swapped[-each.arg] = stack[-each.arg], stack[-1]
+        swapped[-1], swapped[-takes] = stack[-takes], stack[-1]
         return tuple(swapped)
-    kept = stack[: len(stack) - takes]
+    if takes:
+        stack = stack[:-takes]
     source = each.arg if jumping else each  # What a jump leaves is not what falling through leaves.
-    return kept + tuple([frozenset([(source, result)]) for result in range(leaves)]) if leaves else kept
+    for result in range(leaves):
+        stack += (frozenset([(source, result)]),)
+    return stack
 
 
 def _stack_in_handler(each: Instruction, stack: Stack) -> Stack:

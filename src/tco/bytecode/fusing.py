@@ -34,10 +34,10 @@ def fuse(group: Group, bodies: list[Body], history: int, in_step: bool) -> tuple
     host = bodies[0]
     resume = host.prologue[-1]
     write = Writer(Instruction("NOP"))
-    if frame.co_freevars:
+    if frame.co_freevars and not group.shared:
         write("COPY_FREE_VARS", len(frame.co_freevars))
     if in_step:
-        _unpack_run(write, Slot(frame.co_varnames[0]), bodies[group.start])
+        _unpack_run(write, Slot(frame.co_varnames[0]), bodies[group.start], group)
     write.place(*(each for each in host.prologue if each.op != "COPY_FREE_VARS"))
     write.like = resume
     if marks_dropping:
@@ -97,7 +97,7 @@ def _frame(group: Group, bodies: list[Body], in_step: bool) -> CodeType:
     return frame
 
 
-def _unpack_run(write: Writer, received: Slot, first: Body) -> None:
+def _unpack_run(write: Writer, received: Slot, first: Body, group: Group) -> None:
     """The run arrives in the first slot and must leave it, since that is where `super()` looks for `self`."""
     if received != RUN:
         write("LOAD_FAST", received)
@@ -107,13 +107,30 @@ def _unpack_run(write: Writer, received: Slot, first: Body) -> None:
     write("LOAD_FAST", RUN)
     write("LOAD_CONST", 1)
     write(*versions.operator("a[b]"))
-    write("UNPACK_SEQUENCE", len(first.parameters))
+    write("UNPACK_SEQUENCE", len(first.parameters) + group.shared)
     for parameter in first.parameters:
         write("STORE_FAST", parameter)
+    if group.shared:
+        _take_closure(write, first, group.has_jumps)
     write("LOAD_CONST", None)
     write("LOAD_FAST", RUN)
     write("LOAD_CONST", 1)
     write("STORE_SUBSCR")
+
+
+def _take_closure(write: Writer, body: Body, has_jumps: bool) -> None:
+    """Fill the free variables from the function on top of the stack, as a call of it would."""
+    for index, name in enumerate(body.code.co_freevars):
+        write("COPY", 1)
+        write("LOAD_ATTR", "__closure__")
+        write("LOAD_CONST", index)
+        write(*versions.operator("a[b]"))
+        write("STORE_FAST", Slot(name, free=True))
+    if has_jumps:
+        write("STORE_FAST", member_slot(0))
+        write("MAKE_CELL", member_slot(0))
+    else:
+        write("POP_TOP")
 
 
 def _run_waiting_checks(write: Writer, plan: Plan) -> None:
@@ -133,6 +150,7 @@ def _rewrite_calls(
 ) -> dict[Instruction, list[Instruction]]:
     plan = member.plan
     replacements: dict[Instruction, list[Instruction]] = {}
+    variables = {slot.name for slot in body.slots}
     by_start: dict[object, list[Found]] = {}
     for found in body.found:
         if plan.can_eliminate(found.call):
@@ -143,19 +161,24 @@ def _rewrite_calls(
         for load, _ in copies[0].pair[0]:
             if versions.loads_method(load):
                 replacements[load] = [versions.as_attribute_load(load), *versions.pair_with_null(load)]
-        targets = [number for callee, number in member.jumps if callee == copies[0].call.callee]
+        callee = copies[0].call.callee
+        targets = [number for written, number in member.jumps if written == callee]
+        is_seldom_reached = False
         if len(targets) == 1 and (quick := lane(body, copies, bodies[targets[0]], targets[0])):
             replacements[quick[0]] = quick[1]
-            targets = []
+            targets, is_seldom_reached = [], callee.isidentifier()  # A name seldom changes, but a receiver does.
         for found in copies:
             write = CallWriter(body, found)
-            site = Site(plan.code, plan.options, history, write.shape)
-            write_call(write, site, in_step, partial(_write_jumps, write, bodies, targets))
+            shape = None if is_seldom_reached else write.shape
+            may_be_closure = callee in variables and shape is not None and not shape.keywords
+            site = Site(plan.code, plan.options, history, shape, may_be_closure)
+            write_call(
+                write, site, in_step, None if is_seldom_reached else partial(_write_jumps, write, bodies, targets)
+            )
             replacements[found.instruction] = write.instructions
     return replacements
 
 
 def _write_jumps(write: CallWriter, bodies: list[Body], targets: list[int], bound: bool) -> None:
-    if not bound or not write.found.call.callee.isidentifier():
-        for number in targets:
-            write_jump(write, bodies[number], number, bound)
+    for number in targets:
+        write_jump(write, bodies[number], number, bound)

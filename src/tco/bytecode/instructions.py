@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from tco.calls import Shape
@@ -69,6 +71,14 @@ class Writer:
 
     def place(self, *instructions: Instruction) -> None:
         self.instructions += instructions
+
+    @contextmanager
+    def under(self, handler: Handler) -> Iterator[None]:
+        """Send an exception from the instructions that are written meanwhile to `handler`."""
+        first = len(self.instructions)
+        yield
+        for each in self.instructions[first:]:
+            each.handler = handler
 
     def call(self, count: int) -> None:
         self("CALL", Shape(count))

@@ -11,12 +11,14 @@ The guard here comes after the arguments, which suits any call. `lanes.py` has a
 from __future__ import annotations
 
 from collections.abc import Collection
-from types import MethodType
+from itertools import groupby
+from types import CodeType, MethodType
 
 from tco.bytecode import versions
 from tco.bytecode.body import Body
-from tco.bytecode.instructions import Instruction, Slot, label
-from tco.bytecode.operands import DROPPED, HELD, SPARE, CallWriter, member_slot
+from tco.bytecode.instructions import Handler, Slot, label
+from tco.bytecode.operands import DROPPED, CallWriter, member_slot
+from tco.bytecode.stars import check_stars, spread_stars
 from tco.runtime.binding import CO_VARARGS, CO_VARKEYWORDS, Binder, Placement, parameters, place
 
 
@@ -26,21 +28,43 @@ def write_jump(write: CallWriter, target: Body, number: int, bound: bool) -> Non
     placement = place(code, shape._replace(positional=shape.positional + bound)) if shape else None
     if shape and not placement and not code.co_flags & (CO_VARARGS | CO_VARKEYWORDS):
         return  # This call can't be right for that function.
-    otherwise = label()
+    otherwise, failed = label(), label()
+    # Only a wrong call fails to bind. It is then made for real, to raise Python's own error.
+    if_wrong = Handler(failed, len(write.body.flow.stacks[write.like]), push_lasti=False)
+    first = len(write.instructions)
     write.copy_callee(attribute="__func__" if bound else "")
     write.unless_member(number, otherwise)
     if placement and code.co_argcount >= bound:
-        _store_defaults(write, target, number, placement.missing, otherwise)
+        with write.under(if_wrong):
+            _load_defaults(write, code, number, placement.missing)
+        for name in reversed(placement.missing):
+            _store(write, target, target.slot(name))
         store_arguments(write, target, placement._replace(receivers=placement.receivers[bound:]))
-        if bound:
-            write.copy_callee(-write.operands, "__self__")
-            _store(write, target, target.parameters[0])
-        write.drop_half(upper=True)
-        write.drop_half(upper=False)
+        _finish_binding(write, target, bound)
     else:
+        if not shape and not code.co_kwonlyargcount and code.co_argcount >= bound:
+            uneven = label()
+            with write.under(if_wrong):
+                check_stars(write, code, bound, uneven)
+            for parameter in spread_stars(write, code, bound):
+                _store(write, target, target.slot(parameter))
+            _finish_binding(write, target, bound)
+            write.place(uneven)
         _store_as_python_binds(write, target, number, bound)
-    restart(write, target)
+        restart(write, target)
+    if any(each.handler is if_wrong for each in write.instructions[first:]):
+        write.place(failed)
+        write("POP_TOP")
     write.place(otherwise)
+
+
+def _finish_binding(write: CallWriter, target: Body, bound: bool) -> None:
+    if bound:
+        write.copy_callee(-write.operands, "__self__")
+        _store(write, target, target.parameters[0])
+    write.drop_half(upper=True)
+    write.drop_half(upper=False)
+    restart(write, target)
 
 
 def store_arguments(write: CallWriter, target: Body, placement: Placement, unchanged: Collection[str] = ()) -> None:
@@ -79,35 +103,14 @@ def _store(write: CallWriter, target: Body, parameter: Slot) -> None:
         write("MAKE_CELL", parameter)
 
 
-def _store_defaults(write: CallWriter, target: Body, number: int, missing: list[str], lacking: Instruction) -> None:
-    """Defaults are read at each call, since they can be assigned to. Nothing is stored unless all are there."""
-    positional = target.code.co_varnames[: target.code.co_argcount]
-    from_end = {name: positional.index(name) - len(positional) for name in missing if name in positional}
-    by_name = [name for name in missing if name not in positional]
-    for wanted, attribute, slot in (from_end, "__defaults__", HELD), (by_name, "__kwdefaults__", SPARE):
-        if wanted:
-            write("LOAD_DEREF", member_slot(number))
-            write("LOAD_ATTR", attribute)
-            write("STORE_FAST", slot)
-            write("LOAD_FAST", slot)
-            write("POP_JUMP_IF_NONE", lacking)
-    if from_end:
-        versions.start_call(write, len)
-        write("LOAD_FAST", HELD)
-        write.call(1)
-        write("LOAD_CONST", -min(from_end.values()))
-        write(*versions.operator("a < b"))
-        write("POP_JUMP_IF_TRUE", lacking)
-    for name in by_name:
-        write("LOAD_CONST", name)
-        write("LOAD_FAST", SPARE)
-        write("CONTAINS_OP")
-        write("POP_JUMP_IF_FALSE", lacking)
-    for name in missing:
-        write("LOAD_FAST", HELD if name in from_end else SPARE)
-        write("LOAD_CONST", from_end.get(name, name))
-        write(*versions.operator("a[b]"))
-        _store(write, target, target.slot(name))
+def _load_defaults(write: CallWriter, code: CodeType, number: int, missing: list[str]) -> None:
+    """Defaults are read at each call, since they can be assigned to."""
+    positional = code.co_varnames[: code.co_argcount]
+    for by_position, names in groupby(missing, positional.__contains__):
+        keys = [positional.index(name) - len(positional) if by_position else name for name in names]
+        write("LOAD_DEREF", member_slot(number))
+        write("LOAD_ATTR", "__defaults__" if by_position else "__kwdefaults__")
+        write.take_apart(keys)
 
 
 def _store_as_python_binds(write: CallWriter, target: Body, number: int, bound: bool) -> None:

@@ -98,7 +98,7 @@ def _arguments(body: Body, opener: Instruction, copies: list[Found]) -> list[Ins
         if outside or len(reached) > _LONGEST_ARGUMENTS or (each.op != "LABEL" and each.handler != opener.handler):
             return None
         if each not in calls:
-            waiting += (target for target, _ in flow.exits(each))
+            waiting += flow.exits(each)
     return sorted(reached, key=flow.index.__getitem__)
 
 

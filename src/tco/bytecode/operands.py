@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tco.bytecode import versions
 from tco.bytecode.body import Body, shape_of
 from tco.bytecode.find import Found
@@ -53,6 +55,16 @@ class CallWriter(Writer):
     def drop_iterators(self) -> None:
         for _ in range(self.body.depth_under(self.like)):
             self("POP_TOP")
+
+    def take_apart(self, keys: Sequence[int | str]) -> None:
+        """Replace the value on top of the stack by these items of it."""
+        for index, key in enumerate(keys, 1):
+            if index < len(keys):
+                self("COPY", 1)
+            self("LOAD_CONST", key)
+            self(*versions.operator("a[b]"))
+            if index < len(keys):
+                self("SWAP", 2)
 
     def renew_cell(self, slot: Slot) -> None:
         self.unbind(slot)

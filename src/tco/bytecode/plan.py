@@ -24,6 +24,7 @@ class BytecodePlan(Plan):
             raise Refusal(f"it reads its own frame through `{reader}`")
         # A comprehension whose variable hides a free one puts a new cell in its slot, which only a call would undo.
         self.loops = self.hosts = not any(each.op == "MAKE_CELL" and each.arg.free for each in body.statements)
+        self.shares = self.loops
         # A guest's own handler would see the host's name in the traceback.
         self.guest = not code.co_cellvars and not body.catches
         self._may_catch_closing = bool(self.kind) and body.catches

@@ -22,34 +22,18 @@ from tco.runtime.loop import delegate, drive
 from tco.runtime.sites import Site
 
 
-def write_call(write: CallWriter, site: Site, in_step: bool, write_jumps: Callable[[bool], None]) -> None:
-    """`write_jumps(bound)` writes the guarded jumps for a plain callee, or for a bound method."""
-    function, unknown, direct, bounce, ordinary, done = (label() for _ in range(6))
-    is_simple = write.shape is not None and not write.shape.keywords
-    write_jumps(False)
+def write_call(write: CallWriter, site: Site, in_step: bool, write_jumps: Callable[[bool], None] | None) -> None:
+    """`write_jumps(bound)` writes the guarded jumps for a plain callee, or for a bound method.
 
-    # Types are compared first, so that no `__hash__`, `__eq__` or `__getattr__` of the user's can run.
-    _type_of_callee(write)
-    write("STORE_FAST", HELD)
-    write("LOAD_FAST", HELD)
-    write.jump_if_is(FunctionType, True, function)
-    write("LOAD_FAST", HELD)
-    write.jump_if_is(MethodType, False, ordinary)
-    write_jumps(True)
-    if write.found.call.callee.isidentifier():
-        write("JUMP", unknown)  # A bound method in a variable is too rare to pay for more code.
-    else:
-        _type_of_callee(write, "__func__")
-        write.jump_if_is(FunctionType, False, ordinary)
-        _look_up(write, site, "methods", ordinary)
-        write.jump_if_is(False, True, unknown)
-        if is_simple:
-            _pack_with_receiver(write)
-        write("JUMP", bounce if is_simple else unknown)
-
-    write.place(function)
-    _look_up(write, site, "functions", ordinary)
-    write.jump_if_is(False, False, direct if is_simple else unknown)
+    Without it, the call is one that is seldom reached, and gets the shortest code.
+    """
+    unknown, direct, bounce, ordinary, done = (label() for _ in range(5))
+    is_simple = site.takes_arguments_as_they_stand
+    if write_jumps:
+        write_jumps(False)
+    _if_last_ordinary(write, site, ordinary)
+    if write_jumps:
+        _consult_caches(write, site, write_jumps, unknown, direct, bounce, ordinary)
 
     write.place(unknown)
     write("LOAD_CONST", site)
@@ -68,10 +52,7 @@ def write_call(write: CallWriter, site: Site, in_step: bool, write_jumps: Callab
     if is_simple:
         write("JUMP", bounce)
         write.place(direct)
-        write("BUILD_TUPLE", write.operands)
-        write("SWAP", 3)
-        write.drop_half(upper=False)
-        write.drop_half(upper=True)
+        _pack(write, write.operands)
 
     write.place(bounce)
     if in_step:
@@ -80,6 +61,76 @@ def write_call(write: CallWriter, site: Site, in_step: bool, write_jumps: Callab
         _start_loop(write)
         write("JUMP", done)
     write.place(ordinary, write.like, done)
+
+
+def _consult_caches(
+    write: CallWriter,
+    site: Site,
+    write_jumps: Callable[[bool], None],
+    unknown: Instruction,
+    direct: Instruction,
+    bounce: Instruction,
+    ordinary: Instruction,
+) -> None:
+    """Types are compared first, so that no `__hash__`, `__eq__` or `__getattr__` of the user's can run."""
+    function, method = label(), label()
+    is_simple = site.takes_arguments_as_they_stand
+    is_name = write.found.call.callee.isidentifier()  # A bound method in a variable is too rare to pay for more code.
+    _type_of_callee(write)
+    write("STORE_FAST", HELD)
+    write("LOAD_FAST", HELD)
+    write.jump_if_is(FunctionType, True, function)
+    write("LOAD_FAST", HELD)
+    write.jump_if_is(MethodType, True, unknown if is_name else method)
+    write("LOAD_CONST", site)
+    write("LOAD_ATTR", "ordinary")
+    write("POP_JUMP_IF_NOT_NONE", ordinary)
+    write("JUMP", unknown)
+
+    if not is_name:
+        write.place(method)
+        write_jumps(True)
+        _if_last_ordinary(write, site, ordinary, "__func__")
+        _type_of_callee(write, "__func__")
+        write.jump_if_is(FunctionType, False, ordinary)
+        _look_up(write, site, "methods", ordinary)
+        if is_simple:
+            write.jump_if_is(False, True, unknown)
+            _pack_with_receiver(write)
+        else:
+            write("POP_TOP")
+        write("JUMP", bounce if is_simple else unknown)
+
+    write.place(function)
+    _look_up(write, site, "functions", ordinary)
+    write.jump_if_is(False, False, direct if is_simple else unknown)
+    if site.shares:
+        _look_up(write, site, "closures", ordinary)
+        write.jump_if_is(False, True, unknown)
+        write("LOAD_FAST", HELD)
+        write("LOAD_ATTR", "globals")
+        write.copy_callee(1, "__globals__")
+        write("IS_OP")
+        write("POP_JUMP_IF_FALSE", unknown)
+        write.copy_callee()
+        _pack(write, write.operands + 1)
+        write("JUMP", bounce)
+
+
+def _if_last_ordinary(write: CallWriter, site: Site, ordinary: Instruction, attribute: str = "") -> None:
+    write.copy_callee(0, attribute)
+    write("LOAD_CONST", site)
+    write("LOAD_ATTR", "ordinary")
+    write("IS_OP")
+    write("POP_JUMP_IF_TRUE", ordinary)
+
+
+def _pack(write: CallWriter, count: int) -> None:
+    """Leave a tuple of the top values in the call's place."""
+    write("BUILD_TUPLE", count)
+    write("SWAP", 3)
+    write.drop_half(upper=False)
+    write.drop_half(upper=True)
 
 
 def _type_of_callee(write: CallWriter, attribute: str = "") -> None:
@@ -93,7 +144,12 @@ def _look_up(write: CallWriter, site: Site, cache: str, ordinary: Instruction) -
     write("LOAD_CONST", site)
     write("LOAD_ATTR", cache)
     write("LOAD_METHOD", "get")
-    write.copy_callee(2, "__func__" if cache == "methods" else "")
+    if cache == "closures":
+        versions.start_call(write, id)
+        write.copy_callee(4, "__code__")
+        write.call(1)
+    else:
+        write.copy_callee(2, "__func__" if cache == "methods" else "")
     write("LOAD_CONST", False)
     write.call(2)
     _hold_unless_none(write, ordinary)

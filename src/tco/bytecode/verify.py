@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+from itertools import product
 from types import CodeType
 
 from tco.bytecode import versions
 from tco.bytecode.codec import decode
-from tco.bytecode.flow import Flow, Value
+from tco.bytecode.flow import Flow, Value, maker
 from tco.bytecode.instructions import Instruction, Slot
 from tco.calls import Refusal
 from tco.runtime.binding import parameters
 
 _ACCEPTS_NULL = ("CALL_FUNCTION_EX", "SEND", "END_SEND", "CLEANUP_THROW", "POP_ITER")
 _NEEDS_CELL = ("LOAD_DEREF", "STORE_DEREF", "DELETE_DEREF")
+_CHANGES_VARIABLES = {
+    "COPY_FREE_VARS",
+    "MAKE_CELL",
+    "STORE_FAST",
+    "DELETE_FAST",
+    "LOAD_FAST_CHECK",
+    "LOAD_FAST_AND_CLEAR",
+}
+
+_BOUND, _CELL = _KINDS = "is bound", "holds a cell"
+Facts = frozenset[tuple[str, Slot | Instruction]]
 
 
 def verify(code: CodeType) -> CodeType:
@@ -26,15 +38,8 @@ def verify(code: CodeType) -> CodeType:
     return code.replace(co_stacksize=max(map(len, flow.stacks.values())) + 1)  # A call's keywords may take one more.
 
 
-def _may_be_null(value: Value) -> bool:
-    null_half = 0 if versions.NULL_UNDER_CALLEE else 1
-    return any(
-        made_by.op in ("PUSH_NULL", "LOAD_FAST_AND_CLEAR") or (versions.loads_method(made_by) and result == null_half)
-        for made_by, result in value
-    )
-
-
 def _check_values(flow: Flow) -> None:
+    nulls = _nulls(flow)
     for each, stack in flow.stacks.items():
         op = each.op
         if op == "STORE_FAST":
@@ -42,40 +47,54 @@ def _check_values(flow: Flow) -> None:
                 raise Refusal(f"{each} stores a borrowed reference")
         elif op == "RETURN_VALUE" and len(stack) != 1:
             raise Refusal(f"{each} leaves values on the stack")
-        elif op not in _ACCEPTS_NULL:
+        elif op not in _ACCEPTS_NULL and not all(map(nulls.isdisjoint, stack)):
             takes = versions.takes_and_leaves(each)[0]
             used = list(stack[-each.arg :][:1] if op == "COPY" else stack[len(stack) - takes :])
             if op == "CALL":
                 del used[0 if versions.NULL_UNDER_CALLEE else 1]
-            if any(map(_may_be_null, used)):
+            if not all(map(nulls.isdisjoint, used)):
                 raise Refusal(f"{each} may take a NULL")
 
 
+def _nulls(flow: Flow) -> Value:
+    """Every result that may be NULL."""
+    method_half = 0 if versions.NULL_UNDER_CALLEE else 1
+    plain = [(each, 0) for each in flow.instructions if each.op in ("PUSH_NULL", "LOAD_FAST_AND_CLEAR")]
+    return frozenset([*plain, *((each, method_half) for each in flow.instructions if versions.loads_method(each))])
+
+
 def _check_variables(flow: Flow, code: CodeType) -> None:
-    cells = frozenset(map(Slot, code.co_cellvars))
-    free = frozenset(Slot(name, free=True) for name in code.co_freevars)
+    """A fact is about a variable, or about the value that a comprehension has put aside from one."""
+    nulls = _nulls(flow)
+    free = [Slot(name, free=True) for name in code.co_freevars]
 
-    def restores(store: Instruction) -> bool:
-        return all(made_by.op == "LOAD_FAST_AND_CLEAR" for made_by, _ in flow.stacks[store][-1])
+    def stored(value: Value, facts: Facts) -> list[str]:
+        if all(made_by.op == "LOAD_FAST_AND_CLEAR" for made_by, _ in value):
+            return [kind for kind in _KINDS if all((kind, made_by) in facts for made_by, _ in value)]
+        return [_BOUND, _CELL] if _is_from_a_closure(flow, value) else [_BOUND] if nulls.isdisjoint(value) else []
 
-    def bound_after(each: Instruction, bound: frozenset[Slot]) -> frozenset[Slot]:
-        if each.op == "STORE_FAST":
-            is_set = not _may_be_null(flow.stacks[each][-1]) or (each.arg in cells and restores(each))
-            return bound | {each.arg} if is_set else bound - {each.arg}
-        if each.op in ("LOAD_FAST_CHECK", "MAKE_CELL"):
-            return bound | {each.arg}
-        return bound - {each.arg} if each.op in ("DELETE_FAST", "LOAD_FAST_AND_CLEAR") else bound
+    def after(each: Instruction, facts: Facts) -> Facts:
+        op, slot = each.op, each.arg
+        if op not in _CHANGES_VARIABLES:
+            return facts
+        if op == "COPY_FREE_VARS":
+            return facts.union(product(_KINDS, free)) if slot == len(free) else facts
+        if op in ("LOAD_FAST_CHECK", "MAKE_CELL"):
+            return facts.union(product(_KINDS if op == "MAKE_CELL" else [_BOUND], [slot]))
+        emptied = facts - {(_BOUND, slot), (_CELL, slot), (_BOUND, each), (_CELL, each)}
+        if op == "LOAD_FAST_AND_CLEAR":
+            return emptied.union((kind, each) for kind in _KINDS if (kind, slot) in facts)
+        return emptied.union(product(stored(flow.stacks[each][-1], facts), [slot])) if op == "STORE_FAST" else emptied
 
-    def cells_after(each: Instruction, made: frozenset[Slot]) -> frozenset[Slot]:
-        if each.op == "COPY_FREE_VARS":
-            return made | free if each.arg == len(free) else made
-        if each.op == "MAKE_CELL" or (each.op == "STORE_FAST" and restores(each)):
-            return made | {each.arg}
-        return made - {each.arg} if each.op == "STORE_FAST" else made
-
-    for each, bound in flow.on_all_paths(free | set(map(Slot, parameters(code))), bound_after).items():
-        if each.op == "LOAD_FAST" and each.arg not in bound:
+    at_start: Facts = frozenset((_BOUND, Slot(name)) for name in parameters(code))
+    for each, facts in flow.on_all_paths(at_start, after).items():
+        if each.op == "LOAD_FAST" and (_BOUND, each.arg) not in facts:
             raise Refusal(f"{each} reads `{each.arg.name}` unchecked where it may be unbound")
-    for each, made in flow.on_all_paths(frozenset(), cells_after).items():
-        if each.op in _NEEDS_CELL and each.arg not in made:
+        if each.op in _NEEDS_CELL and (_CELL, each.arg) not in facts:
             raise Refusal(f"{each} needs a cell in `{each.arg.name}`")
+
+
+def _is_from_a_closure(flow: Flow, value: Value) -> bool:
+    item = maker(value)
+    holder = maker(flow.stacks[item][-2]) if item and (item.op, item.arg) == versions.operator("a[b]") else None
+    return holder is not None and (holder.op, holder.arg) == ("LOAD_ATTR", "__closure__")

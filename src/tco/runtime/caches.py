@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import gc
 import weakref
+from collections.abc import Callable
 from functools import partial
 from itertools import repeat
+from operator import call
 from types import CodeType
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -33,7 +35,7 @@ class ByCode(Generic[Value]):
 
 
 _MOST_ENTRIES = 10_000  # Reached only while the collector is off.
-_filled: list[dict[Any, Any]] = []
+_undoings: list[Callable[[], object]] = []
 
 
 def keep_until_collection(cache: dict[Key, Value], key: Key, value: Value) -> None:
@@ -41,13 +43,20 @@ def keep_until_collection(cache: dict[Key, Value], key: Key, value: Value) -> No
 
     A recursive function refers to itself, so only a collection could free it: such an entry doesn't lengthen its life.
     """
-    if len(_filled) < _MOST_ENTRIES:
+    if len(_undoings) < _MOST_ENTRIES:
         cache[key] = value
-        _filled.append(cache)
+        _undoings.append(cache.clear)
 
 
-# Each step of this iterator empties one cache. It stops while `_filled` is empty, and goes on once it isn't.
-_emptying = map(dict.clear, map(list.pop, map(next, map(filter, repeat(None), repeat([_filled])))))
+def set_until_collection(holder: object, attribute: str, value: object) -> None:
+    """The same for a cache of one entry, which is None while it is empty."""
+    if len(_undoings) < _MOST_ENTRIES:
+        setattr(holder, attribute, value)
+        _undoings.append(partial(setattr, holder, attribute, None))
+
+
+# Each step of this iterator empties one cache. It stops while `_undoings` is empty, and goes on once it isn't.
+_emptying = map(call, map(list.pop, map(next, map(filter, repeat(None), repeat([_undoings])))))
 
 
 def empty_caches() -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 from collections import deque
 from contextlib import suppress
-from types import FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 _LOOKUPS = ("[...]", ".get(...)")
@@ -29,6 +29,13 @@ def meanings(function: FunctionType, callee: str, owner: type | None = None) -> 
 def looks_built_in(callee: str) -> bool:
     """Whether it is spelled as a method of a string, number or container."""
     return "." in callee and callee.rpartition(".")[2] in _BUILT_IN_METHODS
+
+
+def is_class_or_built_in(callee: object) -> bool:
+    """A built-in method doesn't count: it holds its receiver."""
+    if type(callee) is BuiltinFunctionType:
+        return type(callee.__self__) is ModuleType
+    return issubclass(type(callee), type)
 
 
 def _variable(function: FunctionType, name: str, owner: type | None) -> list[object]:

@@ -21,7 +21,14 @@ def drive(run: Run) -> Any:
     try:
         while True:
             step = run[0]
-            copy = step.copy if step.checked is run or step.checked is None else step.prepare(run)
+            copy = step.copy
+            if step.checked is not run and step.checked is not None:
+                # `prepare`'s usual case is written out, since most runs are short and this is most of their cost.
+                step.checked = run
+                for function, code in step.sources:
+                    if function.__code__ is not code:
+                        copy = step.prepare(run)
+                        break
             result = copy(run)
             if result is not run:
                 return None if run[2] else result
@@ -33,7 +40,7 @@ def drive(run: Run) -> Any:
             pass
         raise
     finally:
-        del run[:]  # Steps remember the run that they were prepared for.
+        run.clear()  # Steps remember the run that they were prepared for.
 
 
 @coroutine
@@ -47,9 +54,9 @@ def delegate(run: Run) -> Generator[Any, Any, Any]:
             if result is not run:
                 return None if run[2] else result
     except GeneratorExit:
-        if run[1] is not None:
-            _finish_while_closing(run[:])
-        raise
+        if run[1] is None:
+            raise
+        unfinished = run[:]
     except BaseException as error:
         try:
             add_note(error, run)
@@ -58,11 +65,10 @@ def delegate(run: Run) -> Generator[Any, Any, Any]:
             pass
         raise
     finally:
-        del run[:]
+        run.clear()
 
-
-def _finish_while_closing(run: Run) -> None:
-    """A step has caught GeneratorExit and gone on to a tail call, which `close` would have run."""
-    kind = "coroutine" if run[0].copy.__code__.co_flags & CO_COROUTINE else "generator"
-    for _ in delegate(run):
-        raise RuntimeError(f"{kind} ignored GeneratorExit") from None
+    # A step has caught GeneratorExit and gone on to a tail call, which `close` would have run.
+    kind = "coroutine" if unfinished[0].copy.__code__.co_flags & CO_COROUTINE else "generator"
+    for _ in delegate(unfinished):
+        raise RuntimeError(f"{kind} ignored GeneratorExit")
+    raise GeneratorExit

@@ -7,10 +7,11 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType
+from typing import Any
 
 from tco.calls import FRAME_READERS, Call, Refusal
 from tco.cycles import cycles
-from tco.runtime.callees import looks_built_in, meanings
+from tco.runtime.callees import is_class_or_built_in, looks_built_in, meanings
 from tco.runtime.plans import KIND, Group, Member, Options, Plan, Sections, origin_of, original_code
 from tco.runtime.tracebacks import is_ours, position_in
 
@@ -64,6 +65,17 @@ class TailGraph:
 
 def _lambda_in(code: CodeType) -> str:
     return code.co_qualname.removesuffix(code.co_name) + "<lambda>"
+
+
+def leads_nowhere(function: FunctionType, plan: Plan) -> bool:
+    """Whether each tail call names a class or a built-in function. A variable that only holds one may be rebound."""
+
+    def is_end(callee: str) -> bool:
+        found: list[Any] = meanings(function, callee)
+        name = callee.rpartition(".")[2]
+        return bool(found) and all(is_class_or_built_in(each) and each.__name__ == name for each in found)
+
+    return all(is_end(call.callee) for call in plan.tail_calls)
 
 
 def fused_group(function: FunctionType, plan: Plan) -> tuple[Group, list[FunctionType]] | None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from operator import is_
 from types import CodeType
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -61,6 +61,8 @@ class Group(NamedTuple):
 
     members: tuple[Member, ...]
     start: int = 0
+    shared: bool = False
+    """Whether its one member's function comes after the parameters, and gives the free variables."""
 
     @property
     def has_jumps(self) -> bool:
@@ -77,6 +79,8 @@ class Plan(Origin):
     """Whether other functions can be fused into it."""
     guest = False
     """Whether it can run in another function's frame, as far as its own code goes."""
+    shares = False
+    """Whether one step can serve all its closures."""
 
     def __init__(self, code: CodeType, options: Options, calls: list[Call]) -> None:
         super().__init__(code)
@@ -93,8 +97,8 @@ class Plan(Origin):
         """Whether its functions are worth caching, as opposed to closures that are made for one call."""
         self.unchecked: list[Callable[[], None]] | None = None
         """Checks for `strict` that had to wait for the first call."""
-        self.lone_step: CodeType | None = None
-        """Its step, once that is known to need no jumps."""
+        self.lone_step: tuple[CodeType, bool] | None = None
+        """Its step, once that is known to have no partners, and whether it has jumps."""
         self.fuses = True
         """False once a search for partners has found none."""
         self._steps: dict[object, CodeType] = {}
@@ -129,6 +133,7 @@ class Plan(Origin):
         key = (
             history,
             group.start,
+            group.shared,
             group.members[0].jumps,
             *((each.plan.code, each.jumps) for each in group.members[1:]),
         )
@@ -140,6 +145,12 @@ class Plan(Origin):
             sections = Sections(self.code, [member.plan.code for member in group.members], starts)
             code = self._steps[key] = self._finish(code, sections)
         return code
+
+    @cached_property
+    def shared_step(self) -> CodeType | None:
+        with suppress(Refusal):
+            return self.step(self.alone()._replace(shared=True), 0) if self.shares else None
+        return None
 
     def _finish(self, code: CodeType, origin: Origin) -> CodeType:
         return code.replace(co_consts=(*self.options.for_others().cover(code.co_consts), origin))

@@ -7,42 +7,51 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from tco.calls import Refusal, Shape
-from tco.runtime.caches import ByCode, keep_until_collection
-from tco.runtime.partners import TailGraph, came_round_to, plan_of, user_frames
+from tco.runtime.caches import ByCode, keep_until_collection, set_until_collection
+from tco.runtime.callees import is_class_or_built_in
+from tco.runtime.partners import TailGraph, came_round_to, leads_nowhere, plan_of, user_frames
 from tco.runtime.plans import KIND, Options, Plan
-from tco.runtime.steps import Step, step_for
+from tco.runtime.steps import Step, shared_step, step_for
 
-_LONGEST_WAIT = 16  # Calls between two looks at a callee that may yet turn out to be on a cycle.
+_LONGEST_WAIT = 32  # Calls between two looks at a callee that may yet turn out to be on a cycle.
 
 
 class Site:
     """One tail call in rewritten code, where it is a constant.
 
-    That code first looks in `functions`, or with a bound method's function in `methods`. A `Step` there takes the
-    arguments as they stand, None means an ordinary call, and anything else is for `resolve`.
+    That code may look in these caches first, and calls `resolve` for what it doesn't find. In each dict, a `Step` takes
+    the arguments as they stand, and None means an ordinary call.
     """
 
-    __slots__ = ("_arity", "_caller", "_history", "_kind", "_met", "_options", "_shape", "functions", "methods")
-
-    def __init__(self, caller: CodeType, options: Options, history: int, shape: Shape | None) -> None:
-        self._caller, self._options, self._history, self._shape = caller, options, history, shape
+    def __init__(self, caller: CodeType, options: Options, history: int, shape: Shape | None, shares: bool = False):
+        """`shares` says that the code looks in `closures`."""
+        self._given = caller, options, history, shape, shares
+        self._history, self.shares = history, shares
         self._kind = caller.co_flags & KIND
         self._arity = shape.positional if shape and not shape.keywords else -3
+        self.takes_arguments_as_they_stand = self._arity >= 0
         self._met: ByCode[Plan | _Stranger] = ByCode()
+        self.ordinary: object = None
+        """The last callee, or method's function, that got an ordinary call. False if that one mustn't be kept."""
         self.functions: dict[FunctionType, Step | None] = {}
         self.methods: dict[FunctionType, Step | None] = {}
+        """By a bound method's function."""
+        self.closures: dict[int, Step | None] = {}
+        """By the `id` of a function's code. These are shared steps, so their `globals` must be the function's too."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Site, (self._caller, self._options, self._history, self._shape)
+        return Site, self._given
 
     def resolve(self, callee: Any) -> tuple[Step, Callable[..., tuple[Any, ...]] | None] | None:
         """None for an ordinary call. Otherwise the step, and what to call in the callee's place for its parameters.
 
-        That is None where they are just the arguments. `callee` must be a Python function or a bound method.
+        That is None where they are just the arguments.
         """
         bound = type(callee) is MethodType
         function = callee.__func__ if bound else callee
-        if bound and type(function) is not FunctionType:
+        if type(function) is not FunctionType:
+            if self.ordinary is None:
+                set_until_collection(self, "ordinary", is_class_or_built_in(function) and function)
             return None
         code = function.__code__
         constants = code.co_consts
@@ -50,47 +59,74 @@ class Site:
         cache = self.methods if bound else self.functions
         try:
             if not isinstance(plan, Plan):
-                plan = self._partner(function, code, cache)
-                if plan is None:
+                plan = self._met.get(code) or self._met.set(code, _Stranger())
+                if type(plan) is _Stranger:
+                    if plan.wait:
+                        plan.wait -= 1
+                        return None
+                    plan = self._look_at(function, plan, cache)
+                if not isinstance(plan, Plan):
                     return None
             # A callee with `history` starts a loop that records, and its calls stay in that one.
             elif not code.co_flags & KIND == plan.kind == self._kind or (plan.options.history and not self._history):
-                _keep_ordinary(cache, function)
+                self._keep_ordinary(function, cache)
                 return None
+            is_repeat = plan.lone_step is not None
             step = step_for(function, plan, self._history)
+            if plan.arity == self._arity + bound and not self._history:
+                if step.checked is not None:
+                    keep_until_collection(cache, function, step)
+                elif is_repeat and plan.shares and self.shares and not bound and id(code) not in self.closures:
+                    self._share(function, plan)
         except (Refusal, RecursionError):  # Close to the limit, an ordinary call may still fit.
             return None
 
-        if plan.arity == self._arity + bound:
-            if step.checked is not None and not self._history:
-                keep_until_collection(cache, function, step)
-            if not bound:
-                return step, None
+        if plan.arity == self._arity and not bound:
+            return step, None
         binder = plan.binder.like(function)
         return step, MethodType(binder, callee.__self__) if bound else binder
 
-    def _partner(self, function: FunctionType, code: CodeType, cache: dict[FunctionType, Step | None]) -> Plan | None:
+    def _look_at(self, function: FunctionType, met: _Stranger, cache: dict[FunctionType, Step | None]) -> Plan | None:
         """The plan for an undecorated function, if it is the caller's original or on a cycle of tail calls with it."""
-        met = self._met.get(code) or self._met.set(code, _Stranger())
-        if not isinstance(met, _Stranger):
-            return met
-        if met.wait:
-            met.wait -= 1
-            return None
+        caller, options, *_ = self._given
+        code = function.__code__
         met.wait, met.looks = min(met.looks, _LONGEST_WAIT), met.looks + 1
         is_near = code.co_flags & KIND == self._kind and function.__globals__ is next(user_frames()).f_globals
-        plan = plan_of(function, self._options) if is_near else None
-        if plan is None or not plan.tail_calls:
-            _keep_ordinary(cache, function)
+        plan = plan_of(function, options) if is_near else None
+        if plan is None or leads_nowhere(function, plan):
+            self._keep_ordinary(function, cache)
             return None
         if (
-            plan.code == self._caller
-            or (met.looks.bit_count() == 1 and TailGraph(function, self._options).reaches(self._caller))
-            or came_round_to(function, self._options)
+            plan.code == caller
+            or (met.looks.bit_count() == 1 and TailGraph(function, options).reaches(caller))
+            or came_round_to(function, options)
         ):
             self._met.set(code, plan)
             return plan
         return None
+
+    def _share(self, function: FunctionType, plan: Plan) -> None:
+        if step := shared_step(function, plan):
+            keep_until_collection(self.closures, _Identity(function.__code__), step)
+
+    def _keep_ordinary(self, function: FunctionType, cache: dict[FunctionType, Step | None]) -> None:
+        if "<" not in function.__code__.co_qualname:
+            keep_until_collection(cache, function, None)
+            if self.ordinary is not function:
+                set_until_collection(self, "ordinary", function)
+        elif id(function.__code__) not in self.closures:  # A closure must be freed as soon as it would be anyway.
+            keep_until_collection(self.closures, _Identity(function.__code__), None)
+
+
+class _Identity(int):
+    """The `id` of an object, which it keeps alive so that no other can have that `id`."""
+
+    held: object
+
+    def __new__(cls, held: object) -> _Identity:
+        identity = super().__new__(cls, id(held))
+        identity.held = held
+        return identity
 
 
 class _Stranger:
@@ -98,8 +134,3 @@ class _Stranger:
 
     wait = 0
     looks = 0
-
-
-def _keep_ordinary(cache: dict[FunctionType, Step | None], function: FunctionType) -> None:
-    if "<" not in function.__code__.co_qualname:  # A closure must be freed as soon as it would be anyway.
-        keep_until_collection(cache, function, None)

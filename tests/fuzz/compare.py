@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from fuzz.stack import Watch
 from fuzz.world import World, unraisable_to
-from tco import TailCallWarning, tco
+from tco import TailCallWarning, stacksafe, tco
 
 
 def _plain(target, **options):
@@ -29,16 +29,20 @@ def _ast(target, **options):
 
 
 def _stacksafe(target, **options):
-    from tco import stacksafe
-
     return stacksafe(target)
 
 
-def _both(target, **options):
-    return _stacksafe(_bytecode(target, **options))
+def _over(inner):
+    return lambda target, **options: stacksafe(inner(target, **options))
 
 
-MODES = {"bytecode": _bytecode, "ast": _ast, "stacksafe": _stacksafe, "both": _both}
+MODES = {
+    "bytecode": _bytecode,
+    "ast": _ast,
+    "stacksafe": _stacksafe,
+    "stacksafe-bytecode": _over(_bytecode),
+    "stacksafe-ast": _over(_ast),
+}
 _TCO_ALONE = "bytecode", "ast"
 
 
@@ -70,7 +74,7 @@ def compare(source, path, modes=MODES):
         if mode in _TCO_ALONE:
             saved = max(map(sub, plain.depths, outcome.depths), default=0)
             tally[f"{mode}: programs that save 3 frames or more"] += saved >= 3
-            tally.update({f"{mode}: calls by {way}": count for way, count in outcome.ways.items()})
+        tally.update({f"{mode}: calls by {way}": count for way, count in outcome.ways.items()})
     return tally
 
 

@@ -32,6 +32,8 @@ class Expressions:
         self.assignable = list(VARIABLES)
         self.declarations = {}
         self.is_nested = False
+        self.favourite = None
+        """The function that most calls go to."""
 
     def inside(self, *variables):
         """The scope of a lambda or comprehension."""
@@ -112,10 +114,10 @@ class Expressions:
                 return f"lambda v: {inner.call(depth=0, passes_then=True)}"
         return f"lambda v{self.draw.pick('', ', n=n')}: then(V + (v, {inner.atom()}))"
 
-    def call(self, depth=1, passes_then=False, target=None):
+    def call(self, depth=1, passes_then=False):
         """A call that runs one of the program's functions to its end."""
         draw = self.draw
-        target = target or draw.pick(*self.functions)
+        target = self.favourite if self.favourite and draw.chance(75) else draw.pick(*self.functions)
 
         def argument(name):
             if name == "then":

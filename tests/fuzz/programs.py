@@ -15,8 +15,12 @@ FEATURES = {"computed": 30, "opaque": 5, "wrong_call": 8, "rebinding": 25, "new_
 FEATURES |= {"closure": 35, "definition": 15, "local_function": 20, "comprehension": 20, "walrus": 25, "alias": 15}
 FEATURES |= {"deletion": 25, "reading_unbound": 25, "maybe_unbound": 20, "mutation": 25, "raising": 25, "dropped": 35}
 FEATURES |= {"loop": 40, "matching": 25, "trying": 35, "managing": 20, "pending_work": 30, "inner_call": 20}
-FEATURES |= {"observation": 20, "setting_context": 10, "outsider": 20}
+FEATURES |= {"observation": 20, "setting_context": 10, "outsider": 20, "bulk": 2, "rarity": 15}
 """The percentage of programs in which each may appear."""
+
+_FUSABLE = {"computed", "wrong_call", "rebinding", "new_defaults", "walrus", "deletion", "reading_unbound"}
+_FUSABLE |= {"maybe_unbound", "mutation", "dropped", "loop", "matching", "bulk"}
+"""A function with only these can share a frame with others on its cycle."""
 
 _KINDS = "plain", "plain", "plain", "generator", "coroutine"
 _HOMES = "module", "module", "factory", "Base"
@@ -40,14 +44,19 @@ def strategy():
 
 def program(draw):
     features = {name: draw.chance(percent) for name, percent in FEATURES.items()}
-    functions = _functions(draw)
+    is_ring = draw.chance(22)
+    functions = _functions(draw, draw.pick(2, 2, 3, 4) if is_ring else draw.pick(1, 1, 1, 1, 2, 2, 2, 3))
     whole_class = draw.chance(25)
     parts = {"module": [], "factory": [], "Base": [], "Child": []}
     for function in functions:
         decorator = "optimise" if function is functions[0] or not draw.chance(35) else None
         if decorator and draw.chance(4):
             decorator = "optimise_with_history"
-        scope = Statements(draw, functions, function, features)
+        is_lean = is_ring and (function is not functions[0] or draw.chance(50))
+        own = {name: has and (name in _FUSABLE or not is_lean) for name, has in features.items()}
+        scope = Statements(draw, functions, function, own)
+        if is_ring:
+            scope.favourite = functions[(functions.index(function) + 1) % len(functions)]
         parts[function.home] += _definition(scope, None if whole_class and function.is_method else decorator)
 
     lines = [f"{' = '.join(VARIABLES)} = 'global'", *parts["module"]]
@@ -72,11 +81,11 @@ def program(draw):
     return "\n".join([*lines, "STARTS = [", *indented(starts), "]", ""])
 
 
-def _functions(draw):
+def _functions(draw, count):
     kind, home, continues = draw.pick(*_KINDS), draw.pick(*_HOMES), draw.chance(12)
     signature = Signature.draw(draw, continues)
     functions = []
-    for number in range(draw.pick(1, 1, 1, 2, 2, 2, 3, 4)):
+    for number in range(count):
         methods = [each for each in functions if each.home == "Base"]
         if methods and draw.chance(30) and all(each.home != "Child" for each in functions):
             functions.append(draw.pick(*methods)._replace(home="Child"))
@@ -111,9 +120,11 @@ def _definition(scope, decorator):
 
 
 def _start(outside, target):
-    """Fuel, a call, and what to do to the generator or coroutine that it makes before running that to its end."""
+    """The arguments for `World._start`."""
     draw = outside.draw
     arguments = target.signature.arguments(draw, lambda name: "done" if name == "then" else f"V + {name!r}")
     prompts = [draw.pick(*_PROMPTS) for _ in range(draw.below(7))] if target.kind != "plain" else []
     prompts = ["next"] * (draw.below(6) if prompts else 0) + prompts
-    return f"({8 + draw.below(10)}, lambda: {outside.reference(target)}({arguments}), {' '.join(prompts)!r}),"
+    settings = f"fuel={8 + draw.below(10)}, segment={draw.pick(1, 6, 7, 10)}"
+    settings += f", prompts={' '.join(prompts)!r}" * bool(prompts) + ", traced=True" * draw.chance(4)
+    return f"dict(call=lambda: {outside.reference(target)}({arguments}), {settings}),"

@@ -70,6 +70,8 @@ class Signature(NamedTuple):
             first[cut:] = [draw.pick("*[{}]", "*iter([{}])").format(", ".join(first[cut:]))]
         if has_room and "rest" in forwarded and draw.chance(50):
             first.append("*rest[:2]")
+        if wrong and draw.chance(25):
+            return ", ".join([*first, draw.pick("*n", "**n", "**{n: n}", "**{'k': 1}, **{'k': 2}")])
         if named and draw.chance(12):
             return ", ".join([*first, "**{" + ", ".join(f"{name!r}: {text}" for name, text in named) + "}"])
         last = ["**more"] if self.more and "more" in forwarded and not named and draw.chance(60) else []

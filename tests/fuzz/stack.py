@@ -2,7 +2,10 @@
 
 from collections import Counter
 
+from greenlet import getcurrent
+
 from tco import explain
+from tco.runtime.plans import Sections, origin_of
 from tco.runtime.tracebacks import is_ours, position_in
 
 _DELEGATIONS = "", "await ", "yield from "
@@ -42,11 +45,16 @@ class Watch:
                         self._verdicts[place] = None if place in self._verdicts else verdict
 
     def __call__(self, frame):
-        if frame.f_trace_lines:
-            frame.f_trace_lines = False  # A mark that keeps nothing alive.
+        self.ways["segment"] += getcurrent().parent is not None
+        if frame.f_trace:
+            pass
+        elif frame.f_trace_lines:
+            frame.f_trace_lines = False  # A mark that keeps nothing alive, and does nothing without a debugger.
             self.ways["trampoline"] += frame.f_back is not None and is_ours(frame.f_back)
         else:
             self.ways["jump"] += 1
+        origin = origin_of(frame.f_code)
+        self.ways["fused cycle"] += isinstance(origin, Sections) and origin.guest_at(frame.f_lasti) is not None
         frames = []
         while frame and frame.f_code.co_name != "_start":
             if not is_ours(frame):

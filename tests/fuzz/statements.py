@@ -7,7 +7,7 @@ from fuzz.signatures import VARIABLES
 
 _STATEMENTS = {"note": 4, "assignment": 5, "pausing": 5, "closure": 8, "deletion": 6, "reading_unbound": 6}
 _STATEMENTS |= {"mutation": 3, "rebinding": 8, "new_defaults": 8, "raising": 5, "setting_context": 4, "upheaval": 3}
-_STATEMENTS |= {"definition": 4, "compound_statement": 7}
+_STATEMENTS |= {"bulk": 9, "rarity": 6, "definition": 4, "compound_statement": 7}
 _ENDINGS = {"tail": 12, "choice": 3, "dropped": 7, "pending_work": 6, "alias": 3, "local_function": 4, "outsider": 3}
 _COMPOUNDS = {"branch": 4, "loop": 6, "matching": 6, "trying": 9, "managing": 6}
 
@@ -133,6 +133,21 @@ class Statements(Expressions):
 
     def upheaval(self):
         return suite(f"if n == {3 + self.draw.below(8)}:", [self.draw.pick("collect(0)", "reload()")])
+
+    def bulk(self):
+        """Enough variables, constants and distance for instructions to need a second byte."""
+        count = self.draw.pick(17, 17, 17, 270)
+        return suite(f"if {self.condition()}:", ["; ".join(f"v{each} = {1000 + each}" for each in range(count))])
+
+    def rarity(self):
+        return self.draw.pick(
+            [f"assert not {self.seldom()}, n"],
+            ["from operator import neg", "E[neg(n)]"],
+            ["E[f'{n!r:>{n % 4}}']"],
+            ["z: int = n", "z += 1", "E[0 < z < 5]"],
+            ["E[__class__.__name__]"] if self.function.is_method else ["E[__name__]"],
+            ["__hidden = n", "E[__hidden]"],
+        )
 
     def definition(self):
         if self.draw.chance(30):

@@ -3,11 +3,13 @@
 import gc
 import sys
 import zlib
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import Context, ContextVar
 from functools import partial
 from types import CoroutineType, FunctionType, GeneratorType, MethodType, SimpleNamespace
 from weakref import ref
+
+from tco.heap.gauge import force_segments
 
 _VARIABLE = ContextVar("variable", default="unset")
 
@@ -212,7 +214,7 @@ class World:
 
     def __init__(self, code, decorate, watch=lambda frame: None):
         self.code, self.log, self._kept = code, [], []
-        self.ordered_up_to = self._prompted_at = None
+        self._debugger = self._prompted_at = self.ordered_up_to = None
         """A generator that ignores GeneratorExit is abandoned. If its finaliser ignores it again, several are finalised
         in the order in which their callers let go of them, which is one of the things that elimination changes."""
         self._effects = effects = Effects(self.log.append)
@@ -229,9 +231,10 @@ class World:
 
     def run(self):
         """The log, as text."""
-        with unraisable_to(self._note_unraisable):
+        with unraisable_to(self._note_unraisable), ExitStack() as afterwards:
+            afterwards.callback(force_segments, 0)
             for start in self.names["STARTS"]:
-                Context().run(self._start, *start)
+                Context().run(self._start, **start)
         return [each if type(each) is str else show(each) for each in self.log]
 
     def _note_unraisable(self, report):
@@ -239,7 +242,10 @@ class World:
         if "ignored GeneratorExit" in str(report.exc_value) and self.ordered_up_to is None:
             self.ordered_up_to = self._prompted_at
 
-    def _start(self, fuel, call, prompts):
+    def _start(self, call, fuel, segment, prompts="", traced=False):
+        """`prompts` are what to do to a generator or coroutine before running it to its end."""
+        force_segments(segment)
+        self._debugger = self._debug if traced else None
         self._fuel.left, self.names["turns"] = fuel, iter(range(fuel, 0, -1))
         result = self._attempt("call", call)
         if type(result) in (GeneratorType, CoroutineType):
@@ -253,17 +259,29 @@ class World:
 
     def _attempt(self, name, action):
         self._prompted_at = len(self.log)
+        tracer = sys.gettrace()
         try:
+            sys.settrace(self._debugger or tracer)
             return self._effects[name, action()][1]
         except BaseException as error:
             if type(error) is KeyboardInterrupt:
                 raise
-            self.log.append(f"{name} raised {show(error)} at {self._place(error)}")
+            self.log.append(f"{name} raised {show(error)} at {self._place(name, error)}")
+        finally:
+            sys.settrace(tracer)
 
-    def _place(self, error):
+    def _debug(self, frame, event, argument):
+        """A debugger reads the variables of frames that are half rewritten."""
+        if frame.f_code.co_filename == self.code.co_filename:
+            dict(frame.f_locals)
+            return self._debug
+
+    def _place(self, name, error):
         """Tracebacks may be shortened, but the innermost of the program's own entries has to be right."""
         if type(error) in (GeneratorExit, RuntimeError):
             return None  # Python raises these in the frame that delegates, which is gone if its call was eliminated.
+        if name.startswith("throw") and error.__context__:
+            return None  # Python 3.11 itself loses entries when it chains a thrown exception.
         entry, place = error.__traceback__, None
         while entry:
             if entry.tb_frame.f_code.co_filename == self.code.co_filename:

@@ -13,9 +13,9 @@ from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar, overload
 
-from tco.heap.guard import guard_of
+from tco.heap.guard import Settings, guard_of
 from tco.heap.protect import MAX_DEPTH
-from tco.heap.targets import functions_in, functions_of_class, protect_functions
+from tco.heap.targets import functions_in, functions_of_class, protect_functions, renew
 
 Target = TypeVar("Target")
 
@@ -38,14 +38,19 @@ def stacksafe(target: Any = _ABSENT, /, *, max_depth: int = MAX_DEPTH) -> Any:
         raise ValueError(f"max_depth must be a number of calls, 1 or more, not {max_depth!r}")
     if target is _ABSENT:
         return partial(stacksafe, max_depth=max_depth)
+    if type(target) is FunctionType:
+        holder = {"target": target}
+        del target
+        renew(holder, "target", Settings(max_depth, alone=True))
+        target = holder["target"]
     if isinstance(target, ModuleType):
         from tco.heap.imports import protect_package
 
         protect_package(target.__name__, max_depth, also=[target])
     elif isinstance(target, type):
-        protect_functions(functions_of_class(target), max_depth)
+        protect_functions(functions_of_class(target), Settings(max_depth))
     elif functions := functions_in(target):
-        protect_functions(functions, max_depth)
+        protect_functions(functions, Settings(max_depth, alone=True))
     else:
         raise TypeError(
             f"@stacksafe needs a Python function, a class or a module, not {type(target).__name__!r}: {_advice(target)}"
@@ -56,7 +61,7 @@ def stacksafe(target: Any = _ABSENT, /, *, max_depth: int = MAX_DEPTH) -> Any:
 def carry_over(source: FunctionType, rewritten: FunctionType) -> None:
     """Protect a function that was made from the original code of `source`, if `source` is protected."""
     if guard := guard_of(source.__code__):
-        protect_functions([rewritten], guard.max_depth)
+        protect_functions([rewritten], guard.settings)
 
 
 def _advice(target: object) -> str:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from functools import cache, partial
 from types import CodeType, FrameType, FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 from tco.heap import gauge, tracebacks
 from tco.heap.gauge import Depths, Stretch
@@ -17,21 +17,28 @@ _ROOM_TO_HOP = 12
 _PATIENCE = 8
 
 
+class Settings(NamedTuple):
+    max_depth: int
+    alone: bool = False
+    """Whether a function is protected by itself, and not along with the rest of its class or module."""
+
+
 class Guard:
     """`site`, in each method, is a lambda that has the protected function's globals and closure."""
 
-    def __init__(self, body: CodeType, max_depth: int) -> None:
+    def __init__(self, body: CodeType, settings: Settings) -> None:
         self.body = body
         """The code without its depth check. The functions defined in it have theirs."""
-        self.max_depth = max_depth
+        self.settings = settings
+        self.max_depth = settings.max_depth
         self._flat: CodeType | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Guard, (self.body, self.max_depth)
+        return Guard, (self.body, self.settings)
 
-    def is_deep_or_past_limit(self) -> bool:
+    def is_deep(self) -> bool:
         """The check for a `max_depth` so low that it may come before the first hop."""
-        if gauge.is_deep():
+        if gauge.constant.is_deep():
             return True
         stretch = gauge.current()
         if not stretch.depths and not gauge.deeper_than(self.max_depth):
@@ -113,10 +120,10 @@ class NextStretch:
         if self._last is None or self._last.hops:
             return True
         left.idle_hops += 1
-        if left.idle_hops > _PATIENCE and left.period:
+        if left.idle_hops > _PATIENCE and left.period > 1:
             _, frames, calls = _survey(left)
             step, needed = min(max(24, frames // 16), gauge.USUAL_LIMIT), gauge.trusted_limit() // 4
-            if (frames < left.usual_frames * 5 // 4 or calls < gauge.PERIOD) and gauge.room(needed) == needed:
+            if (frames < left.usual * 5 // 4 or calls < gauge.PERIOD) and gauge.room(needed) == needed:
                 left.frames, left.floor = frames + step, max(frames - 2 * step, 1)
         return False
 
@@ -140,7 +147,7 @@ class Relay:
 
     def __next__(self) -> Relay:
         # Closing passes down a chain in C, where no frame shows how deep it is.
-        if self._plan and (self._leads_deeper or self._thrown or gauge.is_deep()) and Guard.can_hop():
+        if self._plan and (self._leads_deeper or self._thrown or gauge.constant.is_deep()) and Guard.can_hop():
             from tco.heap.segments import here, hop
 
             hop(self._resume, self._plan)

@@ -8,8 +8,9 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
+from tco.heap.guard import Settings
 from tco.heap.protect import protected
-from tco.heap.targets import functions_of_modules, protect_functions
+from tco.heap.targets import protect_modules
 
 
 class _Finder:
@@ -46,7 +47,7 @@ class _Loader:
 
     def get_code(self, name: str) -> Any:
         code = self._loader.get_code(name)
-        return code and protected(code, self._max_depth)
+        return code and protected(code, Settings(self._max_depth))
 
     def exec_module(self, module: ModuleType) -> None:
         loader = module.__loader__ = self._spec.loader = self._loader
@@ -54,7 +55,7 @@ class _Loader:
             exec(self.get_code(module.__name__), vars(module))
         else:
             loader.exec_module(module)
-            protect_functions(functions_of_modules([module]), self._max_depth)
+            protect_modules([module], Settings(self._max_depth))
 
 
 _finder = _Finder()
@@ -64,7 +65,7 @@ def protect_package(name: str, max_depth: int, also: Sequence[ModuleType] = ()) 
     """A module and those under it, whether they are imported already or later."""
     under = [module for key, module in list(sys.modules.items()) if f"{key}.".startswith(f"{name}.")]
     if modules := [module for module in (*also, *under) if issubclass(type(module), ModuleType)]:
-        protect_functions(functions_of_modules(modules), max_depth)
+        protect_modules(modules, Settings(max_depth))
     _finder.packages[name] = max_depth
     _install()
 

@@ -10,6 +10,7 @@ from tco.bytecode.codec import decode, encode
 from tco.bytecode.flow import Flow
 from tco.bytecode.instructions import Instruction, Slot, label
 from tco.bytecode.verify import verify
+from tco.bytecode.versions import takes_and_leaves
 from tco.heap.splice import Prologue, end_of_head, handlers_of
 from tco.heap.templates import template
 
@@ -57,23 +58,21 @@ def _instructions(resumable: bool, arity: int, cells: tuple[int, ...], free: int
     """The template with no variables of its own, which the user's function could see."""
     written = template(resumable, arity, cells, free, whole=False)
     flow = Flow(decode(written))
-    resume = next(each for each in flow.instructions if each.op == "RESUME")
+    outermost = next(each.handler for each in flow.instructions if each.op == "RESUME")
     body = label()
     instructions: list[Instruction] = []
     for each in flow.instructions:
         if each not in flow.stacks and each.op != "LABEL":
             continue
-        stack = flow.stacks.get(each)
-        if each.handler == resume.handler:  # The copy turns its own StopIteration into an error.
-            each.handler = None if each is not resume else each.handler
+        if each.handler == outermost:  # The copy turns its own StopIteration into an error.
+            each.handler = None
         if each.op == "RAISE_VARARGS" and each.arg:
             instructions[-1] = each.becomes("JUMP", body)
         elif each.op == "STORE_FAST" and each.arg in (Slot("_"), Slot("relay")):
             instructions.append(each.becomes("POP_TOP"))
-        elif each.op.startswith("LOAD_FAST") and each.arg == Slot("relay") and stack:
-            instructions.append(each.becomes("COPY", len(stack)))  # It is its own iterator, at the foot of the stack.
-        else:
-            instructions.append(each.becomes(each.op, each.arg) if each is resume else each)
-            instructions[-1].handler = None if each is resume else each.handler
+        elif each.op.startswith("LOAD_FAST") and each.arg == Slot("relay"):
+            instructions.append(each.becomes("COPY", len(flow.stacks[each])))  # It is the loop's iterator too.
+        elif each.op != "GET_ITER" or takes_and_leaves(each) != (1, 1):  # Each loop is over an iterator already.
+            instructions.append(each)
     ending = [Instruction("NOP"), body, Instruction("LOAD_CONST", None), Instruction("RETURN_VALUE")]
     return written, instructions + ending

@@ -14,7 +14,7 @@ from typing import Any
 from tco.bytecode import versions
 from tco.calls import Refusal
 from tco.heap import gauge
-from tco.heap.guard import Guard, guard_of
+from tco.heap.guard import Guard, Settings, guard_of
 from tco.heap.splice import on_one_line, splice
 from tco.heap.templates import template
 from tco.runtime.binding import parameters
@@ -26,28 +26,28 @@ _CALL_NOTHING = "CACHE RESUME NOP LOAD_FAST LOAD_FAST_BORROW LOAD_CONST LOAD_SMA
 _INERT = bytes(opmap[name] for name in _CALL_NOTHING.split() if name in opmap)
 
 
-def protected(code: CodeType, max_depth: int) -> CodeType:
+def protected(code: CodeType, settings: Settings) -> CodeType:
     """The default `max_depth` never replaces one that was chosen."""
     guard = guard_of(code)
-    if guard and max_depth in (guard.max_depth, MAX_DEPTH):
+    if guard and settings.max_depth in (guard.max_depth, MAX_DEPTH):
         return code
     if not code.co_code[::2].translate(None, _INERT):
         return code
     name = code.co_name
     if code.co_flags & CO_OPTIMIZED and (name == "<lambda>" or not name.startswith(("<", "__annotate__"))):
-        return once(code, (Guard, max_depth), partial(_with_check, code, max_depth))
-    constants = _with_nested(code, max_depth)
+        return once(code, settings, partial(_with_check, code, settings))
+    constants = _with_nested(code, settings)
     return code if all(map(is_, constants, code.co_consts)) else code.replace(co_consts=constants)
 
 
-def _with_nested(code: CodeType, max_depth: int) -> tuple[Any, ...]:
-    return tuple(protected(each, max_depth) if type(each) is CodeType else each for each in code.co_consts)
+def _with_nested(code: CodeType, settings: Settings) -> tuple[Any, ...]:
+    return tuple(protected(each, settings) if type(each) is CodeType else each for each in code.co_consts)
 
 
-def _with_check(code: CodeType, max_depth: int) -> CodeType:
+def _with_check(code: CodeType, settings: Settings) -> CodeType:
     earlier = guard_of(code)
     body = earlier.body if earlier else code
-    guard = Guard(body.replace(co_consts=_with_nested(body, max_depth)), max_depth)
+    guard = Guard(body.replace(co_consts=_with_nested(body, settings)), settings)
     ending = guard, origin_of(code) or Origin(code)
     try:
         return _with_prologue(guard, ending)
@@ -102,12 +102,17 @@ _AS_IN_THE_BODY = [
 
 def _filled(constants: tuple[Any, ...], guard: Guard) -> tuple[Any, ...]:
     is_low = guard.max_depth < 2 * gauge.FIRST_FRAMES
+    usual = gauge.wary if guard.settings.alone and not _mentions(guard.body, guard.body.co_name) else gauge.brisk
     meanings = {
         "docstring": next(iter(guard.body.co_consts), None),
-        "shared": gauge.never if is_low else gauge.shared,
-        "own": gauge.never if is_low else gauge.own,
-        "probe": guard.is_deep_or_past_limit if is_low else gauge.is_deep,
+        "gauge": gauge.constant if is_low else usual,
+        "judge": guard if is_low else usual,
         "guard": guard,
         "RecursionError": RecursionError,
     }
     return tuple(meanings.get(each, each) if type(each) is str else each for each in constants)
+
+
+def _mentions(code: CodeType, name: str) -> bool:
+    nested = (each for each in code.co_consts if type(each) is CodeType)
+    return name in code.co_names or name in code.co_freevars or any(_mentions(each, name) for each in nested)

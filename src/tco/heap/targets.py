@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import gc
+import weakref
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial, partialmethod, singledispatchmethod
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
+from tco.functions import with_code
+from tco.heap.guard import Settings
 from tco.heap.protect import protected
+from tco.runtime.plans import origin_of
 
 _HOLDERS = {
     (MethodType, staticmethod, classmethod): ("__func__",),
@@ -17,11 +21,27 @@ _HOLDERS = {
 }
 
 
-def protect_functions(functions: Iterable[FunctionType], max_depth: int) -> None:
+def protect_functions(functions: Iterable[FunctionType], settings: Settings) -> None:
     for function in functions:
-        code = protected(function.__code__, max_depth)
+        code = protected(function.__code__, settings)
         if code is not function.__code__ and not _is_ours(function):
             function.__code__ = code
+
+
+def renew(holder: dict[str, Any], name: str, settings: Settings) -> None:
+    """Replace an unprotected function by a protected copy, if nothing but `holder` has it and so could tell.
+
+    From 3.13, calls to a function whose code was assigned to are never specialised again.
+    """
+    function = holder.get(name)
+    if type(function) is not FunctionType or origin_of(function.__code__) or weakref.getweakrefcount(function):
+        return
+    code = protected(function.__code__, settings)
+    if code is not function.__code__ and not _is_ours(function):
+        original = weakref.ref(function)
+        holder[name] = with_code(function, code, function.__closure__ or ())
+        del function
+        holder[name] = original() or holder[name]
 
 
 def functions_in(target: object) -> list[FunctionType]:
@@ -53,14 +73,21 @@ def functions_of_class(owner: type) -> Iterator[FunctionType]:
             yield from functions_of_class(member)
 
 
-def functions_of_modules(modules: list[ModuleType]) -> set[FunctionType]:
+def protect_modules(modules: list[ModuleType], settings: Settings) -> None:
     """Every function that was defined in them, wherever it is kept now."""
     namespaces = {id(vars(module)): vars(module) for module in modules}
+    for namespace in namespaces.values():
+        for name in [name for name, value in list(namespace.items()) if _is_defined_in(namespaces, value)]:
+            renew(namespace, name, settings)
     found = {each for each in gc.get_referrers(*namespaces.values()) if type(each) is FunctionType}
     for namespace in namespaces.values():  # The collector doesn't list what `gc.freeze` has hidden.
         for value in list(namespace.values()):
             found.update(functions_of_class(value) if issubclass(type(value), type) else functions_in(value))
-    return {each for each in found if id(each.__globals__) in namespaces}
+    protect_functions((each for each in found if _is_defined_in(namespaces, each)), settings)
+
+
+def _is_defined_in(namespaces: dict[int, Any], value: object) -> bool:
+    return type(value) is FunctionType and id(value.__globals__) in namespaces
 
 
 def _attributes(holder: object) -> Any:

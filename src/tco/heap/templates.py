@@ -11,15 +11,15 @@ from types import CodeType
 
 _CHECK = """\
 "docstring"
-for _ in "shared".ticks:
+for _ in "gauge".ticks:
     break
 else:
-    for _ in "own".ticks:
+    for _ in "gauge".own.ticks:
         break
     else:
         while True:
             try:
-                if not (("probe" or 0)() and "guard".can_hop()):
+                if not ("judge".is_deep() and "guard".can_hop()):
                     break
             except "RecursionError":
                 break

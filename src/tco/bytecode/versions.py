@@ -291,6 +291,11 @@ def operator(expression: str) -> tuple[str, int]:
     return last.opname, last.arg or 0
 
 
+def truth_test() -> tuple[str, int]:
+    """What a value that may not be a bool needs before a conditional jump."""
+    return "TO_BOOL" if "TO_BOOL" in opcode.opmap else "NOP", 0
+
+
 def slots_of(code: CodeType) -> list[Slot]:
     """A frame's variables in the order that instructions number them."""
     own = dict.fromkeys(code.co_varnames + code.co_cellvars)

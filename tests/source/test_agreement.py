@@ -4,7 +4,6 @@ import importlib.util
 from pathlib import Path
 
 import pytest
-
 from source.agreement import compare, same_verdict
 
 SAMPLE = "argparse ast asyncio.base_events asyncio.tasks contextlib copy dataclasses json.encoder re._parser tarfile"

@@ -39,9 +39,8 @@ def execute(arguments: argparse.Namespace) -> int:
         raise CommandError(str(error)) from None
     function = _function(arguments.target)
     _section("Before", original_code(function.__code__))
-    if not origin_of(function.__code__):
-        with warnings.catch_warnings(action="ignore", category=TailCallWarning):  # The explanation below says as much.
-            function = tco(function)
+    with warnings.catch_warnings(record=True, action="always", category=TailCallWarning) as warned:
+        function = function if origin_of(function.__code__) else _decorated(function)
     plan = origin_of(function.__code__)
     if plan:
         _section("After", function.__code__)
@@ -50,8 +49,17 @@ def execute(arguments: argparse.Namespace) -> int:
             _section("As a step of the trampoline", step_for(function, plan, plan.options.history).copy.__code__)
         except (Refusal, TailCallError) as error:
             raise CommandError(f"it has no step: {error}") from None
-    show([(line, "")] for line in repr(explain(function)).splitlines())
+    remarks = [repr(explain(function)), *(str(each.message) for each in warned or ())]
+    show([(line, "")] for remark in remarks for line in remark.splitlines())
     return 0
+
+
+def _decorated(function: FunctionType) -> FunctionType:
+    """As if the decorator were written above it, so that its partners' calls reach the result."""
+    decorated = tco(function)
+    if function.__globals__.get(function.__name__) is function:
+        function.__globals__[function.__name__] = decorated
+    return decorated
 
 
 def _function(target: str) -> FunctionType:

@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.epilog = """\
 examples:
-  tco verify numbers.py
+  tco verify maths.py
   tco verify --examples 1000 package.module:Parser.parse
 
 The exit status is 0 if no function differs, 1 if one does, and 2 if nothing could be compared."""

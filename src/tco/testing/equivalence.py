@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 _REFERENCE_SECONDS = 1.0
+_WASTE_PER_EXAMPLE = 0.04  # The share of that time that discarded inputs may take, for each input asked for.
 _GRACE_SECONDS = 5.0
 _GRACE_WHILE_SHRINKING = 0.1
 
@@ -66,6 +67,7 @@ class Comparison:
         self._values = Values(function, self.reference)
         self._patience = _REFERENCE_SECONDS
         self._timeouts = 0
+        self._wasted = 0.0
         self._failure: AssertionError | None = None
 
     def run(
@@ -98,8 +100,10 @@ class Comparison:
         from hypothesis import HealthCheck, Phase, Verbosity
         from hypothesis.errors import Flaky, Unsatisfiable
 
-        if deadline := hypothesis.settings(settings).deadline:
-            self._patience = max(self._patience, deadline.total_seconds())
+        settings = hypothesis.settings(settings)
+        if settings.deadline:
+            self._patience = max(self._patience, settings.deadline.total_seconds())
+        allowance = self._patience * (1 + _WASTE_PER_EXAMPLE * settings.max_examples)
 
         @hypothesis.settings(
             settings,
@@ -112,7 +116,8 @@ class Comparison:
         )
         @hypothesis.given(strategy)
         def holds(arguments: Arguments) -> None:
-            hypothesis.assume(clear_of_event_loop(self.function, lambda: self._compare(arguments)))
+            if self._failure or not self.compared or self._wasted < allowance:
+                hypothesis.assume(clear_of_event_loop(self.function, lambda: self._compare(arguments)))
 
         try:
             holds()
@@ -129,6 +134,7 @@ class Comparison:
         expected = self._observe(self.reference, arguments, seconds)
         if expected.overflowed:
             self._timeouts += expected.ending is None
+            self._wasted += expected.seconds
             self.discarded += 1
             return False
         grace = _GRACE_WHILE_SHRINKING if self._failure else _GRACE_SECONDS

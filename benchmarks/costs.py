@@ -6,8 +6,9 @@ import os
 import subprocess
 import sys
 from functools import partial
+from time import perf_counter
 
-from harness import Bar, Prepared, Timed, Workload, cpu_seconds
+from harness import Bar, Prepared, Timed, Workload
 from idioms import FOLDER, load, write
 from shapes import DRIVER
 
@@ -87,7 +88,7 @@ def total(limit):
 
 def in_new_process(statement, answer):
     """Time a statement in a new interpreter, start-up aside."""
-    program = f"from time import process_time as now\nstart = now()\n{statement}\nprint(now() - start, {answer})"
+    program = f"from time import perf_counter as now\nstart = now()\n{statement}\nprint(now() - start, {answer})"
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join([*sys.path, str(FOLDER)])}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
 
@@ -122,9 +123,9 @@ def first_decoration(backend):
 
     def run():
         name = f"settle{next(numbers)}"
-        start = cpu_seconds()
+        start = perf_counter()
         setattr(module, name, tco(backend=backend)(getattr(module, name)))
-        return Timed(getattr(module, name)(60, 0), cpu_seconds() - start)
+        return Timed(getattr(module, name)(60, 0), perf_counter() - start)
 
     run()  # This does the imports.
     return run

@@ -21,8 +21,8 @@ Every module in benchmarks/ that has a function `workloads()` is part of the ben
             ],
         )
 
-A contestant is a function of no arguments that returns the answer, and should take 10 ms or more. Its time is CPU
-time, which includes the child processes that it waits for. To time itself, it returns `Timed(answer, seconds)`.
+A contestant is a function of no arguments that returns the answer, and should take 10 ms or more. Its time is elapsed
+time, since a virtual machine's CPU clock can stand still. To time itself, it returns `Timed(answer, seconds)`.
 Its memory is how far its first run raises the peak resident size of its process.
 
 Each contestant lives in a forked process of its own, so it may crash, hang or patch a module without harm to the
@@ -210,19 +210,14 @@ def _serve(contestant, expected, pipe):
 
 def _run_once(function, expected):
     gc.collect()
-    peak, start = _peak_bytes(), cpu_seconds()
+    peak, start = _peak_bytes(), time.perf_counter()
     answer = function()
-    seconds, memory = cpu_seconds() - start, _peak_bytes() - peak
+    seconds, memory = time.perf_counter() - start, _peak_bytes() - peak
     if isinstance(answer, Timed):
         answer, seconds = answer.answer, answer.seconds
     if answer != expected:
         return "wrong", f"{reprlib.repr(answer)}, not {reprlib.repr(expected)}"
     return "ok", (seconds, memory)
-
-
-def cpu_seconds():
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
 
 
 def _peak_bytes():

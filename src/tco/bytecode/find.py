@@ -73,7 +73,7 @@ def find(code: CodeType, flow: Flow) -> list[Found]:
         null, callee = (below, above) if versions.NULL_UNDER_CALLEE else (above, below)
         # The compiler's own calls, as for `with`, decorators, comprehensions and classes, start in other ways.
         written = all(made_by.op == "PUSH_NULL" or versions.loads_method(made_by) for made_by, _ in null)
-        if written and not any(made_by.op == "LOAD_BUILD_CLASS" for made_by, _ in callee):
+        if written and not any(_defines(flow, made_by) for made_by, _ in callee):
             found.append(Found(each, _judge(code, flow, users, each, _spelling(flow, callee)), (below, above)))
 
     # A `finally` block is compiled once for each way in. Its calls are tail calls only if they are on all of them.
@@ -82,6 +82,14 @@ def find(code: CodeType, flow: Flow) -> list[Found]:
         worst.setdefault((call.span, call.callee), call)
     has_columns = any(call.span.end_offset for call in worst.values())
     return [each._replace(call=worst[each.call.span, each.call.callee]) for each in found] if has_columns else found
+
+
+def _defines(flow: Flow, callee: Instruction) -> bool:
+    """Whether calling it makes a class, or something with type parameters."""
+    while callee.op in ("SET_FUNCTION_ATTRIBUTE", "MAKE_FUNCTION") and (made_by := maker(flow.stacks[callee][-1])):
+        callee = made_by
+    is_generic = isinstance(callee.arg, CodeType) and callee.arg.co_name.startswith("<generic parameters")
+    return is_generic or callee.op == "LOAD_BUILD_CLASS"
 
 
 def _judge(code: CodeType, flow: Flow, users: dict[Instruction, Instruction], call: Instruction, callee: str) -> Call:

@@ -67,6 +67,8 @@ def _check_variables(flow: Flow, code: CodeType) -> None:
     """A fact is about a variable, or about the value that a comprehension has put aside from one."""
     nulls = _nulls(flow)
     free = [Slot(name, free=True) for name in code.co_freevars]
+    # The compiler counts on no exception while it hides a cell or brings it back, though a handler may be in force.
+    hidden_cells = {(_CELL, each.arg) for each in flow.instructions if each.op == "LOAD_FAST_AND_CLEAR"}
 
     def stored(value: Value, facts: Facts) -> list[str]:
         if all(made_by.op == "LOAD_FAST_AND_CLEAR" for made_by, _ in value):
@@ -81,7 +83,7 @@ def _check_variables(flow: Flow, code: CodeType) -> None:
             return facts.union(product(_KINDS, free)) if slot == len(free) else facts
         if op in ("LOAD_FAST_CHECK", "MAKE_CELL"):
             return facts.union(product(_KINDS if op == "MAKE_CELL" else [_BOUND], [slot]))
-        emptied = facts - {(_BOUND, slot), (_CELL, slot), (_BOUND, each), (_CELL, each)}
+        emptied = facts - ({(_BOUND, slot), (_CELL, slot), (_BOUND, each), (_CELL, each)} - hidden_cells)
         if op == "LOAD_FAST_AND_CLEAR":
             return emptied.union((kind, each) for kind in _KINDS if (kind, slot) in facts)
         return emptied.union(product(stored(flow.stacks[each][-1], facts), [slot])) if op == "STORE_FAST" else emptied

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from functools import cache, partial
+from contextlib import suppress
+from functools import cache, cached_property, partial
+from operator import is_
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
 from tco.heap import gauge, tracebacks
 from tco.heap.gauge import Depths, Stretch
+from tco.heap.unrolled import Unrolled
 from tco.runtime.binding import CO_VARARGS, CO_VARKEYWORDS, parameters
-from tco.runtime.plans import CO_ASYNC_GENERATOR, CO_GENERATOR
+from tco.runtime.plans import CO_ASYNC_GENERATOR, CO_GENERATOR, CO_ITERABLE_COROUTINE, origin_of
 
 _ROOM_TO_HOP = 12
 _PATIENCE = 8
+_WORTH_UNROLLING = 50
 
 
 class Settings(NamedTuple):
@@ -60,7 +64,7 @@ class Guard:
         if self._flat is None:
             flags = self.body.co_flags & ~(CO_VARARGS | CO_VARKEYWORDS)
             if flags & CO_ASYNC_GENERATOR:  # A plain generator passes on both its awaits and its items untouched.
-                flags ^= CO_ASYNC_GENERATOR | CO_GENERATOR | 0x100
+                flags ^= CO_ASYNC_GENERATOR | CO_GENERATOR | CO_ITERABLE_COROUTINE
             count = len(parameters(self.body))
             self._flat = self.body.replace(co_argcount=count, co_posonlyargcount=0, co_kwonlyargcount=0, co_flags=flags)
         return FunctionType(self._flat, site.__globals__, None, None, site.__closure__)
@@ -70,9 +74,52 @@ class Guard:
 
         left = here()
         plan = self._plan(left)
-        result = hop(handing_over(self.copy(site), arguments), plan)
+        result = hop(partial(self._run, site, arguments), plan)
         plan.review(left)
         return result
+
+    def _run(self, site: FunctionType, arguments: list[Any]) -> Any:
+        stretch = gauge.current()
+        depth = stretch.depths[self.max_depth]
+        unrolled = self._unrolled if depth > _WORTH_UNROLLING or gauge.forced_frames else None
+        function = unrolled and self._function(site, arguments)
+        if not unrolled or not function:
+            return handing_over(self.copy(site), arguments)()
+        stack: list[Any] = []
+        stretch.unrolled = lambda: {self.max_depth: len(stack) // unrolled.width}
+        arguments += unrolled.arguments(function, stack, self.max_depth - depth)
+        copy = FunctionType(unrolled.code, site.__globals__, None, None, site.__closure__)
+        return unrolled.run(handing_over(copy, arguments), stack)
+
+    @cached_property
+    def _unrolled(self) -> Unrolled | None:
+        body = self.body
+        if body.co_name not in body.co_names + body.co_freevars or origin_of(body) or gauge.room(60) < 60:
+            return None
+        with suppress(Exception):  # A refusal, or a `bytecode` library that doesn't work here.
+            from tco.heap.explicit import unroll
+
+            return unroll(body, self._too_deep())
+        return None
+
+    def _function(self, site: FunctionType, arguments: list[Any]) -> FunctionType | None:
+        """The function that is running, if its own name leads to it."""
+        name, cells = self.body.co_name, site.__closure__ or ()
+        found = [dict.get(site.__globals__, name)]
+        with suppress(ValueError):
+            found.append(cells[self.body.co_freevars.index(name)].cell_contents)
+        for receiver in arguments[:1]:
+            found += (vars(base).get(name) for base in type.mro(type(receiver)))
+        for each in found:
+            if type(each) is FunctionType and guard_of(each.__code__) is self and each.__globals__ is site.__globals__:
+                return each if all(map(is_, cells, each.__closure__ or ())) else None
+        return None
+
+    def _too_deep(self) -> str:
+        return (
+            f"maximum recursion depth exceeded: `{self.body.co_qualname}` went past max_depth={self.max_depth}; "
+            "if the recursion does end, give @stacksafe a higher max_depth"
+        )
 
     def relay(self, deep: bool, site: FunctionType, arguments: list[Any], *_: None) -> Relay:
         plan = None
@@ -91,10 +138,7 @@ class Guard:
     def _plan(self, left: Stretch) -> NextStretch:
         depths, frames, calls = _survey(left)
         if depths[self.max_depth] > self.max_depth:
-            raise RecursionError(
-                f"maximum recursion depth exceeded: `{self.body.co_qualname}` went past max_depth={self.max_depth}; "
-                "if the recursion does end, give @stacksafe a higher max_depth"
-            )
+            raise RecursionError(self._too_deep())
         return NextStretch(depths, frames // calls)
 
 

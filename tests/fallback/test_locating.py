@@ -175,6 +175,34 @@ def test_a_module_is_parsed_once_and_warns_once(load, monkeypatch):
     assert (module.f19(DEEP), sum("f19" in text for text in parsed), len(caught)) == (True, 1, 20)
 
 
+def test_a_module_that_mentions_super(load):
+    module = load("""
+        from tco import tco
+        real_super = super
+        class Numbers(list):
+            @tco(backend="ast")
+            def go(self, n):
+                return self.go(n - 1) if n else super().count(1)
+    """)
+    assert module.Numbers([1, 1]).go(DEEP) == 2
+
+
+def test_a_pickled_function_and_its_partner_run_where_their_file_is_not(tmp_path):
+    program = """
+        import cloudpickle, pathlib
+        from tco import tco
+        @tco(backend="ast")
+        def ping(n): return pong(n)
+        def pong(n): return ping(n - 1) if n else "end"
+        pathlib.Path("ping").write_bytes(cloudpickle.dumps(ping))
+        pathlib.Path(__file__).unlink()
+    """
+    (tmp_path / "script.py").write_text(dedent(program), encoding="utf-8")
+    python("script.py", cwd=tmp_path)
+    receiver = f"import pathlib, pickle; print(pickle.loads(pathlib.Path('ping').read_bytes())({DEEP}))"
+    assert python("-c", receiver, cwd=tmp_path) == "end"
+
+
 def test_future_flags_reach_nested_functions(load):
     module = load("""
         from __future__ import annotations

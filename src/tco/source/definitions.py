@@ -39,6 +39,7 @@ class Definition(NamedTuple):
     """Shared with other users of the module's tree, so never changed."""
     imports: frozenset[str]
     module_functions: frozenset[str]
+    module_text: str
 
     def is_running(self) -> bool:
         """Whether the tree compiles to the code, with the same constants, nested functions, lines and columns."""

@@ -9,8 +9,9 @@ from __future__ import annotations
 import ast
 import linecache
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
+from itertools import product
 from types import CodeType, ModuleType
 
 from tco.calls import Refusal
@@ -18,6 +19,7 @@ from tco.source.definitions import Definition, first_line, names_in, quietly
 from tco.source.tails import Function
 
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
+_offered: dict[str, dict[str, None]] = {}
 
 
 def locate(code: CodeType) -> Definition:
@@ -29,16 +31,30 @@ def locate(code: CodeType) -> Definition:
         problem = "its source is not what is running: it was edited after import, or an import hook changed the code"
         module = _parsed(text, code.co_filename, "@pytest_ar" in names)
         for node in module.candidates(code):
-            # A notebook or REPL compiles each statement without the imports beside it.
-            for imports in dict.fromkeys([module.imports & names, frozenset[str]()]):
-                definition = Definition(code, node, imports, module.functions)
+            for imports in _possible_imports(module, names):
+                definition = Definition(code, node, imports, module.functions, module.text)
                 if definition.is_running():
                     return definition
     raise Refusal(problem)
 
 
+def offer(filename: str, text: str) -> None:
+    """Make known some source that came from another process."""
+    _offered.setdefault(filename, {})[text] = None
+
+
+def _possible_imports(module: _Module, names: set[str]) -> Iterable[frozenset[str]]:
+    """A notebook or REPL compiles each statement without the imports beside it.
+
+    `super()` is compiled differently in a module whose own scope mentions that name, as an import of it does.
+    """
+    choices = product([module.imports & names, frozenset[str]()], [set(), names & {"super"}])
+    return dict.fromkeys(imported | mentioned for imported, mentioned in choices)
+
+
 def _texts(code: CodeType) -> Iterator[str]:
     filename = code.co_filename
+    yield from reversed([*_offered.get(filename, ())])
     if typed_in := getattr(linecache, "_getlines_from_code", None):
         yield "".join(typed_in(code))
     yield "".join(linecache.getlines(filename))
@@ -55,7 +71,8 @@ def _globals_of(filename: str) -> dict[str, object] | None:
 
 
 class _Module:
-    def __init__(self, tree: ast.Module) -> None:
+    def __init__(self, text: str, tree: ast.Module) -> None:
+        self.text = text
         self._tree = tree
         self._definitions: dict[int, list[Function]] = {}
         imports: set[str] = set()
@@ -92,4 +109,4 @@ def _parsed(text: str, filename: str, by_pytest: bool) -> _Module:
                 pytest.rewrite_asserts(tree, text.encode(), filename)
     except (SyntaxError, ValueError):
         tree = ast.Module([], [])
-    return _Module(tree)
+    return _Module(text, tree)

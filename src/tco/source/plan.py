@@ -6,11 +6,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import CodeType
+from typing import Any
 
 from tco.calls import Refusal
 from tco.runtime.plans import Group, Member, Options, Plan
 from tco.source.body import Body
-from tco.source.locate import locate
+from tco.source.locate import locate, offer
 from tco.source.rewrite import Rewrite
 
 
@@ -25,6 +26,10 @@ class SourcePlan(Plan):
         # Each call needs its own cells, and its own frame if it looks at that.
         self.loops = not code.co_cellvars and not body.reads_frame
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A function that is pickled by value needs its source where it arrives, and so do its partners."""
+        return _unpickled, (self.options, self.code, self._body.definition.module_text)
+
     def write_entry(self, group: Group) -> CodeType:
         if not self.tail_calls and not self.options.strict:
             return self.code
@@ -37,6 +42,11 @@ class SourcePlan(Plan):
     def write_step(self, group: Group, history: int) -> tuple[CodeType, list[int]]:
         with _refusing_deep_trees():
             return Rewrite(self, self._body, group, history, in_step=True).code(), [0]
+
+
+def _unpickled(options: Options, code: CodeType, module_text: str) -> Plan:
+    offer(code.co_filename, module_text)
+    return options.plan(code)
 
 
 @contextmanager

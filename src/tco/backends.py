@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from functools import lru_cache
 from types import CodeType
 
 from tco.calls import Refusal
@@ -31,10 +32,21 @@ def _ast(code: CodeType, options: Options) -> Plan:
 _BACKENDS: dict[str, Backends] = {"auto": (_bytecode, _ast), "bytecode": (_bytecode,), "ast": (_ast,), "off": ()}
 
 
-def backends_named(name: str) -> Backends:
-    """The backends to try, in order. `TCO_BACKEND` says what "auto" means, and with "off" overrules any name."""
-    default = os.environ.get("TCO_BACKEND") or "auto"
-    for setting, value in ("TCO_BACKEND", default), ("backend", name):
+VARIABLE = "TCO_BACKEND"
+
+
+@lru_cache(typed=True)
+def options_for(default: str | None, backend: str = "auto", history: int = 0, strict: bool = False) -> Options:
+    """`default`, from the environment, says what "auto" means. Its "off" overrules any backend."""
+    default = default or "auto"
+    for setting, value in (VARIABLE, default), ("backend", backend):
         if value not in _BACKENDS:
             raise ValueError(f"{setting} must be one of {', '.join(_BACKENDS)}, not {value!r}")
-    return _BACKENDS[default if name == "auto" or default == "off" else name]
+    if type(history) is not int or history < 0:
+        raise ValueError(f"history must be a number of calls, 0 or more, not {history!r}")
+    return Options(_BACKENDS[default if backend == "auto" or default == "off" else backend], history, strict)
+
+
+def backends_named(name: str) -> Backends:
+    """The backends to try, in order."""
+    return options_for(os.environ.get(VARIABLE), name).backends

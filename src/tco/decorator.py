@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import warnings
 import weakref
@@ -10,11 +11,11 @@ from functools import partial
 from types import CellType, FunctionType
 from typing import Any, Literal, TypeVar, overload
 
-from tco.backends import backends_named
+from tco.backends import VARIABLE, options_for
 from tco.calls import ASYNC_GENERATOR, Refusal, TailCallError, TailCallWarning
-from tco.diagnosis import check_strict, futility
-from tco.functions import replace_functions, with_code
-from tco.runtime.plans import CO_ASYNC_GENERATOR, Options, Plan, once, origin_of
+from tco.diagnosis import check_strict, futility, is_decorated
+from tco.functions import FunctionMaker, replace_functions
+from tco.runtime.plans import CO_ASYNC_GENERATOR, Options, Plan, once
 
 Target = TypeVar("Target")
 Backend = Literal["auto", "bytecode", "ast", "off"]
@@ -34,9 +35,12 @@ def tco(target: Any = _ABSENT, /, *, strict: bool = False, backend: Backend = "a
         backend: "bytecode", "ast", or "auto" for the first of them that can serve.
         history: how many of the last eliminated calls to show under an escaping exception.
     """
-    options = Options(backends_named(backend), history, strict)
-    if type(history) is not int or history < 0:
-        raise ValueError(f"history must be a number of calls, 0 or more, not {history!r}")
+    options = options_for(os.environ.get(VARIABLE), backend, history, strict)
+    if type(target) is FunctionType and options.backends:
+        target, complaint = _decorate_function(target, options)
+        if complaint:
+            warnings.warn(complaint, TailCallWarning, stacklevel=2)
+        return target
     if target is _ABSENT:
         return partial(tco, strict=strict, backend=backend, history=history)
     inner = target.__func__ if type(target) in (staticmethod, classmethod) else target
@@ -45,14 +49,18 @@ def tco(target: Any = _ABSENT, /, *, strict: bool = False, backend: Backend = "a
     if not options.backends:
         return target
 
-    complaints: list[str] = []
-    if target is inner and type(target) is FunctionType:
-        target = _decorate_function(options, complaints, target)
-    elif isinstance(target, type):
-        _decorate_class(options, complaints, target)
+    complaints: list[str | None] = []
+
+    def decorate(function: FunctionType) -> FunctionType:
+        decorated, complaint = _decorate_function(function, options)
+        complaints.append(complaint)
+        return decorated
+
+    if isinstance(target, type):
+        complaints += _decorate_class(target, options)
     else:
-        target = replace_functions(target, partial(_decorate_function, options, complaints))
-    for complaint in complaints:
+        target = replace_functions(target, decorate)
+    for complaint in filter(None, complaints):
         warnings.warn(complaint, TailCallWarning, stacklevel=2)
     return target
 
@@ -65,18 +73,19 @@ def _advice(target: object) -> str:
     return "give options by keyword, as in @tco(strict=True)"
 
 
-def _decorate_function(options: Options, complaints: list[str], function: FunctionType) -> FunctionType:
+def _decorate_function(function: FunctionType, options: Options) -> tuple[FunctionType, str | None]:
+    """The function to use, and what to warn of."""
     try:
-        decorated = _rewritten(function, options, None)
+        recipe = once(function.__code__, options, _Recipe, function, options)
     except Refusal as refusal:
-        complaints.append(_refused(function, options, refusal))
-        return function
-    if complaint := once(function.__code__, "futility", partial(futility, decorated, options)):
-        complaints.append(complaint)
-    return decorated
+        return function, _refused(function, options, refusal)
+    decorated = recipe.decorate(function, None)
+    if recipe.is_new:
+        recipe.complaint, recipe.is_new = futility(decorated, options), False
+    return decorated, recipe.complaint
 
 
-def _decorate_class(options: Options, complaints: list[str], owner: type) -> None:
+def _decorate_class(owner: type, options: Options) -> list[str]:
     """Most methods don't recur, so only one that can't be rewritten and that a method calls is worth a warning."""
     used_names: set[str] = set()
     refusals: dict[FunctionType, Refusal] = {}
@@ -84,16 +93,19 @@ def _decorate_class(options: Options, complaints: list[str], owner: type) -> Non
     def decorate(method: FunctionType) -> FunctionType:
         used_names.update(method.__code__.co_names)
         try:
-            return method if isinstance(origin_of(method.__code__), Plan) else _rewritten(method, options, owner)
+            if is_decorated(method):
+                return method
+            return once(method.__code__, options, _Recipe, method, options).decorate(method, owner)
         except Refusal as refusal:
             refusals[method] = refusal
             return method
 
     members = {name: replace_functions(member, decorate) for name, member in list(vars(owner).items())}
-    complaints += [_refused(each, options, why) for each, why in refusals.items() if each.__name__ in used_names]
+    complaints = [_refused(each, options, why) for each, why in refusals.items() if each.__name__ in used_names]
     for name, member in members.items():
         if member is not vars(owner)[name]:
             type.__setattr__(owner, name, member)
+    return complaints
 
 
 def _refused(function: FunctionType, options: Options, refusal: Refusal) -> str:
@@ -103,26 +115,40 @@ def _refused(function: FunctionType, options: Options, refusal: Refusal) -> str:
     return message
 
 
-def _rewritten(function: FunctionType, options: Options, owner: type | None) -> FunctionType:
-    code = function.__code__
-    if code.co_flags & CO_ASYNC_GENERATOR:
-        raise Refusal(f"{ASYNC_GENERATOR.cause}; {ASYNC_GENERATOR.fix}")
-    entry = options.entry(code, knows_itself=True)
-    plan: Plan = entry.co_consts[-1]
-    plan.lasting |= code.co_name != "<lambda>"
-    cells = (function.__closure__ or ())[: len(plan.code.co_freevars)]
-    if len(cells) == len(entry.co_freevars):
-        decorated = with_code(function, entry, cells)
-    else:
-        itself = CellType()
-        decorated = itself.cell_contents = with_code(function, entry, (*cells, itself))
-    if options.strict:
-        check_strict(decorated, options, owner, defined=False)
-        waiting = [check for check in plan.unchecked or () if isinstance(check, _FirstCallCheck) and check.function()]
-        plan.unchecked = [*waiting, _FirstCallCheck(decorated, options, owner)]
-    if heap := sys.modules.get("tco.heap"):
-        heap.carry_over(function, decorated)
-    return decorated
+class _Recipe:
+    """What the closures of one code have in common: a nested function is decorated again at each call of its parent."""
+
+    is_new = True
+    complaint: str | None = None
+
+    def __init__(self, function: FunctionType, options: Options) -> None:
+        code = function.__code__
+        if code.co_flags & CO_ASYNC_GENERATOR:
+            raise Refusal(f"{ASYNC_GENERATOR.cause}; {ASYNC_GENERATOR.fix}")
+        entry = options.entry(code, knows_itself=True)
+        self._plan: Plan = entry.co_consts[-1]
+        self._plan.lasting |= code.co_name != "<lambda>"
+        self._own_cells = len(self._plan.code.co_freevars)
+        self._knows_itself = len(entry.co_freevars) > self._own_cells
+        self._maker = FunctionMaker(entry)
+        self._options = options
+
+    def decorate(self, function: FunctionType, owner: type | None) -> FunctionType:
+        cells = (function.__closure__ or ())[: self._own_cells]
+        if self._knows_itself:
+            itself = CellType()
+            decorated = itself.cell_contents = self._maker.like(function, (*cells, itself))
+        else:
+            decorated = self._maker.like(function, cells)
+        if self._options.strict:
+            check_strict(decorated, self._options, owner, defined=False)
+            waiting = [
+                each for each in self._plan.unchecked or () if isinstance(each, _FirstCallCheck) and each.function()
+            ]
+            self._plan.unchecked = [*waiting, _FirstCallCheck(decorated, self._options, owner)]
+        if heap := sys.modules.get("tco.heap"):
+            heap.carry_over(function, decorated)
+        return decorated
 
 
 class _FirstCallCheck:

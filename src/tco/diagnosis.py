@@ -117,12 +117,12 @@ def recursive_links(root: FunctionType, options: Options, owner: type | None, de
             elif is_near and (owner or not is_older):
                 yield target, callee_object
 
-    def callees(caller: FunctionType) -> Iterator[FunctionType]:
+    def callees(caller: FunctionType) -> list[FunctionType]:
         written = _calls_within(caller, options)
         links[caller] = [Link(caller, call, *each) for call in written for each in targets(caller, call.callee)]
-        return (link.target for link in links[caller])
+        return [link.target for link in links[caller]]
 
-    cycle = next((cycle for cycle in cycles([root], callees) if root in cycle), [])
+    cycle = next((each for each in cycles([root], callees) if root in each), [])
     return [link for caller in cycle for link in links[caller] if link.target in cycle]
 
 

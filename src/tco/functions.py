@@ -7,29 +7,41 @@ from functools import cache
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
-from tco.runtime.plans import once
-
 
 def with_code(function: FunctionType, code: CodeType, closure: tuple[CellType, ...]) -> FunctionType:
-    """A function that is like `function` in all but its code and closure.
+    """A function that is like `function` in all but its code and closure."""
+    return FunctionMaker(code).like(function, closure)
 
-    A `def` statement makes it. From 3.13, calls to one that `FunctionType` made are never specialised.
-    """
-    defaults = function.__defaults__ or ()
-    definer = once(function.__code__, (id(code), len(defaults)), lambda: _definer(code, len(defaults)))
-    copy: FunctionType = FunctionType(definer, function.__globals__, None, None, closure)(*defaults)
-    if function.__kwdefaults__ is not None:
-        copy.__kwdefaults__ = function.__kwdefaults__
-    copy.__name__, copy.__qualname__ = function.__name__, function.__qualname__
-    copy.__module__, copy.__doc__ = function.__module__, function.__doc__
-    if annotate := getattr(function, "__annotate__", None):
-        copy.__annotate__ = annotate  # type: ignore[attr-defined,unused-ignore]
-    elif function.__annotations__:
-        copy.__annotations__.update(function.__annotations__)
-    if type_parameters := getattr(function, "__type_params__", None):
-        copy.__type_params__ = type_parameters  # type: ignore[attr-defined,unused-ignore]
-    copy.__dict__.update(function.__dict__)
-    return copy
+
+class FunctionMaker:
+    """Makes functions of one code by a `def`. From 3.13, calls to one that `FunctionType` made are never specialised."""
+
+    def __init__(self, code: CodeType) -> None:
+        self._code = code
+        self._definers: dict[int, CodeType] = {}
+
+    def like(self, function: FunctionType, closure: tuple[CellType, ...]) -> FunctionType:
+        defaults = function.__defaults__ or ()
+        definer = self._definers.get(len(defaults)) or self._definer(len(defaults))
+        copy: FunctionType = FunctionType(definer, function.__globals__, None, None, closure)(*defaults)
+        if function.__kwdefaults__ is not None:
+            copy.__kwdefaults__ = function.__kwdefaults__
+        copy.__name__, copy.__qualname__ = function.__name__, function.__qualname__
+        copy.__module__, copy.__doc__ = function.__module__, function.__doc__
+        if annotate := getattr(function, "__annotate__", None):
+            copy.__annotate__ = annotate  # type: ignore[attr-defined,unused-ignore]
+        elif function.__annotations__:
+            copy.__annotations__.update(function.__annotations__)
+        if type_parameters := getattr(function, "__type_params__", None):
+            copy.__type_params__ = type_parameters  # type: ignore[attr-defined,unused-ignore]
+        if function.__dict__:
+            copy.__dict__.update(function.__dict__)
+        return copy
+
+    def _definer(self, defaults: int) -> CodeType:
+        template = _template(len(self._code.co_freevars), defaults)
+        constants = tuple(self._code if type(each) is CodeType else each for each in template.co_consts)
+        return self._definers.setdefault(defaults, template.replace(co_consts=constants))
 
 
 def replace_functions(member: Any, replace: Callable[[FunctionType], FunctionType]) -> Any:
@@ -44,11 +56,6 @@ def replace_functions(member: Any, replace: Callable[[FunctionType], FunctionTyp
         accessors = [replace_functions(each, replace) for each in (member.fget, member.fset, member.fdel)]
         return member.getter(accessors[0]).setter(accessors[1]).deleter(accessors[2])
     return member
-
-
-def _definer(code: CodeType, defaults: int) -> CodeType:
-    template = _template(len(code.co_freevars), defaults)
-    return template.replace(co_consts=tuple(code if type(each) is CodeType else each for each in template.co_consts))
 
 
 @cache

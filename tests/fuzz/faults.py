@@ -13,7 +13,13 @@ def _patch(holder, name, replacement):
 
 def missing_guard():
     """A call to the function's own name jumps, whatever that name now means."""
-    _patch(CallWriter, "unless_member", lambda write, number, otherwise: write("POP_TOP"))
+
+    def always(write, number, same, target):
+        write("POP_TOP")
+        if same:
+            write("JUMP", target)
+
+    _patch(CallWriter, "if_member", always)
     lane = lanes.lane
     _patch(fusing, "_write_jumps", lambda *arguments: None)
     _patch(fusing, "lane", lambda body, *rest: None if "self" in body.code.co_varnames else lane(body, *rest))

@@ -25,6 +25,10 @@ class Body:
         """Where each of its variables lives in the rewritten frame."""
         self.start = label()
         """Where a jump to this function lands."""
+        self.successor: Body | None = None
+        """The function that is laid out next."""
+        self.epilogue: list[Instruction] = []
+        """What to put after its statements."""
         self.marks_dropping = False
         """Whether a jump whose result is dropped has to say so, because the group can return something."""
         instructions = self.flow.instructions

@@ -8,6 +8,7 @@ start 1: <guest>    locals share a slot where they share a name; free variables 
 from __future__ import annotations
 
 from functools import partial
+from itertools import zip_longest
 from types import CodeType
 
 from tco.bytecode import versions
@@ -28,8 +29,8 @@ from tco.runtime.sites import Site
 def fuse(group: Group, bodies: list[Body], history: int, in_step: bool) -> tuple[CodeType, list[int]]:
     """The verified code, and the offset at which each member starts."""
     marks_dropping = any(map(_has_dropped_jump, group.members)) and any(body.value_returns for body in bodies)
-    for body in bodies:
-        body.marks_dropping = marks_dropping
+    for body, successor in zip_longest(bodies, bodies[1:]):
+        body.marks_dropping, body.successor = marks_dropping, successor
     frame = _frame(group, bodies, in_step)
     host = bodies[0]
     resume = host.prologue[-1]
@@ -55,6 +56,7 @@ def fuse(group: Group, bodies: list[Body], history: int, in_step: bool) -> tuple
         write.place(body.start)
         for each in body.statements:
             write.place(*replacements.get(each, (each,)))
+        write.place(*body.epilogue)
     code, offsets = encode(write.instructions, frame)
     return verify(code), [offsets[body.start] for body in bodies]
 

@@ -33,7 +33,7 @@ def write_jump(write: CallWriter, target: Body, number: int, bound: bool) -> Non
     if_wrong = Handler(failed, len(write.body.flow.stacks[write.like]), push_lasti=False)
     first = len(write.instructions)
     write.copy_callee(attribute="__func__" if bound else "")
-    write.unless_member(number, otherwise)
+    write.if_member(number, False, otherwise)
     if placement and code.co_argcount >= bound:
         with write.under(if_wrong):
             _load_defaults(write, code, number, placement.missing)

@@ -47,8 +47,14 @@ def lane(body: Body, copies: list[Found], target: Body, number: int) -> tuple[In
         _method_lane(write, number, hit, body.depth_under(copies[0].instruction))
     else:  # Reading a variable again has no effect, so a miss can start afresh.
         write(name.op, name.arg)
-        write.unless_member(number, miss)
-        write.place(*hit, miss, lower)
+        if target is body.successor and hit[-1].arg is target.start and not body.epilogue:
+            # Placed last, it falls into the target without a jump.
+            body.epilogue = [label(), *hit[:-1]]
+            write.if_member(number, True, body.epilogue[0])
+            write.place(lower)
+        else:
+            write.if_member(number, False, miss)
+            write.place(*hit, miss, lower)
     return lower, write.instructions
 
 
@@ -64,7 +70,7 @@ def _method_lane(write: CallWriter, number: int, hit: list[Instruction], depth: 
             if half == maybe_null:
                 write.instructions[-1].handler = Handler(not_a_method, depth, push_lasti=False)
             if between and half == function:
-                write.unless_member(number, miss)
+                write.if_member(number, False, miss)
 
     write.place(write.like)
     write("STORE_FAST", receiver)

@@ -70,8 +70,8 @@ class CallWriter(Writer):
         self.unbind(slot)
         self("MAKE_CELL", slot)
 
-    def unless_member(self, number: int, otherwise: Instruction) -> None:
-        """Pop a value, and jump unless it is that member of the group."""
+    def if_member(self, number: int, same: bool, target: Instruction) -> None:
+        """Pop a value, and jump if its being that member of the group is `same`."""
         self("LOAD_DEREF", member_slot(number))
         self("IS_OP")
-        self("POP_JUMP_IF_FALSE", otherwise)
+        self("POP_JUMP_IF_TRUE" if same else "POP_JUMP_IF_FALSE", target)

@@ -37,7 +37,11 @@ def check_stars(write: CallWriter, code: CodeType, bound: bool, otherwise: Instr
     if not code.co_flags & CO_VARKEYWORDS:
         require_length(1, "==", 0)
         return
-    apply("".join, 1)
+    versions.start_call(write, "".join)  # The quickest way to ask whether all keys are strings.
+    write("BUILD_LIST", 0)
+    write("COPY", 4)
+    write("LIST_EXTEND", 1)
+    write.call(1)
     write("POP_TOP")
     for name in code.co_varnames[code.co_posonlyargcount : code.co_argcount]:
         write("LOAD_CONST", name)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from operator import is_
 from types import CodeType
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -178,15 +178,16 @@ class Sections(Origin):
 _results: ByCode[dict[object, Any]] = ByCode()
 
 
-def once(code: CodeType, key: object, make: Callable[[], Result]) -> Result:
-    """`make()`, or its refusal, remembered for as long as `code` lives."""
+def once(code: CodeType, key: object, make: Callable[..., Result], *arguments: object) -> Result:
+    """`make(*arguments)`, or its refusal, remembered for as long as `code` lives."""
     results = _results.get(code) or _results.set(code, {})
-    if key not in results:
+    result: Result = results.get(key, results)
+    if result is results:
         try:
-            results[key] = make()
+            result = results[key] = make(*arguments)
         except Refusal as refusal:
             results[key] = Refusal(*refusal.args)  # Without the traceback, which holds `code`.
-    result: Result = results[key]
+            raise
     if isinstance(result, Refusal):
         raise Refusal(*result.args)
     return result
@@ -212,7 +213,7 @@ class Options(NamedTuple):
         reasons: list[str] = []
         for backend in self.backends:
             try:
-                plan = once(code, (self, backend), partial(backend, original_code(code), self))
+                plan = once(code, (self, backend), backend, original_code(code), self)
                 plan.passed_over = reasons
                 return use(plan)
             except Refusal as refusal:

@@ -1,4 +1,4 @@
-"""Computations as data: a `Trampoline` describes steps on the heap, and one loop interprets them.
+"""A `Trampoline` describes steps on the heap, and one loop interprets them.
 
 A description is a tree of the small nodes below. The loop keeps what is left to do on a list of its own, so nothing
 here recurses and a description holds no state of a run. A frame on that list is one of:
@@ -10,21 +10,21 @@ here recurses and a description holds no state of a run. A frame on that list is
 
 from __future__ import annotations
 
-import dis
-import functools
-import inspect
+import os
 import reprlib
 import sys
 import threading
-import weakref
 from collections.abc import Callable, Generator, Iterable
-from types import CodeType, GeneratorType
-from typing import TYPE_CHECKING, Any, Generic, Never, ParamSpec, TypeVar, overload
+from types import GeneratorType
+from typing import TYPE_CHECKING, Any, Generic, Never, TypeVar
 
-P = ParamSpec("P")
+from tco.trampoline.tail_yields import TAIL_YIELDS
+
 T = TypeVar("T")
 U = TypeVar("U")
 T_co = TypeVar("T_co", covariant=True)
+
+_FOLDER = os.path.dirname(__file__) + os.sep
 
 
 class Trampoline(Generic[T_co]):
@@ -49,7 +49,7 @@ class Trampoline(Generic[T_co]):
     def delay(function: Callable[[], T]) -> Trampoline[T]:
         """A step that gives `function()`, called anew in each run."""
         if not callable(function):
-            raise _not_callable("delay", function)
+            raise not_callable("delay", function)
         step = _Delay()
         step._function = function
         return step
@@ -58,7 +58,7 @@ class Trampoline(Generic[T_co]):
     def defer(function: Callable[[], Trampoline[T]]) -> Trampoline[T]:
         """A step that continues with the Trampoline `function()`. Wrap a recursive call in this."""
         if not callable(function):
-            raise _not_callable("defer", function)
+            raise not_callable("defer", function)
         step = _Defer()
         step._function = function
         return step
@@ -79,13 +79,13 @@ class Trampoline(Generic[T_co]):
         `items` is copied now, so that an iterator serves every run.
         """
         if not callable(function):
-            raise _not_callable("traverse", function)
-        return _call(_traverse, tuple(items), function)
+            raise not_callable("traverse", function)
+        return call_of(_traverse, tuple(items), function)
 
     def map(self, function: Callable[[T_co], U]) -> Trampoline[U]:
         """This step, with `function` applied to its value."""
         if not callable(function):
-            raise _not_callable("map", function)
+            raise not_callable("map", function)
         step = _Map()
         step._source = self
         step._function = function
@@ -94,7 +94,7 @@ class Trampoline(Generic[T_co]):
     def flat_map(self, function: Callable[[T_co], Trampoline[U]]) -> Trampoline[U]:
         """This step, and then the Trampoline that `function` makes of its value."""
         if not callable(function):
-            raise _not_callable("flat_map", function)
+            raise not_callable("flat_map", function)
         step = _FlatMap()
         step._source = self
         step._function = function
@@ -103,7 +103,7 @@ class Trampoline(Generic[T_co]):
     def recover(self, function: Callable[[Exception], Trampoline[U]]) -> Trampoline[T_co | U]:
         """This step, or if it raises an `Exception`, the Trampoline that `function` makes of the error."""
         if not callable(function):
-            raise _not_callable("recover", function)
+            raise not_callable("recover", function)
         step = _Recover()
         step._source = self
         step._function = function
@@ -128,7 +128,7 @@ class Trampoline(Generic[T_co]):
         return value
 
     def __repr__(self) -> str:
-        return _show(self)
+        return show(self)
 
 
 class _Step(Trampoline[Any]):
@@ -178,7 +178,7 @@ class _Recover(_Chained):
     __slots__ = ()
 
 
-class _Call(_Apply):
+class Call(_Apply):
     """A call of a generator function. It holds the arguments, because a generator could serve only one run."""
 
     __slots__ = ("_args", "_kwargs")
@@ -186,7 +186,7 @@ class _Call(_Apply):
     _kwargs: dict[str, Any]
 
 
-class _LoopingCall(_Call):
+class LoopingCall(Call):
     """A call of a function that contains `return (yield step)`. Only these calls pay for finding tail steps."""
 
     __slots__ = ()
@@ -209,11 +209,11 @@ class _Memoize(_Step):
         return self._result
 
 
-_STEPS = frozenset({_Done, _Fail, _Delay, _Defer, _Map, _FlatMap, _Recover, _Call, _LoopingCall, _Memoize})
+_STEPS = frozenset({_Done, _Fail, _Delay, _Defer, _Map, _FlatMap, _Recover, Call, LoopingCall, _Memoize})
 
 
-def _call(function: Callable[..., Any], *args: Any) -> Trampoline[Any]:
-    step = _Call()
+def call_of(function: Callable[..., Any], *args: Any) -> Trampoline[Any]:
+    step = Call()
     step._function, step._args, step._kwargs = function, args, {}
     return step
 
@@ -224,7 +224,7 @@ def _traverse(items: tuple[T, ...], function: Callable[[T], Trampoline[U]]) -> G
         for item in items:
             step: Any = function(item)
             if type(step) not in _STEPS:
-                raise TypeError(f"traverse's function must return a Trampoline, not {_show(step)}: use Trampoline.done")
+                raise TypeError(f"traverse's function must return a Trampoline, not {show(step)}: use Trampoline.done")
             values.append(step._value if type(step) is _Done else (yield step))
     except StopIteration as error:  # Leaving a generator would turn it into a RuntimeError.
         return Trampoline.fail(error)
@@ -262,8 +262,8 @@ def _interpret(step: Any, stack: list[Any]) -> Any:
                     continue
                 elif kind is _Delay:
                     value = step._function()
-                elif kind is _Call or kind is _LoopingCall:
-                    if kind is _LoopingCall:
+                elif kind is Call or kind is LoopingCall:
+                    if kind is LoopingCall:
                         _drop_tail_caller(stack)
                     stack.append(step._function(*step._args, **step._kwargs))
                     value = None
@@ -321,7 +321,7 @@ def _run_generators(generator: Any, value: Any, stack: list[Any]) -> Any:
                 if stack and type(generator := stack[-1]) is GeneratorType:
                     continue
                 return Trampoline.done(value)
-        if type(step) is _Call:
+        if type(step) is Call:
             generator = step._function(*step._args, **step._kwargs) if step._kwargs else step._function(*step._args)
         elif type(step) is GeneratorType:
             generator = step
@@ -342,7 +342,7 @@ def _unwind(error: BaseException, stack: list[Any]) -> tuple[Any, Any]:
                 return frame.throw(error), frame
             except StopIteration as stop:
                 stack.pop()
-                return _as_step(stop.value), frame
+                return as_step(stop.value), frame
             except BaseException as raised:
                 error = _without_interpreter(raised)
                 if frame.gi_suspended:  # This is Ctrl-C, just after the generator yielded again.
@@ -371,91 +371,19 @@ def _unwind(error: BaseException, stack: list[Any]) -> tuple[Any, Any]:
 def _without_interpreter(error: BaseException) -> BaseException:
     """With the interpreter's entries left out, a traceback through generators reads like one of plain recursion."""
     entry = error.__traceback__
-    while entry and entry.tb_frame.f_globals is globals():
+    while entry and entry.tb_frame.f_code.co_filename.startswith(_FOLDER):
         entry = entry.tb_next
     return error.with_traceback(entry)
 
 
-def _as_step(returned: Any) -> Trampoline[Any]:
+def as_step(returned: Any) -> Trampoline[Any]:
     return returned if isinstance(returned, _Step) else Trampoline.done(returned)
-
-
-# Generator notation
-
-
-@overload
-def trampolined(function: Callable[P, Generator[Any, Any, Trampoline[T]]]) -> Callable[P, Trampoline[T]]: ...
-@overload
-def trampolined(function: Callable[P, Generator[Any, Any, Trampoline[T] | T]]) -> Callable[P, Trampoline[T]]: ...
-@overload
-def trampolined(function: Callable[P, Trampoline[T]]) -> Callable[P, Trampoline[T]]: ...
-def trampolined(function: Callable[..., Any]) -> Callable[..., Trampoline[Any]]:
-    """Make a function return a `Trampoline` of its body, in which `value = yield step` runs another step.
-
-    The step's error is raised at the `yield`. `return step` and `return (yield step)` need no memory.
-    """
-    if isinstance(function, staticmethod | classmethod):
-        return type(function)(trampolined(function.__func__))
-    if not callable(function):
-        raise _not_callable("@trampolined", function)
-    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
-        raise TypeError(f"@trampolined can't run the async function {_show(function)}: use @tco or @stacksafe")
-
-    if inspect.isgeneratorfunction(function):
-        loops = hasattr(function, "__code__") and _tail_yields(function.__code__)
-        kind: type[_Call] = _LoopingCall if loops else _Call
-
-        def describe(*args: Any, **kwargs: Any) -> Trampoline[Any]:
-            step = kind()
-            step._function = function
-            step._args = args
-            step._kwargs = kwargs
-            return step
-
-    else:
-        wraps_a_generator = inspect.isgeneratorfunction(inspect.unwrap(function))
-
-        def describe(*args: Any, **kwargs: Any) -> Trampoline[Any]:
-            def start() -> Trampoline[Any]:
-                result = function(*args, **kwargs)
-                return _call(iter, result) if wraps_a_generator and type(result) is GeneratorType else _as_step(result)
-
-            return Trampoline.defer(start)
-
-    return functools.wraps(function)(describe)
-
-
-_TAIL_YIELDS: dict[int, frozenset[int]] = {}  # By the id of a live code object, which is slow to hash.
-
-
-def _tail_yields(code: CodeType) -> frozenset[int]:
-    """The offsets at which a generator waits only to return what it is sent, with no handler in force."""
-    if id(code) not in _TAIL_YIELDS:
-        bytecode = dis.Bytecode(code)
-        at = {instruction.offset: instruction for instruction in bytecode}
-        following = dict(zip(at, list(at)[1:], strict=False))
-        guarded = [
-            range(entry.start, entry.end)
-            for entry in bytecode.exception_entries  # type: ignore[attr-defined]
-            if at[entry.target].argrepr != "INTRINSIC_STOPITERATION_ERROR"  # The compiler's own, around the whole body.
-        ]
-        offsets = set()
-        for offset, instruction in at.items():
-            if instruction.opname == "YIELD_VALUE" and not any(offset in span for span in guarded):
-                after = at[following[offset]]
-                while after.opname in ("RESUME", "NOP", "EXTENDED_ARG", "JUMP_FORWARD"):
-                    after = at[after.argval if after.opname == "JUMP_FORWARD" else following[after.offset]]
-                if after.opname == "RETURN_VALUE":
-                    offsets |= {offset, following[offset]}  # Versions differ in which of the two `f_lasti` shows.
-        _TAIL_YIELDS[id(code)] = frozenset(offsets)
-        weakref.finalize(code, _TAIL_YIELDS.pop, id(code), None).atexit = False
-    return _TAIL_YIELDS[id(code)]
 
 
 def _drop_tail_caller(stack: list[Any]) -> None:
     caller = stack[-1] if stack else None
     if type(caller) is GeneratorType:
-        offsets = _TAIL_YIELDS.get(id(caller.gi_code))
+        offsets = TAIL_YIELDS.get(id(caller.gi_code))
         if offsets and caller.gi_frame and caller.gi_frame.f_lasti in offsets:
             stack.pop()
             stack.append(stack.pop() + 1 if stack and type(stack[-1]) is int else 1)
@@ -483,7 +411,7 @@ class _Printer(reprlib.Repr):
             return f"Trampoline.fail({inner(x._error)})"
         if isinstance(x, _Memoize):
             return f"{inner(x._source)}.memoize()"
-        if isinstance(x, _Call):
+        if isinstance(x, Call):
             name = "Trampoline.traverse" if x._function is _traverse else inner(x._function)
             arguments = [*map(inner, x._args), *(f"{key}={inner(value)}" for key, value in x._kwargs.items())]
             return f"{name}({', '.join(arguments)})"
@@ -491,16 +419,16 @@ class _Printer(reprlib.Repr):
         return f"{source}.{_NAMES[type(x)]}({inner(x._function)})"
 
 
-_show = _Printer().repr
+show = _Printer().repr
 
 
-def _not_callable(name: str, given: object) -> TypeError:
-    return TypeError(f"{name} takes a function, not {_show(given)}")
+def not_callable(name: str, given: object) -> TypeError:
+    return TypeError(f"{name} takes a function, not {show(given)}")
 
 
 def _not_a_step(given: object, frame: Any) -> TypeError:
     if type(frame) is GeneratorType:
-        return TypeError(f"{frame.__qualname__} must yield a Trampoline or a generator, not {_show(given)}")
+        return TypeError(f"{frame.__qualname__} must yield a Trampoline or a generator, not {show(given)}")
     fix = {_FlatMap: "map", _Defer: "delay", _Recover: "Trampoline.done"}[type(frame)]
-    culprit = f"{_NAMES[type(frame)]}'s function {_show(frame._function)}"
-    return TypeError(f"{culprit} must return a Trampoline, not {_show(given)}: for a plain value, use {fix}")
+    culprit = f"{_NAMES[type(frame)]}'s function {show(frame._function)}"
+    return TypeError(f"{culprit} must return a Trampoline, not {show(given)}: for a plain value, use {fix}")

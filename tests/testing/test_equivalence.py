@@ -240,6 +240,25 @@ def test_an_endless_reference_is_discarded(impatient):
     assert "nothing was compared" in failure(abs, st.integers(-3, -1), reference=countdown)
 
 
+def test_a_reference_that_swallows_the_interruption_is_discarded_too(impatient):
+    def gives_up(n):
+        try:
+            return countdown(n)
+        except BaseException:
+            return "wrong"
+
+    assert "nothing was compared" in failure(abs, st.just(-1), reference=gives_up)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_interruption_in_a_finaliser_is_not_reported(impatient):
+    class Slow:
+        def __del__(self):
+            countdown(-1)
+
+    assert "nothing was compared" in failure(abs, st.just(0), reference=lambda n: Slow() and 0)
+
+
 def test_ctrl_c_gets_through():
     def interrupted(n):
         raise KeyboardInterrupt

@@ -20,7 +20,9 @@ from tco.testing.values import Values
 Strategy = st.SearchStrategy[Any]
 
 # An integer often says how deep to go or how much to build, and `2**n` with a huge one can't even be interrupted.
-_INTEGERS = st.integers(-3, 20) | st.integers(-10_000, 10_000)
+# The arguments of one call share a range, since one large argument is enough to make it too deep.
+_RANGES = st.shared(st.sampled_from([(0, 4), (-3, 20), (-10_000, 10_000)]))
+_INTEGERS = _RANGES.flatmap(lambda ends: st.integers(*ends))
 
 
 class NoInputs(TypeError):

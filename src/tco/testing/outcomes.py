@@ -8,11 +8,11 @@ import reprlib
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import redirect_stderr, redirect_stdout, suppress
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tco.testing.running import TimedOut, finish, within
+from tco.testing.running import finish, ignoring_timeouts, within
 from tco.testing.values import Values
 
 MOST_ITEMS = 1000
@@ -103,7 +103,7 @@ def observe(function: Callable[..., Any], arguments: Arguments, seconds: float, 
 
     ending, chance, start = None, random.getstate(), time.perf_counter()
     catching = warnings.catch_warnings(record=True, action="always")
-    with redirect_stdout(out), redirect_stderr(err), catching as warned, suppress(TimedOut):
+    with redirect_stdout(out), redirect_stderr(err), catching as warned, ignoring_timeouts():
         ending = within(seconds, run)
     random.setstate(chance)
     effects: dict[str, object] = {

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import _thread
 import asyncio
 import ctypes
 import inspect
+import sys
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -25,24 +28,39 @@ def within(seconds: float, call: Callable[[], Result]) -> Result:
     raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
     firing, unfinished = threading.Lock(), threading.Lock()
     unfinished.acquire()
-    running = True
+    running, fired = True, False
 
     def watch() -> None:
-        wait = seconds
-        while running and not unfinished.acquire(timeout=wait):  # Again and again, since the call may catch it.
-            wait = _BEAT
+        nonlocal fired
+        while running and not unfinished.acquire(timeout=_BEAT if fired else seconds):  # The call may catch the first.
             with firing:
                 if running:
+                    fired = True
                     raise_in(caller, ctypes.py_object(TimedOut))
 
     try:
-        threading.Thread(target=watch, name="tco time limit", daemon=True).start()
-        return call()
+        _thread.start_new_thread(watch, ())  # `Thread.start` waits on locks that an interruption would break.
+        result = call()
     finally:
         running = False  # From here on, at most one more exception arrives.
         unfinished.release()
         with firing:
             _take_pending_exception()
+    if fired:
+        raise TimedOut
+    return result
+
+
+@contextmanager
+def ignoring_timeouts() -> Iterator[None]:
+    """`TimedOut` may also land in a finaliser or a callback of the collector, where Python would report it."""
+    report = sys.unraisablehook
+    sys.unraisablehook = lambda event: None if event.exc_type is TimedOut else report(event)
+    try:
+        with suppress(TimedOut):
+            yield
+    finally:
+        sys.unraisablehook = report
 
 
 def _take_pending_exception() -> None:

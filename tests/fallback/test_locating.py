@@ -192,7 +192,9 @@ def test_a_pickled_function_and_its_partner_run_where_their_file_is_not(tmp_path
         import cloudpickle, pathlib
         from tco import tco
         @tco(backend="ast")
-        def ping(n): return pong(n)
+        def ping(n):
+            assert n >= 0
+            return pong(n)
         def pong(n): return ping(n - 1) if n else "end"
         pathlib.Path("ping").write_bytes(cloudpickle.dumps(ping))
         pathlib.Path(__file__).unlink()
@@ -201,6 +203,7 @@ def test_a_pickled_function_and_its_partner_run_where_their_file_is_not(tmp_path
     python("script.py", cwd=tmp_path)
     receiver = f"import pathlib, pickle; print(pickle.loads(pathlib.Path('ping').read_bytes())({DEEP}))"
     assert python("-c", receiver, cwd=tmp_path) == "end"
+    assert python("-O", "-c", receiver.replace(str(DEEP), "3"), cwd=tmp_path) == "end"
 
 
 def test_future_flags_reach_nested_functions(load):

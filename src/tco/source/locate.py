@@ -11,6 +11,7 @@ import linecache
 import sys
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
+from importlib import import_module
 from itertools import product
 from types import CodeType, ModuleType
 
@@ -105,8 +106,8 @@ def _parsed(text: str, filename: str, by_pytest: bool) -> _Module:
     try:
         with quietly():
             tree = ast.parse(text, filename)
-            if by_pytest and (pytest := sys.modules.get("_pytest.assertion.rewrite")):
-                pytest.rewrite_asserts(tree, text.encode(), filename)
-    except (SyntaxError, ValueError):
+            if by_pytest:
+                import_module("_pytest.assertion.rewrite").rewrite_asserts(tree, text.encode(), filename)
+    except (SyntaxError, ValueError, ImportError):
         tree = ast.Module([], [])
     return _Module(text, tree)

@@ -46,7 +46,22 @@ class SourcePlan(Plan):
 
 def _unpickled(options: Options, code: CodeType, module_text: str) -> Plan:
     offer(code.co_filename, module_text)
-    return options.plan(code)
+    try:
+        return options.plan(code)
+    except Refusal:  # As under another `-O` level.
+        return _Unproven(code, options, [])
+
+
+class _Unproven(Plan):
+    """For an unpickled entry whose source doesn't compile to its code here. It still jumps, but has no step."""
+
+    backend = "ast"
+
+    def write_entry(self, group: Group) -> CodeType:
+        raise Refusal("its source compiles to other code in this process")
+
+    def write_step(self, group: Group, history: int) -> tuple[CodeType, list[int]]:
+        return self.write_entry(group), [0]
 
 
 @contextmanager

@@ -22,6 +22,8 @@ _DIRECT = """
     _callee = CALLEE
     if TYPE(_callee) is FUNCTION:
         _step = SITE.functions.get(_callee, False)
+        if _step is False and SITE.closures:
+            _step = SITE.closures.get(ID(_callee.__code__), False)
     elif TYPE(_callee) is METHOD and TYPE(_callee.__func__) is FUNCTION:
         _step = SITE.methods.get(_callee.__func__, False)
     else:
@@ -78,9 +80,17 @@ def write_direct(
         BOUNCE=bounce,
     )
     ordinary = finish(call_like(call, taken, values, at))
-    types = {"TYPE": type, "FUNCTION": FunctionType, "METHOD": MethodType}
+    constants = {"ID": id, "TYPE": type, "FUNCTION": FunctionType, "METHOD": MethodType}
     return write.statements(
-        _DIRECT, at, CALLEE=callee, SITE=site, ORDINARY=ordinary, VALUES=values, RESOLVE=resolve, BOUNCE=bounce, **types
+        _DIRECT,
+        at,
+        CALLEE=callee,
+        SITE=site,
+        ORDINARY=ordinary,
+        VALUES=values,
+        RESOLVE=resolve,
+        BOUNCE=bounce,
+        **constants,
     )
 
 

@@ -18,16 +18,17 @@ Finish = Callable[[ast.expr], list[ast.stmt]]
 """Writes what was to become of a value: it is returned or dropped, perhaps after `await` or `yield from`."""
 
 # Types are compared first, so that no `__hash__`, `__eq__` or `__getattr__` of the user's can run.
+# No arm that falls through may end in another `if`: its jump would have no line, and a debugger would stop twice.
 _DIRECT = """
     _callee = CALLEE
     if TYPE(_callee) is FUNCTION:
         _step = SITE.functions.get(_callee, False)
-        if _step is False and SITE.closures:
-            _step = SITE.closures.get(ID(_callee.__code__), False)
     elif TYPE(_callee) is METHOD and TYPE(_callee.__func__) is FUNCTION:
         _step = SITE.methods.get(_callee.__func__, False)
     else:
         _step = None
+    if _step is False and SITE.closures and TYPE(_callee) is FUNCTION:
+        _step = SITE.closures.get(ID(_callee.__code__), False)
     if _step is None:
         ORDINARY
     else:

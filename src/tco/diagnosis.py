@@ -120,7 +120,7 @@ def recursive_links(root: FunctionType, options: Options, owner: type | None, de
     def callees(caller: FunctionType) -> list[FunctionType]:
         written = _calls_within(caller, options)
         links[caller] = [Link(caller, call, *each) for call in written for each in targets(caller, call.callee)]
-        return [link.target for link in links[caller]]
+        return [target for _, _, target, _ in links[caller]]
 
     cycle = next((each for each in cycles([root], callees) if root in each), [])
     return [link for caller in cycle for link in links[caller] if link.target in cycle]

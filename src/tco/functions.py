@@ -14,7 +14,7 @@ def with_code(function: FunctionType, code: CodeType, closure: tuple[CellType, .
 
 
 class FunctionMaker:
-    """Makes functions of one code by a `def`. From 3.13, calls to one that `FunctionType` made are never specialised."""
+    """Makes functions by a `def`, since from 3.13 calls to one that `FunctionType` made are never specialised."""
 
     def __init__(self, code: CodeType) -> None:
         self._code = code

@@ -1,6 +1,6 @@
 """Faults that a rewriter could have. Each patches the bytecode backend for the rest of its process."""
 
-from tco.bytecode import find, fusing, lanes, versions
+from tco.bytecode import find, fusing, lanes, sites, versions
 from tco.bytecode.body import Body
 from tco.bytecode.operands import CallWriter
 from tco.runtime.sites import Site
@@ -21,8 +21,8 @@ def missing_guard():
 
     _patch(CallWriter, "if_member", always)
     lane = lanes.lane
-    _patch(fusing, "_write_jumps", lambda *arguments: None)
-    _patch(fusing, "lane", lambda body, *rest: None if "self" in body.code.co_varnames else lane(body, *rest))
+    _patch(sites, "_write_jumps", lambda *arguments: None)
+    _patch(sites, "lane", lambda body, *rest: {} if "self" in body.code.co_varnames else lane(body, *rest))
 
 
 def reused_cell():

@@ -7,23 +7,18 @@ start 1: <guest>    locals share a slot where they share a name; free variables 
 
 from __future__ import annotations
 
-from functools import partial
 from itertools import zip_longest
 from types import CodeType
 
 from tco.bytecode import versions
 from tco.bytecode.body import Body
 from tco.bytecode.codec import encode
-from tco.bytecode.find import Found
 from tco.bytecode.instructions import Instruction, Slot, Writer, label
-from tco.bytecode.jumps import write_jump
-from tco.bytecode.lanes import lane
-from tco.bytecode.operands import DROPPED, HELD, RUN, SPARE, CallWriter, member_slot
-from tco.bytecode.trampolines import write_call
+from tco.bytecode.operands import DROPPED, HELD, RUN, SPARE, member_slot
+from tco.bytecode.sites import rewrite_calls
 from tco.bytecode.verify import verify
 from tco.runtime.binding import CO_VARARGS, CO_VARKEYWORDS
 from tco.runtime.plans import Group, Member, Plan
-from tco.runtime.sites import Site
 
 
 def fuse(group: Group, bodies: list[Body], history: int, in_step: bool) -> tuple[CodeType, list[int]]:
@@ -50,7 +45,7 @@ def fuse(group: Group, bodies: list[Body], history: int, in_step: bool) -> tuple
         write("JUMP", bodies[group.start].start)
 
     for member, body in zip(group.members, bodies, strict=True):
-        replacements = _rewrite_calls(member, body, bodies, history, in_step)
+        replacements = rewrite_calls(member, body, bodies, history, in_step)
         if marks_dropping:
             replacements |= {each: _return_unless_dropped(each) for each in body.value_returns}
         write.place(body.start)
@@ -145,42 +140,3 @@ def _run_waiting_checks(write: Writer, plan: Plan) -> None:
     write.call(0)
     write("POP_TOP")
     write.place(checked)
-
-
-def _rewrite_calls(
-    member: Member, body: Body, bodies: list[Body], history: int, in_step: bool
-) -> dict[Instruction, list[Instruction]]:
-    plan = member.plan
-    replacements: dict[Instruction, list[Instruction]] = {}
-    variables = {slot.name for slot in body.slots}
-    by_start: dict[object, list[Found]] = {}
-    for found in body.found:
-        if plan.can_eliminate(found.call):
-            by_start.setdefault(found.pair, []).append(found)
-
-    for copies in by_start.values():
-        # A bound method is one object that can be looked at; the pair that a method load leaves may hold a NULL.
-        for load, _ in copies[0].pair[0]:
-            if versions.loads_method(load):
-                replacements[load] = [versions.as_attribute_load(load), *versions.pair_with_null(load)]
-        callee = copies[0].call.callee
-        targets = [number for written, number in member.jumps if written == callee]
-        is_seldom_reached = False
-        if len(targets) == 1 and (quick := lane(body, copies, bodies[targets[0]], targets[0])):
-            replacements[quick[0]] = quick[1]
-            targets, is_seldom_reached = [], callee.isidentifier()  # A name seldom changes, but a receiver does.
-        for found in copies:
-            write = CallWriter(body, found)
-            shape = None if is_seldom_reached else write.shape
-            may_be_closure = callee in variables and shape is not None and not shape.keywords
-            site = Site(plan.code, plan.options, history, shape, may_be_closure)
-            write_call(
-                write, site, in_step, None if is_seldom_reached else partial(_write_jumps, write, bodies, targets)
-            )
-            replacements[found.instruction] = write.instructions
-    return replacements
-
-
-def _write_jumps(write: CallWriter, bodies: list[Body], targets: list[int], bound: bool) -> None:
-    for number in targets:
-        write_jump(write, bodies[number], number, bound)

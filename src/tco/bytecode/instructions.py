@@ -55,6 +55,9 @@ class Instruction:
         return f"{self.op} at line {self.position[0]}"
 
 
+Replacements = dict[Instruction, list[Instruction]]
+
+
 def label() -> Instruction:
     return Instruction("LABEL")
 

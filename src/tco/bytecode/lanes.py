@@ -6,45 +6,57 @@
                                         return go(n - 1, limit)
 
 Nothing of the call is then built. It serves a plain name or a method, with all parameters given.
+
+A method that got an ordinary call last time has a lane too, which spares it the making of a bound method.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from types import MethodType
 
 from tco.bytecode import versions
 from tco.bytecode.body import Body, shape_of
 from tco.bytecode.find import Found
 from tco.bytecode.flow import maker
-from tco.bytecode.instructions import Handler, Instruction, label
+from tco.bytecode.instructions import Handler, Instruction, Replacements, Slot, label
 from tco.bytecode.jumps import restart, store_arguments
 from tco.bytecode.operands import HELD, SPARE, CallWriter
 from tco.runtime.binding import Placement, place
+from tco.runtime.sites import Site
 
 _LONGEST_ARGUMENTS = 100
 
 
-def lane(body: Body, copies: list[Found], target: Body, number: int) -> tuple[Instruction, list[Instruction]] | None:
-    """An instruction and what replaces it, or None where no lane fits. `copies` are the calls that share a start."""
+def lane(body: Body, copies: list[Found], number: int, target: Body) -> Replacements:
+    """Empty where no lane fits. `copies` are the calls that share a start."""
     lower, upper = map(maker, copies[0].pair)
     shape = shape_of(copies[0])
     if not (lower and upper and shape):
-        return None
+        return {}
     is_method = lower.op == "LOAD_METHOD" and target.code.co_varnames[: target.code.co_argcount][:1] == ("self",)
     name = upper if versions.NULL_UNDER_CALLEE else lower
     is_name = name.op in ("LOAD_GLOBAL", "LOAD_DEREF") and body.flow.next[lower] is upper
     placement = place(target.code, shape._replace(positional=shape.positional + is_method))
     if not (is_method or is_name) or not placement or placement.missing:
-        return None
+        return {}
     arguments = _arguments(body, upper, copies)
     if arguments is None:
-        return None
+        return {}
 
-    hit = _copy(body, arguments, copies, target, placement)
+    changes: Replacements = {}
+    for found in copies:
+        unchanged = _unchanged(body, arguments, found, target, placement)
+        write = CallWriter(body, found)
+        store_arguments(write, target, placement, unchanged)
+        restart(write, target)
+        changes |= {found.instruction: write.instructions} | {load: [] for load in unchanged.values()}
+    hit = _copy(arguments, changes)
     write, miss = CallWriter(body, copies[0]), label()
     write.like = name
     if is_method:
-        _method_lane(write, number, hit, body.depth_under(copies[0].instruction))
+        _method_lane(write, partial(write.if_member, number, False), False, hit)
     else:  # Reading a variable again has no effect, so a miss can start afresh.
         write(name.op, name.arg)
         if target is body.successor and hit[-1].arg is target.start and not body.epilogue:
@@ -55,30 +67,63 @@ def lane(body: Body, copies: list[Found], target: Body, number: int) -> tuple[In
         else:
             write.if_member(number, False, miss)
             write.place(*hit, miss, lower)
-    return lower, write.instructions
+    return {lower: write.instructions}
 
 
-def _method_lane(write: CallWriter, number: int, hit: list[Instruction], depth: int) -> None:
+def ordinary_lane(body: Body, found: Found, site: Site, done: Instruction) -> Replacements:
+    """Empty where no lane fits. The caller places `done` after the call."""
+    load = maker(found.pair[0])
+    arguments = _arguments(body, load, [found]) if load and load.op == "LOAD_METHOD" else None
+    if not load or arguments is None:
+        return {}
+    write, call, bind, loaded = CallWriter(body, found), found.instruction, label(), label()
+    write.like = load
+
+    def unless_expected(miss: Instruction) -> None:
+        write("LOAD_CONST", site)
+        write("LOAD_ATTR", "method")
+        write("IS_OP")
+        write("POP_JUMP_IF_FALSE", miss)
+
+    write("LOAD_CONST", site)
+    write("LOAD_ATTR", "method")
+    write("POP_JUMP_IF_NONE", bind)
+    hit = _copy(arguments, {call: [call.becomes(call.op, call.arg), call.becomes("JUMP", done)]})
+    _method_lane(write, unless_expected, True, [load.becomes("DELETE_FAST", SPARE), *hit])
+    write("LOAD_CONST", None)  # A miss costs more than a bound method.
+    write("LOAD_CONST", site)
+    write("STORE_ATTR", "method")
+    write("JUMP", loaded)
+    write.place(bind, versions.as_attribute_load(load), *versions.pair_with_null(load), loaded)
+    return {load: write.instructions}
+
+
+def _method_lane(
+    write: CallWriter, unless_expected: Callable[[Instruction], None], keeps_function: bool, hit: list[Instruction]
+) -> None:
     """A method load leaves a function and its `self`, or a callee and a NULL. Only a checked load can tell which."""
     function, receiver = HELD, SPARE
     maybe_null, callee = (function, receiver) if versions.NULL_UNDER_CALLEE else (receiver, function)
     miss, not_a_method, loaded = label(), label(), label()
+    if_null = Handler(not_a_method, write.body.depth_under(write.found.instruction), push_lasti=False)
 
-    def load_both_halves(between: bool) -> None:
-        for half in function, receiver:
-            write("LOAD_FAST_CHECK" if half == maybe_null else "LOAD_FAST", half)
-            if half == maybe_null:
-                write.instructions[-1].handler = Handler(not_a_method, depth, push_lasti=False)
-            if between and half == function:
-                write.if_member(number, False, miss)
+    def load(half: Slot) -> None:
+        write("LOAD_FAST_CHECK" if half == maybe_null else "LOAD_FAST", half)
+        if half == maybe_null:
+            write.instructions[-1].handler = if_null
 
     write.place(write.like)
     write("STORE_FAST", receiver)
     write("STORE_FAST", function)
-    load_both_halves(between=True)
+    load(function)
+    unless_expected(miss)
+    if keeps_function:
+        write("LOAD_FAST", function)
+    load(receiver)
     write.place(*hit, miss)
     versions.start_call(write, MethodType)
-    load_both_halves(between=False)
+    load(function)
+    load(receiver)
     write.call(2)
     write("JUMP", loaded)
     write.place(not_a_method)
@@ -108,26 +153,17 @@ def _arguments(body: Body, opener: Instruction, copies: list[Found]) -> list[Ins
     return sorted(reached, key=flow.index.__getitem__)
 
 
-def _copy(
-    body: Body, arguments: list[Instruction], copies: list[Found], target: Body, placement: Placement
-) -> list[Instruction]:
-    unchanged = {found.instruction: _unchanged(body, arguments, found, target, placement) for found in copies}
-    needless = {load for loads in unchanged.values() for load in loads.values()}
+def _copy(arguments: list[Instruction], changes: Replacements) -> list[Instruction]:
     labels = {each: label() for each in arguments if each.op == "LABEL"}
-    found_at = {found.instruction: found for found in copies}
     result = []
     for each in arguments:
-        if each in found_at:
-            write = CallWriter(body, found_at[each])
-            store_arguments(write, target, placement, unchanged[each])
-            restart(write, target)
-            result += write.instructions
+        if each in changes:
+            result += changes[each]
         elif each in labels:
             result.append(labels[each])
-        elif each not in needless:
-            result.append(
-                each.becomes(each.op, labels[each.arg] if each.op in versions.BRANCHES else each.arg, each.flags)
-            )
+        else:
+            arg = labels[each.arg] if each.op in versions.BRANCHES else each.arg
+            result.append(each.becomes(each.op, arg, each.flags))
     return result
 
 

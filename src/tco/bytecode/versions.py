@@ -89,7 +89,7 @@ _TAKEN = {"GET_ITER": 1, "UNPACK_SEQUENCE": 1, "UNPACK_EX": 1, "LOAD_SUPER_ATTR"
 """The rest, which leave a number of values that depends on their argument or on the version."""
 
 _NET_EFFECT = {"LABEL": 0, "JUMP": 0, "DELEGATE": 1 if VERSION >= (3, 15) else 0, "RETURN_GENERATOR": 1}
-_NET_EFFECT |= {"LOAD_METHOD": 1, "LOAD_FAST_CHECK": 1}
+_NET_EFFECT |= {"LOAD_METHOD": 1, "LOAD_FAST_CHECK": 1, "RETURN_VALUE": -1}
 _NET_EFFECT |= {op: -1 for op in _LEFT if op.startswith("POP_JUMP")}
 
 BRANCHES = frozenset(op for op in _LEFT if "JUMP" in op) | {"FOR_ITER", "SEND"}

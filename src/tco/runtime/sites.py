@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from types import CodeType, FunctionType, MethodType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any
 
 from tco.calls import Refusal, Shape
@@ -24,15 +24,18 @@ class Site:
     """
 
     def __init__(self, caller: CodeType, options: Options, history: int, shape: Shape | None, shares: bool = False):
-        """`shares` says that the code looks in `closures`."""
+        """`shares` says that the code can look in `closures`."""
         self._given = caller, options, history, shape, shares
-        self._history, self.shares = history, shares
+        self._history = history
         self._kind = caller.co_flags & KIND
         self._arity = shape.positional if shape and not shape.keywords else -3
         self.takes_arguments_as_they_stand = self._arity >= 0
+        self.shares = shares and self.takes_arguments_as_they_stand
         self._met: ByCode[Plan | _Stranger] = ByCode()
         self.ordinary: object = None
         """The last callee, or method's function, that got an ordinary call. False if that one mustn't be kept."""
+        self.method: object = None
+        """The same for a method, as a method load leaves it."""
         self.functions: dict[FunctionType, Step | None] = {}
         self.methods: dict[FunctionType, Step | None] = {}
         """By a bound method's function."""
@@ -52,6 +55,7 @@ class Site:
         if type(function) is not FunctionType:
             if self.ordinary is None:
                 set_until_collection(self, "ordinary", is_class_or_built_in(function) and function)
+                set_until_collection(self, "method", _built_in_method(function))
             return None
         code = function.__code__
         constants = code.co_consts
@@ -114,8 +118,16 @@ class Site:
             keep_until_collection(cache, function, None)
             if self.ordinary is not function:
                 set_until_collection(self, "ordinary", function)
+                set_until_collection(self, "method", function if cache is self.methods else None)
         elif id(function.__code__) not in self.closures:  # A closure must be freed as soon as it would be anyway.
             keep_until_collection(self.closures, _Identity(function.__code__), None)
+
+
+def _built_in_method(callee: object) -> MethodDescriptorType | None:
+    if type(callee) is not BuiltinFunctionType:
+        return None
+    inherited = (vars(base).get(callee.__name__) for base in type(callee.__self__).__mro__)
+    return next((each for each in inherited if type(each) is MethodDescriptorType), None)
 
 
 class _Identity(int):

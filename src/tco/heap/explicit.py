@@ -25,9 +25,10 @@ from tco.calls import FRAME_READERS, Refusal
 from tco.heap.unrolled import Unrolled
 from tco.runtime.binding import CO_VARARGS, CO_VARKEYWORDS, parameters, place
 
-FUNCTION, CODE, STACK, POP, BOUND, SPARE = map(Slot, (".function", ".code", ".stack", ".pop", ".bound", ".spare"))
-_GIVEN = FUNCTION, CODE, STACK, POP, BOUND
+SPARE = Slot(".spare")
+_GIVEN = [Slot(f".{name}") for name in ("function", "code", "stack", "pop", "fuel", "refuel")]
 """The parameters that follow the function's own, as `Unrolled` passes them."""
+FUNCTION, CODE, STACK, POP, FUEL, REFUEL = _GIVEN
 
 _SEES_FRAMES = {*FRAME_READERS, "_getframe", "currentframe", "f_locals", "f_back"}
 
@@ -46,7 +47,7 @@ class Site(NamedTuple):
         return len(self.variables) + self.operands.count(None)
 
 
-def unroll(code: CodeType, too_deep: str) -> Unrolled:
+def unroll(code: CodeType) -> Unrolled:
     """Raises `Refusal` if no call can be served."""
     if code.co_cellvars or code.co_flags & (CO_VARARGS | CO_VARKEYWORDS) or _SEES_FRAMES.intersection(code.co_names):
         raise Refusal("its frame can't be shared")
@@ -55,17 +56,20 @@ def unroll(code: CodeType, too_deep: str) -> Unrolled:
     sites = _sites(code, flow, methods)
     if not sites:
         raise Refusal("it has no plain call to itself")
+    # Reading `__code__` is slow, and only worth it where there is something that might assign to it.
+    checks_code = sum(each.op.startswith(("CALL", "STORE_ATTR")) for each in flow.instructions) > len(sites)
     is_numbered = len(sites) > 1
     width = max(1, max(site.kept for site in sites) + is_numbered)
-    start, leaving, backs = label(), label(), [label() for _ in sites]
-    replacements = {each: [each.becomes("JUMP", leaving)] for each in flow.instructions if each.op == "RETURN_VALUE"}
+    start, backs = label(), [label() for _ in sites]
+    replacements = {each: _leave(Writer(each), backs) for each in flow.instructions if each.op == "RETURN_VALUE"}
     for number, site in enumerate(sites):
         write, ordinary, done = Writer(site.call), label(), label()
         filler = [None] * (width - site.kept - is_numbered) + [number] * is_numbered
-        _check(write, site, ordinary, too_deep)
+        _check(write, site, ordinary, checks_code)
+        refuel = _use_fuel(write)
         _push(write, site, filler)
         write("JUMP", start)
-        write.place(ordinary, site.call)
+        write.place(*refuel, ordinary, site.call)
         write("JUMP", done)
         write.place(backs[number])
         _pop(write, site, len(filler) - is_numbered, code)
@@ -74,7 +78,6 @@ def unroll(code: CodeType, too_deep: str) -> Unrolled:
     resume = next(each for each in flow.instructions if each.op == "RESUME")
     replacements[resume] = [resume, start]
     instructions = [new for each in flow.instructions for new in replacements.get(each, (each,))]
-    instructions += _leave(Writer(sites[0].call), leaving, backs)
 
     count = len(parameters(code))
     names = (*code.co_varnames[:count], *(slot.name for slot in _GIVEN), *code.co_varnames[count:], SPARE.name)
@@ -138,14 +141,14 @@ def _repeatable(value: Value, steady: frozenset[Slot]) -> Instruction | None:
     return load if load and load.op in ("PUSH_NULL", "LOAD_CONST", "LOAD_SMALL_INT") else None
 
 
-def _check(write: Writer, site: Site, ordinary: Instruction, too_deep: str) -> None:
+def _check(write: Writer, site: Site, ordinary: Instruction, checks_code: bool) -> None:
     depth = versions.takes_and_leaves(site.call)[0] - versions.NULL_UNDER_CALLEE
     if site.is_method:
         versions.start_call(write, type)
         write("COPY", depth + 2)
         write.call(1)
         write.jump_if_is(MethodType, False, ordinary)
-    for attribute, expected in ("", FUNCTION), ("__code__", CODE):
+    for attribute, expected in [("", FUNCTION), ("__code__", CODE)][: 1 + checks_code]:
         write("COPY", depth)
         for name in filter(None, ("__func__" * site.is_method, attribute)):
             write("LOAD_ATTR", name)
@@ -153,18 +156,30 @@ def _check(write: Writer, site: Site, ordinary: Instruction, too_deep: str) -> N
         write("IS_OP")
         write("POP_JUMP_IF_FALSE", ordinary)
 
-    fits = label()
-    versions.start_call(write, len)
-    write("LOAD_FAST", STACK)
-    write.call(1)
-    write("LOAD_FAST", BOUND)
-    write(*versions.operator("a < b"))
-    write("POP_JUMP_IF_TRUE", fits)
-    versions.start_call(write, RecursionError)
-    write("LOAD_CONST", too_deep)
-    write.call(1)
-    write("RAISE_VARARGS", 1)
-    write.place(fits)
+
+def _use_fuel(write: Writer) -> list[Instruction]:
+    """Each call takes an item from an iterator, which is quicker than counting. Gives what to do when it runs out."""
+    loop = decode(compile("for _ in a: pass", "", "exec"))
+    get_iterator, step = (next(each for each in loop if each.op == op) for op in ("GET_ITER", "FOR_ITER"))
+    again, empty = label(), label()
+    write.place(again)
+    write("LOAD_FAST", FUEL)
+    slots = versions.takes_and_leaves(get_iterator)[1]
+    if slots > 1:
+        write(get_iterator.op, get_iterator.arg)
+    write("FOR_ITER", empty)
+    for _ in range(1 + slots):
+        write("POP_TOP")
+
+    refuel = Writer(write.like)
+    refuel.place(empty)
+    for each in loop[loop.index(step.arg) + 1 : -2]:
+        refuel(each.op, each.arg)
+    refuel.place(*versions.callee_pair(write.like.becomes("LOAD_FAST", REFUEL)))
+    refuel.call(0)
+    refuel("STORE_FAST", FUEL)
+    refuel("JUMP", again)
+    return refuel.instructions
 
 
 def _push(write: Writer, site: Site, filler: list[int | None]) -> None:
@@ -231,9 +246,9 @@ def _pop(write: Writer, site: Site, filler: int, code: CodeType) -> None:
         places[index], places[-1] = places[-1], places[index]
 
 
-def _leave(write: Writer, leaving: Instruction, backs: list[Instruction]) -> list[Instruction]:
+def _leave(write: Writer, backs: list[Instruction]) -> list[Instruction]:
     outermost = label()
-    write.place(leaving)
+    write.like = Instruction("NOP", position=write.like.position)  # No handler of the callee's is in force any more.
     write("LOAD_FAST", STACK)
     write(*versions.truth_test())
     write("POP_JUMP_IF_FALSE", outermost)

@@ -87,7 +87,7 @@ class Guard:
             return handing_over(self.copy(site), arguments)()
         stack: list[Any] = []
         stretch.unrolled = lambda: {self.max_depth: len(stack) // unrolled.width}
-        arguments += unrolled.arguments(function, stack, self.max_depth - depth)
+        arguments += unrolled.arguments(function, stack, self.max_depth - depth, self._too_deep())
         copy = FunctionType(unrolled.code, site.__globals__, None, None, site.__closure__)
         return unrolled.run(handing_over(copy, arguments), stack)
 
@@ -99,7 +99,7 @@ class Guard:
         with suppress(Exception):  # A refusal, or a `bytecode` library that doesn't work here.
             from tco.heap.explicit import unroll
 
-            return unroll(body, self._too_deep())
+            return unroll(body)
         return None
 
     def _function(self, site: FunctionType, arguments: list[Any]) -> FunctionType | None:

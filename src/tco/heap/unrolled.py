@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from itertools import repeat
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
@@ -16,8 +18,14 @@ class Unrolled(NamedTuple):
     operands: list[range]
     """For each site, which of those items are operands of an unfinished expression."""
 
-    def arguments(self, function: FunctionType, stack: list[Any], calls_left: int) -> list[Any]:
-        return [function, function.__code__, stack, stack.pop, calls_left * self.width]
+    def arguments(self, function: FunctionType, stack: list[Any], most_calls: int, too_deep: str) -> list[Any]:
+        def refuel() -> Iterator[None]:
+            calls_left = most_calls - len(stack) // self.width
+            if calls_left <= 0:
+                raise RecursionError(too_deep)
+            return repeat(None, min(calls_left, sys.maxsize))
+
+        return [function, function.__code__, stack, stack.pop, repeat(None, 0), refuel]
 
     def run(self, call: Callable[[], Any], stack: list[Any]) -> Any:
         try:

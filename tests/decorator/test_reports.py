@@ -1,6 +1,7 @@
 """What the decorator tells its user: tracebacks, `explain`, `strict`, `history` and warnings."""
 
 import functools
+import inspect
 import traceback
 
 import pytest
@@ -25,6 +26,21 @@ def test_a_traceback_does_not_grow_and_ends_where_the_error_is():
 
     expected = [("ping", "return pong(n - 1)"), ("pong", "return ping(n) if n else 1 / n")]
     assert entries(ping, 10) == entries(ping, DEEP) == expected
+
+
+def test_a_traceback_can_show_each_frames_arguments():
+    @tco
+    def ping(n, captured):
+        return pong(n - 1, lambda: captured)
+
+    def pong(n, captured):
+        return ping(n, None) if n else 1 / n
+
+    with pytest.raises(ZeroDivisionError) as caught:
+        ping(DEEP, None)
+    _, first, last = [inspect.getargvalues(frame) for frame, _ in traceback.walk_tb(caught.value.__traceback__)]
+    assert inspect.formatargvalues(*first).startswith("(n=<released by a tail call>, captured=<released")
+    assert inspect.formatargvalues(*last).startswith("(n=0")
 
 
 def test_explain_gives_each_call_a_verdict(backend):

@@ -16,9 +16,9 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 
 from tco.bytecode import versions
-from tco.bytecode.instructions import Instruction, label
+from tco.bytecode.instructions import Instruction, Slot, label
 from tco.bytecode.operands import DROPPED, HELD, RUN, SPARE, CallWriter
-from tco.runtime.loop import delegate, drive
+from tco.runtime.loop import RELEASED, delegate, drive
 from tco.runtime.sites import Site
 
 
@@ -203,9 +203,18 @@ def _start_loop(write: CallWriter) -> None:
     write("BUILD_LIST", 3)
     write("STORE_FAST", HELD)
     for slot in SPARE, *write.body.maybe_bound(write.like):
-        write.unbind(slot)
+        _release(write, slot)
     for slot in write.body.cells:
-        write.renew_cell(slot)
+        _release(write, slot)
+        write("MAKE_CELL", slot)
     versions.start_call(write, delegate if write.found.call.delegated else drive)
     write("LOAD_FAST", HELD)
     write.call(1)
+
+
+def _release(write: CallWriter, slot: Slot) -> None:
+    if slot in write.body.parameters:
+        write("LOAD_CONST", RELEASED)
+        write("STORE_FAST", slot)
+    else:
+        write.unbind(slot)

@@ -17,6 +17,15 @@ from tco.runtime.steps import Run
 from tco.runtime.tracebacks import tidy
 
 
+class _Released:
+    def __repr__(self) -> str:
+        return "<released by a tail call>"
+
+
+RELEASED = _Released()
+"""What an entry's parameters hold under the loop. `inspect.formatargvalues` would fail on unbound ones."""
+
+
 def drive(run: Run) -> Any:
     try:
         while True:

@@ -62,19 +62,24 @@ def execute(arguments: argparse.Namespace) -> int:
         protect_package(name, max_depth)
     protect_imports(lambda spec: _lies_in(home, spec), max_depth)
 
-    main = sys.modules["__main__"] = ModuleType("__main__")
+    # Which of these a `__main__` starts with depends on the version of Python.
+    usual = {"__annotations__": {}, "__cached__": None}.items()
+    main = ModuleType("__main__")
+    vars(main).update(each for each in usual if each[0] in vars(sys.modules["__main__"]))
     vars(main).update(__builtins__=builtins, __loader__=BuiltinImporter)
+    sys.modules["__main__"] = main
     try:
         if is_module or is_archive:
             runpy._run_module_as_main(program if is_module else "__main__", is_module)  # type: ignore[attr-defined]
         else:
             _run_file(os.path.abspath(program), main, max_depth)
-    except (SystemExit, KeyboardInterrupt):
+    except SystemExit:
         raise
     except BaseException as error:
         error.with_traceback(_from_the_program(error.__traceback__))
         sys.excepthook(type(error), error, error.__traceback__)
-        return 1
+        sys.excepthook = lambda *_: None
+        raise  # For the interpreter to choose the exit status, which after Ctrl-C is that signal.
     return 0
 
 
@@ -91,7 +96,7 @@ def _lies_in(home: str, spec: ModuleSpec) -> bool:
 
 def _run_file(path: str, main: ModuleType, max_depth: int) -> None:
     loader = (SourcelessFileLoader if path.endswith(".pyc") else SourceFileLoader)("__main__", path)
-    vars(main).update(__file__=path, __cached__=None, __loader__=loader)
+    vars(main).update(__file__=path, __loader__=loader)
     if path.endswith(".pyc"):
         code = loader.get_code("__main__")
     else:  # Not `get_code`, which would leave a cache beside the script.

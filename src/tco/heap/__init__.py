@@ -1,9 +1,9 @@
 """`@stacksafe`: any recursion, at any depth.
 
-protect      puts a depth check at the start of a function's code
-gauge        is that check
-guard        takes over a call that is too deep, and counts it against `max_depth`
-segments     runs it on a fresh stack
+At decoration, `targets` and `imports` find the functions, and `protect` starts each with a depth check: one of the
+`templates`, assembled by `prologue` and put in by `splice`. At run time that check asks the `gauge`. A call that is too
+deep goes to its `guard`, which makes one of the `hops` to the fresh stacks of `segments`, and there runs a copy of the
+function: as it is, behind a `relay` if it can be suspended, or with the `explicit` stack that `unrolled` runs.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from typing import Any, TypeVar, overload
 
 from tco.heap.guard import Settings, guard_of
 from tco.heap.protect import MAX_DEPTH
-from tco.heap.targets import functions_in, functions_of_class, protect_functions, renew
+from tco.heap.targets import functions_in, protect_class, protect_functions, renew
 
 Target = TypeVar("Target")
 
@@ -48,7 +48,7 @@ def stacksafe(target: Any = _ABSENT, /, *, max_depth: int = MAX_DEPTH) -> Any:
 
         protect_package(target.__name__, max_depth, also=[target])
     elif isinstance(target, type):
-        protect_functions(functions_of_class(target), Settings(max_depth))
+        protect_class(target, Settings(max_depth))
     elif functions := functions_in(target):
         protect_functions(functions, Settings(max_depth, alone=True))
     else:

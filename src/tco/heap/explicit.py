@@ -47,8 +47,15 @@ class Site(NamedTuple):
         return len(self.variables) + self.operands.count(None)
 
 
-def unroll(code: CodeType) -> Unrolled:
-    """Raises `Refusal` if no call can be served."""
+def unroll(code: CodeType) -> Unrolled | None:
+    """None if no call can be served."""
+    try:
+        return _unroll(code)
+    except Refusal:
+        return None
+
+
+def _unroll(code: CodeType) -> Unrolled:
     if code.co_cellvars or code.co_flags & (CO_VARARGS | CO_VARKEYWORDS) or _SEES_FRAMES.intersection(code.co_names):
         raise Refusal("its frame can't be shared")
     flow = Flow(decode(code))

@@ -79,7 +79,7 @@ class Gauge:
         return self.name
 
     def is_deep(self) -> bool:
-        """A glance is quick because it raises nothing. It is blind to code that has no module, so looks are mixed in."""
+        """A glance is quick, but blind to code that has no module, so full looks are mixed in."""
         if self.glances > 0 and getrecursionlimit() >= USUAL_LIMIT and not other_threads():
             try:
                 if _module_at is None:

@@ -23,7 +23,7 @@ class _Finder:
         package = name
         while package and package not in self.packages:
             package = package.rpartition(".")[0]
-        if not package and not self.tests:
+        if (not package and not self.tests) or name.startswith(("tco.", "greenlet")):
             return None
         later = (each for each in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(each, "find_spec"))
         spec = next(filter(None, (each.find_spec(name, path, target) for each in later)), None)

@@ -24,6 +24,7 @@ MAX_DEPTH = 2**20
 
 _CALL_NOTHING = "CACHE RESUME NOP LOAD_FAST LOAD_FAST_BORROW LOAD_CONST LOAD_SMALL_INT RETURN_VALUE RETURN_CONST"
 _INERT = bytes(opmap[name] for name in _CALL_NOTHING.split() if name in opmap)
+_KEPT_BY_A_STAND_IN = "argcount posonlyargcount kwonlyargcount flags freevars filename name qualname firstlineno"
 
 
 def protected(code: CodeType, settings: Settings) -> CodeType:
@@ -90,14 +91,8 @@ def _stand_in(guard: Guard, ending: tuple[Any, ...]) -> CodeType:
         co_consts=_filled(written.co_consts, guard) + ending,
         co_varnames=taken + tuple(f".{name}" for name in written.co_varnames[len(taken) :]),
         co_linetable=on_one_line(len(written.co_code) // 2),
-        **{name: getattr(body, name) for name in _AS_IN_THE_BODY},
+        **{f"co_{name}": getattr(body, f"co_{name}") for name in _KEPT_BY_A_STAND_IN.split()},
     )
-
-
-_AS_IN_THE_BODY = [
-    f"co_{name}"
-    for name in "argcount posonlyargcount kwonlyargcount flags freevars filename name qualname firstlineno".split()
-]
 
 
 def _filled(constants: tuple[Any, ...], guard: Guard) -> tuple[Any, ...]:

@@ -13,9 +13,9 @@ from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
 from operator import methodcaller
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from greenlet import GreenletExit, getcurrent, greenlet
+from greenlet import GreenletExit, getcurrent, greenlet  # type: ignore[import-untyped,unused-ignore]
 
 from tco.heap import gauge
 from tco.heap.gauge import Stretch
@@ -46,7 +46,7 @@ class Descent:
 
     def open(self) -> None:
         """The root runs no Python code, so no signal handler can raise in it."""
-        self.waiting.append(self.origin)  # type: ignore[arg-type]
+        self.waiting.append(self.origin)
         self.root.switch(map(greenlet.switch, iter(self.waiting.pop, None)))
 
     def close(self) -> None:
@@ -54,8 +54,9 @@ class Descent:
         self.root.throw()
 
 
-class Segment(greenlet):
-    __slots__ = ("call", "caller", "descent", "escaped", "handled", "result", "stretch")
+class Segment(greenlet):  # type: ignore[misc,unused-ignore]
+    if not TYPE_CHECKING:  # Its `__dict__` is not its own.
+        __slots__ = ("call", "caller", "descent", "escaped", "handled", "result", "stretch")
 
     def __init__(self, descent: Descent, stretch: Stretch, call: Callable[[], Any]) -> None:
         self.caller = getcurrent()
@@ -66,7 +67,7 @@ class Segment(greenlet):
         self.gr_context = self.caller.gr_context
         self.__dict__ = self.caller.__dict__  # Libraries keep their state on the current greenlet.
 
-    def run(self) -> None:  # type: ignore[override]
+    def run(self) -> None:
         descent = self.descent
         try:
             descent.top = self
@@ -97,15 +98,18 @@ def here() -> Stretch:
     return gauge.first_stretch() if noted.depths else noted
 
 
-def hop(call: Callable[[], Any], stretch_of: Callable[[int], Stretch]) -> Any:
-    """`call()` on a new segment. `stretch_of` is told how many frames that can hold."""
-    caller, left = getcurrent(), here()
+def current_descent() -> Descent:
+    running = getcurrent()
     # The collector links objects to its own C frame, which a segment from an older root would write over.
-    is_first = type(caller) is not Segment or caller.descent.in_collection != _collector.running
-    descent = Descent(caller) if is_first else caller.descent  # type: ignore[attr-defined]
-    if is_first:
-        copy_context()  # A thread has no context to share until one is asked for.
-    segment = Segment(descent, stretch_of(descent.frames), call)
+    if type(running) is Segment and running.descent.in_collection == _collector.running:
+        return running.descent
+    copy_context()  # A thread has no context to share until one is asked for.
+    return Descent(running)
+
+
+def run_on_segment(call: Callable[[], Any], descent: Descent, stretch: Stretch) -> Any:
+    left, segment = here(), Segment(descent, stretch, call)
+    is_first = segment.caller is descent.origin
     try:
         if is_first:
             descent.open()

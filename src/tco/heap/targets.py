@@ -5,19 +5,19 @@ from __future__ import annotations
 import gc
 import weakref
 from collections.abc import Iterable, Iterator
-from functools import cached_property, partial, partialmethod, singledispatchmethod
+from functools import partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from tco.functions import with_code
 from tco.heap.guard import Settings
-from tco.heap.protect import protected
+from tco.heap.protect import MAX_DEPTH, protected
 from tco.runtime.plans import origin_of
 
 _HOLDERS = {
     (MethodType, staticmethod, classmethod): ("__func__",),
     (property,): ("fget", "fset", "fdel"),
-    (partial, partialmethod, cached_property, singledispatchmethod): ("func",),
+    (partial,): ("func",),
 }
 
 
@@ -59,18 +59,29 @@ def functions_in(target: object) -> list[FunctionType]:
         waiting += (
             getattr(each, name) for kinds, names in _HOLDERS.items() if issubclass(kind, kinds) for name in names
         )
-        if callable(each) and "__wrapped__" in (attributes := _attributes(each)):
-            waiting.append(attributes["__wrapped__"])
+        if type(each) is FunctionType and "dispatch" in vars(each):  # From `functools.singledispatch`.
+            waiting += getattr(vars(each).get("registry"), "values", tuple)()
+        if callable(each) and "__wrapped__" in _attributes(each):
+            waiting.append(_attributes(each)["__wrapped__"])
+        elif kind is not FunctionType and any("__get__" in vars(base) for base in type.mro(kind)):
+            waiting += filter(callable, _attributes(each).values())  # Such as `cached_property`.
     return found
 
 
-def functions_of_class(owner: type) -> Iterator[FunctionType]:
-    """Its own, and those of the classes that are defined in it. Inherited ones belong to another class."""
+def protect_class(owner: type, settings: Settings) -> None:
+    """A visitor recurs in the methods that it inherits. Other classes share those, so they get no limit of its own."""
+    protect_functions(_functions_of_class(owner), settings)
+    for base in owner.__mro__[1:-1]:
+        protect_functions(_functions_of_class(base), Settings(MAX_DEPTH))
+
+
+def _functions_of_class(owner: type) -> Iterator[FunctionType]:
+    """Its own, and those of the classes that are defined in it."""
     for name, member in list(vars(owner).items()):
         if not issubclass(type(member), type):
             yield from functions_in(member)
         elif member.__qualname__ == f"{owner.__qualname__}.{name}":
-            yield from functions_of_class(member)
+            yield from _functions_of_class(member)
 
 
 def protect_modules(modules: list[ModuleType], settings: Settings) -> None:
@@ -82,7 +93,7 @@ def protect_modules(modules: list[ModuleType], settings: Settings) -> None:
     found = {each for each in gc.get_referrers(*namespaces.values()) if type(each) is FunctionType}
     for namespace in namespaces.values():  # The collector doesn't list what `gc.freeze` has hidden.
         for value in list(namespace.values()):
-            found.update(functions_of_class(value) if issubclass(type(value), type) else functions_in(value))
+            found.update(_functions_of_class(value) if issubclass(type(value), type) else functions_in(value))
     protect_functions((each for each in found if _is_defined_in(namespaces, each)), settings)
 
 
@@ -98,4 +109,4 @@ def _attributes(holder: object) -> Any:
 
 
 def _is_ours(function: FunctionType) -> bool:
-    return str(function.__globals__.get("__name__")).startswith(("tco.heap", "tco.runtime"))
+    return str(function.__globals__.get("__name__")).startswith("tco.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections import deque
 from collections.abc import Iterator
 from itertools import dropwhile, islice
@@ -17,8 +18,10 @@ _MOST_HELD = 1000
 """A traceback that plain Python could have made keeps its frames' variables alive, even in the part left out."""
 
 
-def tidy(error: BaseException) -> None:
-    """Drop the entry of the frame that handed its call over, and ours after it. Then cut the middle out."""
+def tidy() -> None:
+    """For the exception that the caller is handling: drop the caller's entry and ours, and then cut the middle out."""
+    error = sys.exception()
+    assert error is not None
     entries = list(dropwhile(_is_ours, islice(_entries(error.__traceback__), 1, None)))
     BaseException.with_traceback(error, entries[0] if entries else None)
     if len(entries) > _LONGEST:

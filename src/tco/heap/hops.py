@@ -1,0 +1,104 @@
+"""Whether a call can move to a new segment, how large that should be, and how many calls are open under it."""
+
+from __future__ import annotations
+
+import sys
+from _thread import get_ident
+from collections.abc import Callable
+from types import FrameType
+from typing import Any, NamedTuple
+
+from tco.heap import gauge
+from tco.heap.gauge import Depths, Stretch
+
+_ROOM_TO_HOP = 10
+_PATIENCE = 8
+
+_segments: Any = None
+"""That module, once a stack has been deep."""
+_importing: set[int] = set()
+
+
+class Counted:
+    """The last constant but one of the code whose frames count toward a `max_depth`."""
+
+    max_depth: int
+
+
+class OpenCalls(NamedTuple):
+    depths: Depths
+    frames_here: int
+    calls_here: int
+
+
+def can_hop() -> bool:
+    """Within a few frames of the limit, this is false or raises RecursionError, and the call goes on in place."""
+    global _segments
+    if sys.is_finalizing():  # greenlet has stopped working.
+        return False
+    if _segments is None:
+        if get_ident() in _importing:  # The import has run protected code.
+            return False
+        try:
+            _importing.add(get_ident())
+            __import__("greenlet")  # On its own, since an import within an import takes more stack.
+            _segments = __import__("tco.heap.segments").heap.segments
+        finally:
+            _importing.discard(get_ident())
+    return gauge.room(_ROOM_TO_HOP) == _ROOM_TO_HOP
+
+
+def open_calls(stretch: Stretch) -> OpenCalls:
+    depths = stretch.depths.copy()
+    for max_depth, count in stretch.unrolled().items():
+        depths[max_depth] += count
+    frames = calls = 0
+    code = max_depth = None
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        if (own := frame.f_code) is not code:
+            code, constants = own, own.co_consts
+            is_counted = len(constants) > 1 and issubclass(type(constants[-2]), Counted)
+            max_depth = constants[-2].max_depth if is_counted else None
+        if max_depth:
+            depths[max_depth] = depths.get(max_depth, 0) + 1
+            calls += 1
+        frames += 1
+        frame = frame.f_back
+    return OpenCalls(depths, frames, calls)
+
+
+class Hop:
+    """The move of the protected call that is starting now. A generator makes it again each time that it is resumed."""
+
+    def __init__(self) -> None:
+        self.depths, frames, calls = open_calls(_segments.here())
+        self._frames_per_call = frames // calls
+        self.led_deeper = True
+        """Whether the last run had to hop again."""
+
+    def run(self, call: Callable[[], Any]) -> Any:
+        left = _segments.here()
+        left.hops += 1
+        descent = _segments.current_descent()
+        stretch = self._stretch(descent.frames)
+        result = _segments.run_on_segment(call, descent, stretch)
+        self.led_deeper = bool(stretch.hops)
+        left.idle_hops += not self.led_deeper
+        if not self.led_deeper and left.idle_hops > _PATIENCE and left.period > 1:
+            _make_room(left)
+        return result
+
+    def _stretch(self, frames: int) -> Stretch:
+        calls_left = min([max_depth - depth for max_depth, depth in self.depths.items()])
+        if gauge.forced_frames or calls_left < 2 * (frames + gauge.PERIOD):
+            return Stretch(min(frames, max(calls_left, 0)), 1, self.depths)
+        return Stretch(frames, max(1, min(gauge.PERIOD, frames // (2 * self._frames_per_call))), self.depths)
+
+
+def _make_room(stretch: Stretch) -> None:
+    """A loop that sits where its stack turns deep would hop at each turn for nothing, so move that point."""
+    _, frames, calls = open_calls(stretch)
+    step, needed = min(max(24, frames // 16), gauge.USUAL_LIMIT), gauge.trusted_limit() // 4
+    if (frames < stretch.usual * 5 // 4 + gauge.PERIOD or calls < 16) and gauge.room(needed) == needed:
+        stretch.frames, stretch.floor = frames + step, max(frames - 2 * step, 1)

@@ -1,0 +1,226 @@
+"""Each way to recur gets far past the recursion limit."""
+
+import dataclasses
+import functools
+import sys
+import threading
+
+import pytest
+from support import DEEP, python, stack_depth
+
+from tco import original, stacksafe, tco
+from tco.heap import gauge
+
+NESTED = functools.reduce(lambda child, _: [child], range(DEEP), [])
+
+
+@stacksafe
+def count(n, bottom=int):
+    return 1 + count(n - 1, bottom) if n else bottom()
+
+
+def under(frames, function):
+    return under(frames - 1, function) if frames > 0 else function()
+
+
+def wrapped(function):
+    @functools.wraps(function)
+    def wrapper(*args, **kwargs):
+        return function(*args, **kwargs)
+
+    return wrapper
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda go, tree: sum(go(child) for child in tree),
+        lambda go, tree: sum([go(child) for child in tree]),
+        lambda go, tree: sum(map(go, tree)),
+        lambda go, tree: len("".join("." * go(child) for child in tree)),
+        lambda go, tree: functools.reduce(lambda total, child: total + go(child), tree, 0),
+        lambda go, tree: (sizes := [], sorted(tree, key=lambda child: sizes.append(go(child)))) and sum(sizes),
+        lambda go, tree: under(60, lambda: sum(map(go, tree))),
+    ],
+)
+def test_through_other_code(step):
+    @stacksafe
+    def size(tree):
+        return 1 + step(size, tree)
+
+    assert size(NESTED) == DEEP + 1
+
+
+def test_one_function_of_a_long_cycle_after_much_shallow_work():
+    @stacksafe
+    def enter(n):
+        return n and 1 + elsewhere(n - 1)
+
+    def elsewhere(n):
+        return under(70, lambda: enter(n))
+
+    for warm_up in range(100, 106):
+        assert [enter(0) for _ in range(warm_up)] == [0] * warm_up
+        assert enter(100) == 100
+
+
+@pytest.mark.parametrize("other", [functools.cache, functools.singledispatch, wrapped, tco])
+@pytest.mark.parametrize("on_top", [True, False])
+def test_with_another_decorator(other, on_top):
+    outer, inner = (stacksafe, other) if on_top else (other, stacksafe)
+
+    @outer
+    @inner
+    def go(n, total=0):
+        if n % 2:
+            return go(n - 1, total + 1)
+        return 1 + go(n - 1, total) if n else total
+
+    assert go(DEEP) == DEEP
+    assert other is not functools.cache or go.cache_info().currsize == DEEP + 1
+
+
+def test_every_kind_of_parameter():
+    @stacksafe
+    def go(a, /, b, *rest, c=3, **more):
+        if a == 0:
+            return b, rest, (lambda: c)(), more
+        return [*go(a - 1, b, *rest, c=c, **more)]
+
+    assert go(DEEP, 2, 7, 8, c=5, a=6) == [2, (7, 8), 5, {"a": 6}]
+
+
+def test_the_members_of_a_class():
+    class Base:
+        def size(self):
+            return 1 + (self.child.size() if self.child else 0)
+
+    @stacksafe
+    @dataclasses.dataclass
+    class Node(Base):
+        child: object
+
+        def size(self):
+            return super().size()
+
+        @functools.cached_property
+        def cached(self):
+            return 1 + (self.child.cached if self.child else 0)
+
+        @classmethod
+        def chain(cls, n):
+            return cls(cls.chain(n - 1)) if n else None
+
+        @functools.singledispatchmethod
+        def depth(self, value):
+            return 0
+
+        @depth.register
+        def _(self, value: list):
+            return 1 + sum(map(self.depth, value))
+
+        @depth.register
+        def _(self, value: str):
+            return 0
+
+    node = Node.chain(DEEP)
+    assert (node.size(), node.cached, node.depth(NESTED)) == (DEEP, DEEP, DEEP + 1)
+    assert node == Node.chain(DEEP)
+    assert repr(node).count("child=") == DEEP
+
+
+def test_a_repr_that_spends_most_of_its_time_in_c():
+    class Node:
+        def __init__(self, children):
+            self.children = children
+
+        @stacksafe
+        def __repr__(self):
+            return repr({0: self.children})
+
+    node = functools.reduce(lambda child, _: Node([child]), range(DEEP), 1)
+    assert repr(node) == "{0: [" * DEEP + "1" + "]}" * DEEP
+
+
+def test_a_visitor_that_recurs_in_inherited_methods():
+    script = f"""
+import ast, functools, tco
+@tco.stacksafe
+class Names(ast.NodeVisitor):
+    def visit_Name(self, node):
+        print(node.id)
+Names().visit(functools.reduce(lambda tree, _: ast.Await(tree), range({DEEP}), ast.Name("found")))
+"""
+    assert python("-c", script).stdout == "found\n"
+
+
+def test_code_that_belongs_to_no_module():
+    namespace = {"stacksafe": stacksafe}
+    exec("@stacksafe\ndef go(n): return n and 1 + sum(map(go, [n - 1]))", namespace)
+    assert {count(1) for _ in range(500)} == {1}
+    assert namespace["go"](DEEP) == DEEP
+
+
+def test_original_is_unprotected():
+    assert original(count)(10) == 10
+    with pytest.raises(RecursionError):
+        original(count)(DEEP)
+
+
+@pytest.mark.parametrize("warm_up", [0, 100, 113, 126])
+def test_entered_close_to_the_limit(warm_up):
+    assert count(DEEP) == DEEP
+    assert {count(0) for _ in range(warm_up)} <= {0}
+    assert under(gauge.room(1000) - 50, lambda: count(DEEP)) == DEEP
+
+
+def test_a_call_that_only_just_fits_still_does():
+    def plain(n):
+        return n and 1 + plain(n - 1)
+
+    safe = stacksafe(lambda n: n and 1 + safe(n - 1))
+    for spare in range(40):
+        frames = gauge.room(1000) - spare
+        try:
+            under(frames, lambda: plain(3))
+        except RecursionError:
+            continue
+        assert under(frames, lambda: safe(3)) == 3
+
+
+@pytest.mark.parametrize("spare", [60, 150, 10**7])
+def test_another_recursion_limit(spare):
+    @stacksafe
+    def go(n):
+        return sum(map(go, [n - 1])) if n else sys.getrecursionlimit()
+
+    usual, limit = sys.getrecursionlimit(), 2 * stack_depth() + spare
+    assert {count(1) for _ in range(500)} == {1}
+    sys.setrecursionlimit(limit)
+    try:
+        assert go(50_000 if spare > 1000 else DEEP) == limit
+    finally:
+        sys.setrecursionlimit(usual)
+
+
+def test_threads_that_take_turns_at_every_level():
+    barrier, results = threading.Barrier(2, timeout=20), []
+
+    @stacksafe
+    def go(n):
+        barrier.wait()
+        return n and 1 + sum(map(go, [n - 1]))
+
+    threads = [threading.Thread(target=lambda: results.append(go(1500))) for _ in range(2)]
+    for action in threading.Thread.start, threading.Thread.join:
+        list(map(action, threads))
+    assert results == [1500, 1500]
+
+
+@pytest.mark.parametrize("frames", [gauge.FIRST_FRAMES, 600])
+def test_a_loop_at_a_deep_place_stops_hopping(frames):
+    from greenlet import getcurrent
+
+    where = stacksafe(lambda: getcurrent())
+    places = under(frames - stack_depth(), lambda: [where() for _ in range(1000)])
+    assert 0 < sum(place is not getcurrent() for place in places) < 20

@@ -55,7 +55,21 @@ def idle_trampoline():
     _patch(Site, "resolve", lambda site, callee: None)
 
 
+def immortal_cache():
+    """A call site holds on to its callees, where the collector can't see them."""
+    resolve, held = Site.resolve, []
+    _patch(Site, "resolve", lambda site, callee: held.append(callee) or resolve(site, callee))
+
+
 FAULTS = {
     each.__name__: each
-    for each in (missing_guard, reused_cell, stale_local, ignored_handler, borrowed_store, idle_trampoline)
+    for each in (
+        missing_guard,
+        reused_cell,
+        stale_local,
+        ignored_handler,
+        borrowed_store,
+        idle_trampoline,
+        immortal_cache,
+    )
 }

@@ -14,7 +14,7 @@ from fuzz.statements import Statements, indented, suite
 FEATURES = {"computed": 30, "opaque": 5, "wrong_call": 8, "rebinding": 25, "new_defaults": 15, "upheaval": 8}
 FEATURES |= {"closure": 35, "definition": 15, "local_function": 20, "comprehension": 20, "walrus": 25, "alias": 15}
 FEATURES |= {"deletion": 25, "reading_unbound": 25, "maybe_unbound": 20, "mutation": 25, "raising": 25, "dropped": 35}
-FEATURES |= {"loop": 40, "matching": 25, "trying": 35, "managing": 20, "pending_work": 30, "inner_call": 20}
+FEATURES |= {"loop": 40, "matching": 25, "trying": 35, "managing": 20, "pending_work": 40, "inner_call": 20}
 FEATURES |= {"observation": 20, "setting_context": 10, "outsider": 20, "bulk": 2, "rarity": 15}
 """The percentage of programs in which each may appear."""
 
@@ -62,7 +62,9 @@ def program(draw):
     lines = [f"{' = '.join(VARIABLES)} = 'global'", *parts["module"]]
     if parts["factory"]:
         names = ", ".join(f"{each.name}={each.name}" for each in functions if each.home == "factory")
-        lines += suite(f"def make({draw.pick(*VARIABLES)}):", [*parts["factory"], f"return Namespace({names})"])
+        free = draw.pick(*VARIABLES)
+        ending = [*[f"del {free}"] * draw.chance(20), f"return Namespace({names})"]
+        lines += suite(f"def make({free}):", [*parts["factory"], *ending])
         lines.append("left, right = make('left'), make('right')")
     if parts["Base"]:
         lines += ["@optimise"] * whole_class + suite("class Base:", parts["Base"])
@@ -82,7 +84,7 @@ def program(draw):
 
 
 def _functions(draw, count):
-    kind, home, continues = draw.pick(*_KINDS), draw.pick(*_HOMES), draw.chance(12)
+    kind, home, continues = draw.pick(*_KINDS), draw.pick(*_HOMES), draw.chance(16)
     signature = Signature.draw(draw, continues)
     functions = []
     for number in range(count):

@@ -65,9 +65,13 @@ class Signature(NamedTuple):
             )
 
         first, named = [value(name) for name in in_order], [(name, value(name)) for name in by_name]
-        if draw.chance(10):
-            cut = draw.below(len(first) + 1)
-            first[cut:] = [draw.pick("*[{}]", "*iter([{}])").format(", ".join(first[cut:]))]
+        if draw.chance(14):
+            cut = draw.below(len(first) + 1) if draw.chance(40) else 0
+            first[cut:] = [
+                draw.pick("*({})", "*({})", "*[{}]", "*iter([{}])").format("".join(f"{each}, " for each in first[cut:]))
+            ]
+            if not named and draw.chance(25):
+                return ", ".join([*first, "**{}"])
         if has_room and "rest" in forwarded and draw.chance(50):
             first.append("*rest[:2]")
         if wrong and draw.chance(25):

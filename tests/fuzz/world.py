@@ -46,7 +46,7 @@ def show(value, depth=4):
         items = value.items() if kind is dict else value
         return f"{kind.__name__}({', '.join([show(each, depth - 1) for each in items])})"
     if isinstance(value, BaseException):
-        parts = value.args, value.__context__, value.__cause__, value.__suppress_context__
+        parts = value.args, getattr(value, "name", None), value.__context__, value.__cause__, value.__suppress_context__
         return f"{kind.__name__}({', '.join([show(each, depth - 1) for each in parts])})"
     return value.__qualname__ if kind in (FunctionType, MethodType, GeneratorType, CoroutineType) else kind.__name__
 

@@ -1,0 +1,39 @@
+"""The comparison has teeth: it catches each fault that is planted in the rewriter."""
+
+import opcode
+
+import pytest
+
+from fuzz.campaign import Campaign, run
+
+
+def failure_with(fault, **options):
+    failure = run(Campaign(programs=1000, modes=("bytecode",), fault=fault, **{"shrinks": False} | options)).failure
+    assert failure is not None
+    return failure
+
+
+@pytest.mark.parametrize("fault", ["missing_guard", "reused_cell", "stale_local", "ignored_handler"])
+def test_a_change_of_meaning_is_caught(fault):
+    assert "bytecode: effects differ" in failure_with(fault)
+
+
+@pytest.mark.skipif("LOAD_FAST_BORROW" not in opcode.opmap, reason="this interpreter has no borrowed loads")
+def test_a_borrowed_store_crashes_and_the_program_is_still_shown():
+    failure = failure_with("borrowed_store")
+    assert "Fatal Python error" in failure
+    assert "STARTS = [" in failure
+
+
+def test_an_eliminated_call_that_uses_stack_is_caught():
+    assert "bytecode: stack grows" in failure_with("idle_trampoline")
+
+
+def test_a_leak_is_caught():
+    assert "bytecode: leak" in failure_with("immortal_cache")
+
+
+def test_a_failing_program_is_shrunk():
+    found, shrunk = failure_with("idle_trampoline", shrinks=True).split("Shrunk:")
+    assert "stack grows" in shrunk
+    assert len(shrunk) < len(found) / 2

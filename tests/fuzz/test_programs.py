@@ -1,0 +1,37 @@
+"""A quick, seeded share of what `scripts/fuzz` runs."""
+
+import ast
+from collections import Counter
+
+from fuzz import programs
+from fuzz.campaign import Campaign, run
+
+
+def test_programs_from_seeds_mean_the_same_and_exercise_each_rewrite():
+    tally, failure = run(Campaign(programs=60))
+    assert failure is None, failure
+    assert tally["programs"] == 60
+    for backend in "bytecode", "ast":
+        assert tally[f"{backend}: programs that save 3 frames or more"] > 30
+        assert tally[f"{backend}: calls by jump"] > 100
+        assert tally[f"{backend}: calls by trampoline"] > 100
+    assert tally["bytecode: calls by fused cycle"] > 10
+    assert tally["stacksafe: calls by segment"] > 100
+
+
+def test_programs_from_hypothesis_mean_the_same():
+    tally, failure = run(Campaign(programs=20, hypothesis=True))
+    assert failure is None, failure
+    assert tally["programs"] >= 20
+
+
+def test_the_generator_writes_each_construct():
+    sources = [programs.from_seed(seed) for seed in range(300)]
+    assert len(set(sources)) == len(sources)
+    nodes = [node for source in sources for node in ast.walk(ast.parse(source))]
+    seen = Counter(type(node).__name__ for node in nodes)
+    wanted = """Lambda Nonlocal Global Delete For AsyncFor While Match Try With AsyncWith ListComp DictComp GeneratorExp
+        ClassDef Yield YieldFrom Await NamedExpr Starred Raise BoolOp IfExp"""
+    assert [name for name in wanted.split() if not seen[name]] == []
+    signatures = [node for node in nodes if isinstance(node, ast.arguments)]
+    assert [name for name in ast.arguments._fields if not any(getattr(each, name) for each in signatures)] == []

@@ -34,6 +34,9 @@ NULL_UNDER_CALLEE = VERSION < (3, 13)
 C_CALLS_ARE_SCARCE = VERSION < (3, 13)
 """Calls through C count toward the recursion limit, or toward another of about its size."""
 
+RELEASES_LAST_FIRST = VERSION >= (3, 14)
+"""Whether a frame that ends lets go of its variables from the last to the first."""
+
 BORROWED = 1
 
 

@@ -211,8 +211,7 @@ gauge.force_segments(8)
 for _ in range(300):
     try:
         signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 1e-3))
-        for _ in range(100_000):
-            assert go(12) == 12
+        assert set(map(go, [12] * 10_000)) == {12}
         print("lost")
     except KeyboardInterrupt:
         assert getcurrent() is main

@@ -38,7 +38,7 @@ class Site(NamedTuple):
     is_method: bool
     receivers: list[Slot]
     variables: list[Slot]
-    """Those that are bound, in the frame's order."""
+    """Those that are bound, in the order of their release."""
     operands: list[Instruction | None]
     """What lies under the call: for each value, an instruction that makes it again, or None if it has to be kept."""
 
@@ -124,10 +124,14 @@ def _sites(code: CodeType, flow: Flow, calls: dict[Instruction, bool]) -> list[S
         placement = place(code, call.arg._replace(positional=call.arg.positional + is_method))
         under = flow.stacks[call][: -versions.takes_and_leaves(call)[0]]
         if placement and not placement.missing and surely[call] == maybe[call] and all(map(_is_plain, under)):
-            variables = [slot for slot in map(Slot, code.co_varnames) if slot in surely[call]]
+            variables = [slot for slot in _in_order_of_release(code) if slot in surely[call]]
             operands = [_repeatable(value, steady) for value in under]
             sites.append(Site(call, is_method, list(map(Slot, placement.receivers)), variables, operands))
     return sites
+
+
+def _in_order_of_release(code: CodeType) -> list[Slot]:
+    return list(map(Slot, code.co_varnames[:: -1 if versions.RELEASES_LAST_FIRST else 1]))
 
 
 def _made_by(value: Value, op: str) -> bool:
@@ -190,7 +194,7 @@ def _use_fuel(write: Writer) -> list[Instruction]:
 
 
 def _push(write: Writer, site: Site, filler: list[int | None]) -> None:
-    """A record is the variables from last to first, the operands from top to bottom, and the filler."""
+    """A record is the variables in reverse, the operands from top to bottom, and the filler."""
 
     def append(op: str, args: list[Slot] | list[int | None]) -> None:
         if args:
@@ -227,14 +231,14 @@ def _take(write: Writer) -> None:
 
 
 def _pop(write: Writer, site: Site, filler: int, code: CodeType) -> None:
-    """The callee's result is on the stack. Its variables are released in the frame's order, as at a real return."""
+    """The callee's result is on the stack. Its variables are released in the same order as at a real return."""
     for _ in range(filler):
         _take(write)
         write("POP_TOP")
     kept = site.operands.count(None)
     for _ in range(kept):
         _take(write)
-    for slot in map(Slot, code.co_varnames):
+    for slot in _in_order_of_release(code):
         if slot in site.variables:
             _take(write)
             write("STORE_FAST", slot)

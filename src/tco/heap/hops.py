@@ -8,10 +8,12 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, NamedTuple
 
+from tco.bytecode.versions import C_CALLS_ARE_SCARCE
 from tco.heap import gauge
 from tco.heap.gauge import Depths, Stretch
 
-_ROOM_TO_HOP = 10
+_ROOM_TO_HOP, _ROOM_FOR_FIRST_HOP = (11, 22) if C_CALLS_ARE_SCARCE else (5, 13)
+"""The first has to leave its segment room for the second."""
 _PATIENCE = 8
 
 _segments: Any = None
@@ -45,7 +47,8 @@ def can_hop() -> bool:
             _segments = __import__("tco.heap.segments").heap.segments
         finally:
             _importing.discard(get_ident())
-    return gauge.room(_ROOM_TO_HOP) == _ROOM_TO_HOP
+    needed = _ROOM_TO_HOP if gauge.current().depths else _ROOM_FOR_FIRST_HOP
+    return gauge.room(needed) == needed
 
 
 def open_calls(stretch: Stretch) -> OpenCalls:

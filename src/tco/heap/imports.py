@@ -46,6 +46,7 @@ class _Loader:
         return getattr(self._loader, name)
 
     def get_code(self, name: str) -> Any:
+        self._spec.loader = self._loader  # `runpy` asks for this, and runs it without `exec_module`.
         code = self._loader.get_code(name)
         return code and protected(code, Settings(self._max_depth))
 

@@ -22,15 +22,11 @@ from tco.heap.gauge import Stretch
 
 
 class _Collector(_local):
-    """Whether this thread is collecting garbage. It is told without a Python frame, in which Ctrl-C would be lost."""
+    """Whether this thread has begun to collect garbage. It is told with no Python frame, where Ctrl-C would be lost."""
 
     running = False
     start = property(methodcaller("__setattr__", "running", True))
     stop = property(methodcaller("__setattr__", "running", False))
-
-
-_collector = _Collector()
-gc.callbacks.append(partial(getattr, _collector))
 
 
 class Descent:
@@ -38,7 +34,8 @@ class Descent:
 
     def __init__(self, origin: greenlet) -> None:
         self.origin = self.top = origin
-        self.in_collection = _collector.running
+        self.collector = _Collector()
+        self._watch = partial(getattr, self.collector)
         self.frames = gauge.forced_frames or min(gauge.SEGMENT_FRAMES, gauge.room(3 * gauge.SEGMENT_FRAMES) // 3)
         """How many frames a segment may hold."""
         self.waiting: list[Segment] = []
@@ -46,12 +43,15 @@ class Descent:
 
     def open(self) -> None:
         """The root runs no Python code, so no signal handler can raise in it."""
+        gc.callbacks.append(self._watch)
         self.waiting.append(self.origin)
         self.root.switch(map(greenlet.switch, iter(self.waiting.pop, None)))
 
     def close(self) -> None:
         self.root.parent = self.origin
         self.root.throw()
+        if self._watch in gc.callbacks:
+            gc.callbacks.remove(self._watch)
 
 
 class Segment(greenlet):  # type: ignore[misc,unused-ignore]
@@ -101,7 +101,7 @@ def here() -> Stretch:
 def current_descent() -> Descent:
     running = getcurrent()
     # The collector links objects to its own C frame, which a segment from an older root would write over.
-    if type(running) is Segment and running.descent.in_collection == _collector.running:
+    if type(running) is Segment and not running.descent.collector.running:
         return running.descent
     copy_context()  # A thread has no context to share until one is asked for.
     return Descent(running)

@@ -14,15 +14,16 @@ _CHECK = """\
 for _ in "gauge".ticks:
     break
 else:
-    for _ in "gauge".own.ticks:
-        break
-    else:
-        while True:
-            try:
-                if not ("judge".is_deep() and "guard".can_hop()):
-                    break
-            except "RecursionError":
+    while True:
+        try:
+            for _ in "gauge".own.ticks:
                 break
+            else:
+                if "judge".is_deep() and "guard".can_hop():
+                    break
+        except "RecursionError":
+            pass
+{body}
 {deep}
 """
 
@@ -68,8 +69,9 @@ def template(resumable: bool, arity: int, cells: tuple[int, ...], free: int, who
         "moved": f"[{','.join(names)}]" + "".join(f", ({name} := None)" for name in names),
         "passed": ",".join(f"({name}, {name} := None)[0]" for name in names),
     }
-    source = _CHECK.format(deep=indent((_RELAY if resumable else _CALL).format(deep=True, **parts), " " * 12))
-    source += (_RELAY if resumable else _CALL_IN_PLACE).format(deep=False, **parts) if whole else 'raise "body"\n'
+    body = (_RELAY if resumable else _CALL_IN_PLACE).format(deep=False, **parts) if whole else 'raise "body"\n'
+    deep = (_RELAY if resumable else _CALL).format(deep=True, **parts)
+    source = _CHECK.format(body=indent(body, " " * 8), deep=indent(deep, " " * 4)) + body
     source += f"lambda: ({''.join(f'p{number},' for number in cells)})\n"  # Never reached, but it makes the cells.
     source = f"def outer({closure}):\n def template({','.join(names)}):\n{indent(source, '  ')}"
     code = compile(source, __file__, "exec")

@@ -28,7 +28,7 @@ def test_a_traceback_does_not_grow_and_ends_where_the_error_is():
     assert entries(ping, 10) == entries(ping, DEEP) == expected
 
 
-def test_a_traceback_can_show_each_frames_arguments():
+def test_a_traceback_can_show_each_frames_arguments(backend):
     @tco
     def ping(n, captured):
         return pong(n - 1, lambda: captured)
@@ -39,7 +39,8 @@ def test_a_traceback_can_show_each_frames_arguments():
     with pytest.raises(ZeroDivisionError) as caught:
         ping(DEEP, None)
     _, first, last = [inspect.getargvalues(frame) for frame, _ in traceback.walk_tb(caught.value.__traceback__)]
-    assert inspect.formatargvalues(*first).startswith("(n=<released by a tail call>, captured=<released")
+    captured = "None" if backend == "ast" else "<released"  # Source has no way to let go of a cell.
+    assert inspect.formatargvalues(*first).startswith(f"(n=<released by a tail call>, captured={captured}")
     assert inspect.formatargvalues(*last).startswith("(n=0")
 
 

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 from tco.calls import Refusal, Span
 from tco.runtime.binding import CO_VARARGS, CO_VARKEYWORDS
-from tco.runtime.loop import delegate, drive
+from tco.runtime.loop import RELEASED, delegate, drive
 from tco.runtime.plans import Group, Plan
 from tco.runtime.sites import Site
 from tco.source.body import Body, shape_of
@@ -237,7 +237,11 @@ class Rewrite:
 
     def _clear(self, names: list[str], at: Span) -> list[ast.stmt]:
         targets = [variable(name, at, ast.Store()) for name in names]
-        return [each for target in targets for each in self._write.statements("NAME = None", at, NAME=target)]
+        return [
+            each
+            for target in targets
+            for each in self._write.statements("NAME = RELEASED", at, NAME=target, RELEASED=RELEASED)
+        ]
 
 
 def _on_line(line: int) -> Span:

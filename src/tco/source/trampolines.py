@@ -1,6 +1,6 @@
 """Any other tail call decides at run time between an ordinary call and a step of the trampoline loop.
 
-The arguments are written out twice, so that an ordinary call owns them as it did before.
+The arguments are written out for each way, so that an ordinary call owns them as it did before.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ Finish = Callable[[ast.expr], list[ast.stmt]]
 """Writes what was to become of a value: it is returned or dropped, perhaps after `await` or `yield from`."""
 
 # Types are compared first, so that no `__hash__`, `__eq__` or `__getattr__` of the user's can run.
+# This site shares no steps, so `closures` holds only ordinary callees.
 # No arm that falls through may end in another `if`: its jump would have no line, and a debugger would stop twice.
 _DIRECT = """
     _callee = CALLEE
@@ -27,18 +28,14 @@ _DIRECT = """
         _step = SITE.methods.get(_callee.__func__, False)
     else:
         _step = None
-    if _step is False and SITE.closures and TYPE(_callee) is FUNCTION:
-        _step = SITE.closures.get(ID(_callee.__code__), False)
-    if _step is None:
+    if _step:
+        _arguments = (VALUES,) if TYPE(_callee) is FUNCTION else (_callee.__self__, VALUES)
+        BOUNCE
+    elif _step is None or (SITE.closures and TYPE(_callee) is FUNCTION and ID(_callee.__code__) in SITE.closures):
         ORDINARY
     else:
         _arguments = (VALUES,)
-        if _step is False:
-            RESOLVE
-        else:
-            if TYPE(_callee) is METHOD:
-                _arguments = (_callee.__self__,) + _arguments
-            BOUNCE
+        RESOLVE
 """
 _INTERCEPTED = """
     _value = CALL

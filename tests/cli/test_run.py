@@ -92,3 +92,12 @@ def test_bad_input(tmp_path, words, complaint):
     write(tmp_path / "script.py", "")
     result = python("-m", "tco", "run", *words.split(), cwd=tmp_path)
     assert result.returncode and complaint in result.stderr and "Traceback" not in result.stderr
+
+
+def test_modules_beside_the_script_come_first_and_see_no_frame_of_ours(both, tmp_path):
+    (tmp_path / "app").mkdir()
+    for name in "bytecode", "argparse":
+        write(tmp_path / "app" / f"{name}.py", "import warnings; warnings.warn(__name__, stacklevel=2)")
+    write(tmp_path / "app" / "broken.py", "1 / 0")
+    write(tmp_path / "app" / "script.py", "import bytecode, argparse, broken")
+    assert both("app/script.py").stderr.count("script.py:1: UserWarning") == 2

@@ -77,3 +77,18 @@ def test_a_traceback_accounts_for_every_frame(make, depth):
     assert len(gaps) <= (depth > 5)
     assert not [entry for entry in entries if "heap" in entry.filename and entry.filename != __file__]
     assert caught.getrepr()
+
+
+def test_unprotected_frames_are_bounded_too(monkeypatch):
+    @stacksafe(max_depth=DEEP)
+    def enter(seen):
+        seen.append(None)
+        return elsewhere(40, seen)
+
+    def elsewhere(n, seen):
+        return elsewhere(n - 1, seen) if n else enter(seen)
+
+    monkeypatch.setattr("tco.heap.guard.MAX_DEPTH", 1)
+    with pytest.raises(RecursionError, match="max_depth"):
+        enter(seen := [])
+    assert DEEP // 12 < len(seen) < DEEP // 8

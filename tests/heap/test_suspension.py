@@ -211,3 +211,12 @@ def test_a_generator_that_is_made_awaitable_afterwards():
         return n and 1 + await middle(n)
 
     assert finish(outer(DEEP)) == DEEP
+
+
+def test_a_chain_that_grows_by_one_at_each_item():
+    @stacksafe
+    def upward(n):
+        yield n
+        yield from upward(n + 1)
+
+    assert list(itertools.islice(upward(0), 1500)) == list(range(1500))

@@ -16,8 +16,8 @@ from support import DEEP, Token, python, write
 from tco import stacksafe
 from tco.bytecode.codec import decode
 from tco.bytecode.verify import verify
-from tco.heap.guard import Settings, guard_of
-from tco.heap.protect import MAX_DEPTH, protected
+from tco.heap.guard import MAX_DEPTH, Settings, guard_of
+from tco.heap.protect import protected
 from tco.runtime.plans import original_code
 
 
@@ -160,7 +160,8 @@ def test_the_modules_that_stacksafe_itself_uses():
     script = """
 import copy, functools, sys, tco
 for module in list(sys.modules.values()):
-    tco.stacksafe(module) if module.__name__.startswith(("importlib", "functools", "copy", "tco", "re", "enum")) else None
+    if module.__name__.startswith(("importlib", "functools", "copy", "tco", "re", "enum")):
+        tco.stacksafe(module)
 print(len(copy.deepcopy(functools.reduce(lambda child, _: [child], range(5000), []))))
 """
     assert python("-c", script).stdout == "1\n"

@@ -8,14 +8,16 @@ import os
 import pkgutil
 import runpy
 import sys
-from importlib.machinery import BuiltinImporter, ModuleSpec, SourceFileLoader, SourcelessFileLoader
+from contextlib import suppress
+from importlib import import_module
+from importlib.machinery import BuiltinImporter, ModuleSpec, PathFinder, SourceFileLoader, SourcelessFileLoader
 from importlib.util import find_spec
 from types import ModuleType, TracebackType
 
 from tco.cli.terminal import CommandError
-from tco.heap.guard import Settings
+from tco.heap.guard import MAX_DEPTH, Settings
 from tco.heap.imports import protect_imports, protect_package
-from tco.heap.protect import MAX_DEPTH, protected
+from tco.heap.protect import protected
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -50,10 +52,8 @@ def execute(arguments: argparse.Namespace) -> int:
     is_archive = not is_module and pkgutil.get_importer(program) is not None
     home = os.getcwd() if is_module else os.path.abspath(program)
     home = home if is_module or is_archive else os.path.dirname(os.path.realpath(program))
-    if not sys.flags.safe_path:
-        sys.path[0] = home
-    elif is_archive:
-        sys.path.insert(0, home)
+    if is_archive or not sys.flags.safe_path:
+        _put_first_on_the_path(home)
     sys.argv[:] = ["-m" if is_module else program, *words[1:]]
 
     for name in arguments.package:
@@ -63,9 +63,9 @@ def execute(arguments: argparse.Namespace) -> int:
     protect_imports(lambda spec: _lies_in(home, spec), max_depth)
 
     # Which of these a `__main__` starts with depends on the version of Python.
-    usual = {"__annotations__": {}, "__cached__": None}.items()
+    usual: dict[str, object] = {"__annotations__": {}, "__cached__": None}
     main = ModuleType("__main__")
-    vars(main).update(each for each in usual if each[0] in vars(sys.modules["__main__"]))
+    vars(main).update(each for each in usual.items() if each[0] in vars(sys.modules["__main__"]))
     vars(main).update(__builtins__=builtins, __loader__=BuiltinImporter)
     sys.modules["__main__"] = main
     try:
@@ -81,6 +81,21 @@ def execute(arguments: argparse.Namespace) -> int:
         sys.excepthook = lambda *_: None
         raise  # For the interpreter to choose the exit status, which after Ctrl-C is that signal.
     return 0
+
+
+def _put_first_on_the_path(home: str) -> None:
+    """The program's own modules may have the names of some that this command uses, and each must get the right one."""
+    with suppress(Exception):  # Without these, functions are protected in another way.
+        import_module("tco.heap.prologue")
+        import_module("tco.heap.explicit")
+    sys.path[: not sys.flags.safe_path] = [home]
+    for name, module in list(sys.modules.items()):
+        imported = getattr(module, "__spec__", None)
+        if imported and imported.has_location and imported.name == name and "." not in name:
+            own = PathFinder.find_spec(name, [home])
+            if own and own.origin not in (None, imported.origin):
+                for each in [each for each in sys.modules if each.partition(".")[0] == name]:
+                    del sys.modules[each]
 
 
 def _require(name: str) -> None:

@@ -13,8 +13,7 @@ from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar, overload
 
-from tco.heap.guard import Settings, guard_of
-from tco.heap.protect import MAX_DEPTH
+from tco.heap.guard import MAX_DEPTH, Settings, guard_of
 from tco.heap.targets import functions_in, protect_class, protect_functions, renew
 
 Target = TypeVar("Target")

@@ -36,8 +36,6 @@ _module_at: Any = getattr(sys, "_getframemodulename", None)
 class Stretch:
     """The part of a recursion that is on one stack: a thread's own, or a segment."""
 
-    __slots__ = ("depths", "floor", "frames", "hops", "idle_hops", "limit", "period", "ticks", "unrolled", "usual")
-
     def __init__(self, frames: int, period: int, depths: Depths) -> None:
         self.frames = self.usual = frames
         """How many frames make it deep."""
@@ -48,6 +46,7 @@ class Stretch:
         """How many were last handed out. Where nothing is known of the recursion, they start few and double."""
         self.depths = depths
         """The calls in earlier stretches."""
+        self.frames_under = 0
         self.unrolled: Callable[[], Depths] = dict
         """The calls on an explicit stack in this one."""
         self.limit = getrecursionlimit()
@@ -152,6 +151,12 @@ def room(wanted: int) -> int:
         return wanted and 1 + room(wanted - 1)
     except RecursionError:
         return 0
+
+
+def segment_frames() -> int:
+    """How many frames to allow each segment above this point, leaving room for calls through C and the next hop."""
+    share, reserve = 6 if C_CALLS_ARE_SCARCE else 3, 24
+    return forced_frames or max(1, (room(reserve + share * SEGMENT_FRAMES) - reserve) // share)
 
 
 def force_segments(frames: int) -> None:

@@ -17,6 +17,10 @@ from tco.heap.unrolled import Unrolled
 from tco.runtime.binding import CO_VARARGS, CO_VARKEYWORDS, parameters
 from tco.runtime.plans import CO_ASYNC_GENERATOR, CO_GENERATOR, CO_ITERABLE_COROUTINE, origin_of
 
+MAX_DEPTH = 2**20
+
+_FRAMES_PER_CALL = 4
+"""Without a bound on all frames, endless recursion round a long unprotected cycle would fill the memory."""
 _WORTH_UNROLLING = 50
 _ROOM_TO_UNROLL = 60
 
@@ -74,7 +78,9 @@ class Guard(Counted):
 
     def _hop(self) -> Hop:
         hop = Hop()
-        if hop.depths[self.max_depth] > self.max_depth:
+        if hop.depths[self.max_depth] > self.max_depth or hop.frames > _FRAMES_PER_CALL * max(
+            self.max_depth, MAX_DEPTH
+        ):
             raise RecursionError(self._too_deep())
         return hop
 
@@ -113,7 +119,7 @@ class Guard(Counted):
         if name in self.body.co_freevars:
             found += gc.get_referents(cells[self.body.co_freevars.index(name)])  # It may be empty.
         for receiver in arguments[:1]:
-            found += [vars(base).get(name) for base in type.mro(type(receiver))]
+            found += [vars(base).get(name) for base in type(receiver).__mro__]
         for each in found:
             if type(each) is FunctionType and guard_of(each.__code__) is self and each.__globals__ is site.__globals__:
                 return each if all(map(is_, cells, each.__closure__ or ())) else None

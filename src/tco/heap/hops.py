@@ -56,13 +56,13 @@ def open_calls(stretch: Stretch) -> OpenCalls:
     for max_depth, count in stretch.unrolled().items():
         depths[max_depth] += count
     frames = calls = 0
-    code = max_depth = None
+    code, max_depth = None, 0
     frame: FrameType | None = sys._getframe(1)
     while frame:
         if (own := frame.f_code) is not code:
             code, constants = own, own.co_consts
             is_counted = len(constants) > 1 and issubclass(type(constants[-2]), Counted)
-            max_depth = constants[-2].max_depth if is_counted else None
+            max_depth = constants[-2].max_depth if is_counted else 0
         if max_depth:
             depths[max_depth] = depths.get(max_depth, 0) + 1
             calls += 1
@@ -75,7 +75,9 @@ class Hop:
     """The move of the protected call that is starting now. A generator makes it again each time that it is resumed."""
 
     def __init__(self) -> None:
-        self.depths, frames, calls = open_calls(_segments.here())
+        left = _segments.here()
+        self.depths, frames, calls = open_calls(left)
+        self.frames: int = left.frames_under + frames
         self._frames_per_call = frames // calls
         self.led_deeper = True
         """Whether the last run had to hop again."""
@@ -85,6 +87,7 @@ class Hop:
         left.hops += 1
         descent = _segments.current_descent()
         stretch = self._stretch(descent.frames)
+        stretch.frames_under = self.frames
         result = _segments.run_on_segment(call, descent, stretch)
         self.led_deeper = bool(stretch.hops)
         left.idle_hops += not self.led_deeper

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import Any
 
 from tco.heap.guard import Settings
@@ -40,23 +40,32 @@ class _Loader:
     def __init__(self, spec: ModuleSpec, max_depth: int) -> None:
         self._loader: Any = spec.loader
         self._spec = spec
-        self._max_depth = max_depth
+        self._settings = Settings(max_depth)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
 
     def get_code(self, name: str) -> Any:
-        self._spec.loader = self._loader  # `runpy` asks for this, and runs it without `exec_module`.
+        self._step_aside(sys.modules.get(name))
         code = self._loader.get_code(name)
-        return code and protected(code, Settings(self._max_depth))
+        return code and protected(code, self._settings)
 
-    def exec_module(self, module: ModuleType) -> None:
-        loader = module.__loader__ = self._spec.loader = self._loader
-        if getattr(type(loader), "exec_module", None) is SourceFileLoader.exec_module:
-            exec(self.get_code(module.__name__), vars(module))
-        else:
-            loader.exec_module(module)
-            protect_modules([module], Settings(self._max_depth))
+    @property
+    def exec_module(self) -> Callable[[ModuleType], None]:
+        """The usual one runs what `get_code` gives, and leaves no frame of ours for a warning or traceback to find."""
+        usual = SourceFileLoader.exec_module
+        is_usual = getattr(self._loader.exec_module, "__func__", None) is usual
+        return MethodType(usual, self) if is_usual else self._run_and_protect
+
+    def _run_and_protect(self, module: ModuleType) -> None:
+        self._step_aside(module)
+        self._loader.exec_module(module)
+        protect_modules([module], self._settings)
+
+    def _step_aside(self, module: ModuleType | None) -> None:
+        self._spec.loader = self._loader
+        if module and getattr(module, "__loader__", None) is self:
+            module.__loader__ = self._loader
 
 
 _finder = _Finder()

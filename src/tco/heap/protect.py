@@ -14,14 +14,13 @@ from typing import Any
 from tco.bytecode import versions
 from tco.calls import Refusal
 from tco.heap import gauge
-from tco.heap.guard import Guard, Settings, guard_of
+from tco.heap.guard import MAX_DEPTH, Guard, Settings, guard_of
 from tco.heap.splice import on_one_line, splice
 from tco.heap.templates import template
 from tco.runtime.binding import parameters
 from tco.runtime.plans import CO_OPTIMIZED, KIND, Origin, once, origin_of
 
-MAX_DEPTH = 2**20
-
+_MADE_BY_THE_COMPILER = ("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>", "<generic parameters", "__annotate__")
 _CALL_NOTHING = "CACHE RESUME NOP LOAD_FAST LOAD_FAST_BORROW LOAD_CONST LOAD_SMALL_INT RETURN_VALUE RETURN_CONST"
 _INERT = bytes(opmap[name] for name in _CALL_NOTHING.split() if name in opmap)
 _KEPT_BY_A_STAND_IN = "argcount posonlyargcount kwonlyargcount flags freevars filename name qualname firstlineno"
@@ -34,8 +33,7 @@ def protected(code: CodeType, settings: Settings) -> CodeType:
         return code
     if not code.co_code[::2].translate(None, _INERT):
         return code
-    name = code.co_name
-    if code.co_flags & CO_OPTIMIZED and (name == "<lambda>" or not name.startswith(("<", "__annotate__"))):
+    if code.co_flags & CO_OPTIMIZED and not code.co_name.startswith(_MADE_BY_THE_COMPILER):
         return once(code, settings, partial(_with_check, code, settings))
     constants = _with_nested(code, settings)
     return code if all(map(is_, constants, code.co_consts)) else code.replace(co_consts=constants)

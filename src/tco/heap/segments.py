@@ -36,7 +36,7 @@ class Descent:
         self.origin = self.top = origin
         self.collector = _Collector()
         self._watch = partial(getattr, self.collector)
-        self.frames = gauge.forced_frames or min(gauge.SEGMENT_FRAMES, gauge.room(3 * gauge.SEGMENT_FRAMES) // 3)
+        self.frames = gauge.segment_frames()
         """How many frames a segment may hold."""
         self.waiting: list[Segment] = []
         self.root = greenlet(any, origin.parent)

@@ -6,12 +6,12 @@ import gc
 import weakref
 from collections.abc import Iterable, Iterator
 from functools import partial
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 from tco.functions import with_code
-from tco.heap.guard import Settings
-from tco.heap.protect import MAX_DEPTH, protected
+from tco.heap.guard import MAX_DEPTH, Settings
+from tco.heap.protect import protected
 from tco.runtime.plans import origin_of
 
 _HOLDERS = {
@@ -63,7 +63,7 @@ def functions_in(target: object) -> list[FunctionType]:
             waiting += getattr(vars(each).get("registry"), "values", tuple)()
         if callable(each) and "__wrapped__" in _attributes(each):
             waiting.append(_attributes(each)["__wrapped__"])
-        elif kind is not FunctionType and any("__get__" in vars(base) for base in type.mro(kind)):
+        elif kind is not FunctionType and any("__get__" in vars(base) for base in kind.__mro__):
             waiting += filter(callable, _attributes(each).values())  # Such as `cached_property`.
     return found
 
@@ -102,10 +102,9 @@ def _is_defined_in(namespaces: dict[int, Any], value: object) -> bool:
 
 
 def _attributes(holder: object) -> Any:
-    try:
-        return object.__getattribute__(holder, "__dict__")
-    except AttributeError:
-        return {}
+    """A proxy may answer for `__dict__` with code of its own."""
+    descriptor = next((vars(base)["__dict__"] for base in type(holder).__mro__ if "__dict__" in vars(base)), None)
+    return descriptor.__get__(holder) if isinstance(descriptor, GetSetDescriptorType | MemberDescriptorType) else {}
 
 
 def _is_ours(function: FunctionType) -> bool:

@@ -19,6 +19,10 @@ _THROUGH_OBJECT = NOT_DECORATED._replace(
     cause="the callee is a class or an instance, and @tco eliminates calls of functions only",
     fix="call a function or method, or use @stacksafe",
 )
+_OTHER_KIND = NOT_DECORATED._replace(
+    cause="`await` is eliminated only between coroutines, and `yield from` only between generators",
+    fix="make the callee the same kind of function as its caller, or use @stacksafe",
+)
 _UNDER_WRAPPER = WRAPPED._replace(
     cause="a decorator beneath @tco wraps the callee, so @tco rewrites the wrapper instead",
     fix="put @tco directly on the function, or use @stacksafe",
@@ -196,7 +200,7 @@ class Recursion:
 
         def fusable(link: Link) -> bool:
             same_module = link.caller.outline is link.callee.outline
-            return same_module and not link.barrier and self._verdict(link.caller, link.end).tail
+            return same_module and not self._barrier(link) and self._verdict(link.caller, link.end).tail
 
         groups = _groups(self._recursive, self._recursive, fusable)
         return {function: group for group in groups if any(map(self.under_tco, group)) for function in group}
@@ -222,12 +226,19 @@ class Recursion:
         """Why a link uses stack. One between two undecorated functions is judged as if they had @tco."""
         if obstacle := self._verdict(link.caller, link.end).obstacle:
             return obstacle
-        if link.barrier:
-            return _UNDER_WRAPPER if link.callee in self._missed else link.barrier
+        if barrier := self._barrier(link):
+            return barrier
         partners = self._partners.get(link.caller)
         if self.under_tco(link.callee) or (partners and self._partners.get(link.callee) is partners):
             return None
         return NOT_DECORATED if partners or self.under_tco(link.caller) else None
+
+    def _barrier(self, link: Link) -> Reason | None:
+        caller, callee = link.caller, link.callee
+        if link.barrier:
+            return _UNDER_WRAPPER if callee in self._missed else link.barrier
+        is_alike = (caller.is_async, caller.yields) == (callee.is_async, callee.yields)
+        return _OTHER_KIND if not is_alike and self._verdict(caller, link.end).delegated else None
 
     def _finding(self, function: Scope, end: Place, links: list[Link]) -> Finding:
         call = self._verdict(function, end)

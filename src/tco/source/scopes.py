@@ -62,8 +62,8 @@ class Scope:
     """A module, class, function, lambda or comprehension."""
 
     __slots__ = (
-        "async_generator", "bases", "bindings", "declared", "decorators", "end_line", "function", "instance_names",
-        "kind", "name", "outline", "parent", "place", "receiver", "returns", "sites",
+        "bases", "bindings", "declared", "decorators", "end_line", "function", "instance_names", "is_async", "kind",
+        "name", "outline", "parent", "place", "receiver", "returns", "sites", "yields",
     )  # fmt: skip
 
     def __init__(self, outline: Outline, parent: Scope | None, kind: Kind, name: str, place: Place) -> None:
@@ -73,7 +73,7 @@ class Scope:
         self.name = name
         self.place = place
         self.end_line = 0
-        self.async_generator = False
+        self.is_async = self.yields = False
         self.function: Scope = parent.function if parent and kind in ("class", "comprehension") else self
         """The function, or else the module, that is running while this scope does."""
         self.bindings: dict[str, tuple[Binding, ...]] = {}
@@ -86,6 +86,10 @@ class Scope:
         self.receiver: str | None = None
         self.instance_names: set[str] | None = None
         """For a class, the attributes that its methods assign on their receiver."""
+
+    @property
+    def async_generator(self) -> bool:
+        return self.is_async and self.yields
 
     @property
     def qualified_name(self) -> str:
@@ -122,6 +126,7 @@ class Outline:
 
     def _read(self, scope: Scope, root: Any) -> None:
         nodes: list[Any] = []
+        scope.is_async = type(root) is ast.AsyncFunctionDef
         if scope.kind == "lambda":
             self._read_expressions(scope, _WHOLE_BODY, [root.body], root)
             return
@@ -289,7 +294,7 @@ class Outline:
                 nodes.append(node.value)
             case ast.Yield() | ast.YieldFrom():
                 self.doubtful |= scope.kind not in ("def", "lambda")
-                scope.async_generator = type(root) is ast.AsyncFunctionDef
+                scope.yields = True
                 nodes.append(node.value)
             case _:  # A pattern that can capture, or that holds plain strings.
                 if name := getattr(node, "name", None) or getattr(node, "rest", None):

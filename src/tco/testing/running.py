@@ -26,12 +26,14 @@ def within(seconds: float, call: Callable[[], Result]) -> Result:
     """`call()`, or `TimedOut`. Unlike a signal this works in any thread, and unlike a tracer it changes no code."""
     caller = ctypes.c_ulong(threading.get_ident())
     raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
-    firing, unfinished = threading.Lock(), threading.Lock()
+    firing, unstarted, unfinished = (threading.Lock() for _ in range(3))
+    unstarted.acquire()
     unfinished.acquire()
     running, fired = True, False
 
     def watch() -> None:
         nonlocal fired
+        unstarted.release()
         while running and not unfinished.acquire(timeout=_BEAT if fired else seconds):  # The call may catch the first.
             with firing:
                 if running:
@@ -40,6 +42,7 @@ def within(seconds: float, call: Callable[[], Result]) -> Result:
 
     try:
         _thread.start_new_thread(watch, ())  # `Thread.start` waits on locks that an interruption would break.
+        unstarted.acquire()  # On 3.11 a thread has its maker's identity until it starts, and could be hit instead.
         result = call()
     finally:
         running = False  # From here on, at most one more exception arrives.

@@ -44,8 +44,7 @@ class Values:
 
     def same(self, one: object, other: object) -> bool:
         """Equal and of one type, at any depth. NaN is NaN, and objects without `==` are compared by what they hold."""
-        with warnings.catch_warnings(action="ignore"):  # Some types deprecate the pickling protocol that is used here.
-            return self._same(one, other, {})
+        return self._same(one, other, {})
 
     def _same(self, one: object, other: object, assumed: dict[tuple[int, int], object]) -> bool:
         waiting = [(one, other)]
@@ -115,15 +114,15 @@ def _state(value: Any) -> object:
     if type(value) is FunctionType:
         code = original_code(value.__code__)
         cells = (value.__closure__ or ())[: len(code.co_freevars)]
-        place = code.co_filename, code.co_qualname, code.co_code, *code.co_positions()
-        return place, _defaults(value), [_contents(cell) for cell in cells]
+        return code, _defaults(value), [_contents(cell) for cell in cells]
     if type(value) is MethodType:
         return value.__func__, value.__self__
     if isinstance(value, BaseException):  # Tracebacks and `history` notes are meant to differ.
         attributes = {name: each for name, each in vars(value).items() if name != "__notes__"}
         context = None if value.__suppress_context__ else value.__context__
         return value.args, attributes, getattr(value, "filename", None), value.__cause__, context
-    reduced = value.__reduce_ex__(4)
+    with warnings.catch_warnings(action="ignore"):  # Some types have deprecated pickling.
+        reduced = value.__reduce_ex__(4)
     if isinstance(reduced, str):
         return reduced
     maker, arguments, state, items, entries = (*reduced, None, None, None)[:5]

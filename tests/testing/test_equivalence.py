@@ -228,7 +228,9 @@ async def sleeps(n):
 
 @pytest.mark.parametrize("endless", [countdown, stubborn, sleeps])
 def test_an_endless_run_is_a_difference(endless, impatient):
+    tracer = sys.gettrace()
     assert "was still running" in failure(endless, st.just(-1), reference=abs)
+    assert sys.gettrace() is tracer
 
 
 def test_an_endless_run_is_stopped_in_any_thread(impatient):

@@ -11,6 +11,7 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from types import FrameType
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -20,6 +21,21 @@ _BEAT = 0.05  # Seconds.
 
 class TimedOut(KeyboardInterrupt):
     """Code that lets Ctrl-C through lets this through too."""
+
+
+class _Insisting(TimedOut):
+    """For code that has caught `TimedOut`, as a bare `except` in a loop does: another comes at the handler's start."""
+
+    def __init__(self) -> None:  # Python runs this in the interrupted thread.
+        def again(frame: FrameType, event: str, _: object) -> Any:
+            if event == "line":
+                raise TimedOut
+            return again
+
+        frame = sys._getframe().f_back
+        while frame and frame.f_code is not within.__code__:
+            frame.f_trace, frame = again, frame.f_back
+        sys.settrace(lambda *_: None)
 
 
 def within(seconds: float, call: Callable[[], Result]) -> Result:
@@ -34,11 +50,11 @@ def within(seconds: float, call: Callable[[], Result]) -> Result:
     def watch() -> None:
         nonlocal fired
         unstarted.release()
-        while running and not unfinished.acquire(timeout=_BEAT if fired else seconds):  # The call may catch the first.
+        while running and not unfinished.acquire(timeout=_BEAT if fired else seconds):
             with firing:
                 if running:
-                    fired = True
-                    raise_in(caller, ctypes.py_object(TimedOut))
+                    kind, fired = _Insisting if fired else TimedOut, True
+                    raise_in(caller, ctypes.py_object(kind))
 
     try:
         _thread.start_new_thread(watch, ())  # `Thread.start` waits on locks that an interruption would break.
@@ -57,13 +73,15 @@ def within(seconds: float, call: Callable[[], Result]) -> Result:
 @contextmanager
 def ignoring_timeouts() -> Iterator[None]:
     """`TimedOut` may also land in a finaliser or a callback of the collector, where Python would report it."""
-    report = sys.unraisablehook
-    sys.unraisablehook = lambda event: None if event.exc_type is TimedOut else report(event)
+    report, tracer = sys.unraisablehook, sys.gettrace()
+    sys.unraisablehook = lambda event: None if issubclass(event.exc_type, TimedOut) else report(event)
     try:
         with suppress(TimedOut):
             yield
     finally:
         sys.unraisablehook = report
+        if sys.gettrace() is not tracer:
+            sys.settrace(tracer)
 
 
 def _take_pending_exception() -> None:

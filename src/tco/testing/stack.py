@@ -72,11 +72,8 @@ def assert_constant_stack(function: Callable[..., Any], /, *args: Any, **kwargs:
 
 
 def _piles_up(called: FrameType, base: FrameType) -> bool:
-    caller = called.f_back
-    if caller is None or caller.f_code.co_filename.startswith(_MACHINERY):
-        return False
-    code, repeats = caller.f_code, 0
-    frame: FrameType | None = caller
+    code, repeats = called.f_code, 0
+    frame = None if code.co_filename.startswith(_MACHINERY) else called
     while frame and frame is not base:
         repeats += frame.f_code is code
         frame = frame.f_back
@@ -84,9 +81,10 @@ def _piles_up(called: FrameType, base: FrameType) -> bool:
 
 
 def _last_round(called: FrameType) -> list[_Waiting]:
-    """The calls that have led from the caller's previous frame to here, outermost first."""
+    """The calls that have led here from the previous frame of the same code, outermost first."""
+    code = called.f_code
     waiting: list[_Waiting] = []
-    while (frame := called.f_back) and not (waiting and frame.f_code is waiting[0].code):
+    while (frame := called.f_back) and not (waiting and called.f_code is code):
         waiting.append(_Waiting(frame.f_code, frame.f_lasti, frame.f_lineno, called.f_code))
         called = frame
     return waiting[::-1]

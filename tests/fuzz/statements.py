@@ -6,7 +6,7 @@ from fuzz.expressions import Expressions
 from fuzz.signatures import VARIABLES
 
 _STATEMENTS = {"note": 4, "assignment": 5, "pausing": 5, "closure": 8, "deletion": 6, "reading_unbound": 6}
-_STATEMENTS |= {"mutation": 3, "rebinding": 8, "new_defaults": 8, "raising": 5, "setting_context": 4, "upheaval": 3}
+_STATEMENTS |= {"mutation": 3, "rebinding": 18, "new_defaults": 16, "raising": 5, "setting_context": 4, "upheaval": 3}
 _STATEMENTS |= {"bulk": 9, "rarity": 6, "definition": 4, "compound_statement": 7}
 _ENDINGS = {"tail": 12, "choice": 3, "dropped": 7, "pending_work": 6, "alias": 3, "local_function": 4, "outsider": 3}
 _COMPOUNDS = {"branch": 4, "loop": 6, "matching": 6, "trying": 9, "managing": 6}
@@ -37,7 +37,9 @@ class Statements(Expressions):
         result = f"({', '.join(self.bound)},)" if self.bound else "0"
         if self.continues:
             return f"return then({result})"
-        return self.draw.pick(*[f"return {result}"] * 6, "return", f"raise Oops({result})")
+        if self.draw.chance(40 if self.features["trying"] else 6):
+            return f"raise Oops({result})"
+        return "return" if self.draw.chance(12) else f"return {result}"
 
     def statements(self, depth, count):
         weights = _STATEMENTS if depth else {name: _STATEMENTS[name] for name in list(_STATEMENTS)[:-2]}

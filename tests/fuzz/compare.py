@@ -6,6 +6,7 @@ import re
 import warnings
 import weakref
 from collections import Counter
+from functools import partial
 from itertools import zip_longest
 from operator import sub
 from types import FunctionType
@@ -15,35 +16,17 @@ from fuzz.stack import Watch
 from fuzz.world import World, unraisable_to
 from tco import TailCallWarning, stacksafe, tco
 
+_BACKENDS = "bytecode", "ast"
 
-def _plain(target, **options):
+
+def _decorate(mode, target, **options):
+    """A mode names its decorators from the outside in."""
+    for name in reversed(mode.split("-")):
+        if name in _BACKENDS:
+            target = tco(target, backend=name, **options)
+        elif name != "plain":
+            target = stacksafe(target)
     return target
-
-
-def _bytecode(target, **options):
-    return tco(target, backend="bytecode", **options)
-
-
-def _ast(target, **options):
-    return tco(target, backend="ast", **options)
-
-
-def _stacksafe(target, **options):
-    return stacksafe(target)
-
-
-def _over(inner):
-    return lambda target, **options: stacksafe(inner(target, **options))
-
-
-MODES = {
-    "bytecode": _bytecode,
-    "ast": _ast,
-    "stacksafe": _stacksafe,
-    "stacksafe-bytecode": _over(_bytecode),
-    "stacksafe-ast": _over(_ast),
-}
-_TCO_ALONE = "bytecode", "ast"
 
 
 class Difference(AssertionError):
@@ -59,7 +42,7 @@ class Outcome(NamedTuple):
     ways: Counter
 
 
-def compare(source, path, modes=MODES):
+def compare(source, path, modes):
     """Raises `Difference`, or returns counts of what ran. The program is saved at `path` first, to outlast a crash."""
     path.write_text(source)
     linecache.cache.pop(str(path), None)
@@ -71,7 +54,7 @@ def compare(source, path, modes=MODES):
     for mode in modes:
         outcome = _outcome(source, code, mode)
         _compare_logs(mode, plain.log[:end], outcome.log[:end])
-        if mode in _TCO_ALONE:
+        if mode in _BACKENDS:
             saved = max(map(sub, plain.depths, outcome.depths), default=0)
             tally[f"{mode}: programs that save 3 frames or more"] += saved >= 3
         tally.update({f"{mode}: calls by {way}": count for way, count in outcome.ways.items()})
@@ -103,10 +86,10 @@ def _outcome(source, code, mode):
 
 def _run(source, code, mode):
     watch = Watch(source, code.co_filename)
-    world = World(code, MODES.get(mode, _plain), watch)
+    world = World(code, partial(_decorate, mode), watch)
     try:
         world.load()
-        if mode in _TCO_ALONE:
+        if mode in _BACKENDS:
             watch.expect(_functions_of(world))
     except Exception as error:
         if mode == "plain":

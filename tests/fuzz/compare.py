@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from fuzz.stack import Watch
 from fuzz.world import World, unraisable_to
+
 from tco import TailCallWarning, stacksafe, tco
 
 _BACKENDS = "bytecode", "ast"

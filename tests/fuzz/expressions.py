@@ -43,7 +43,7 @@ class Expressions:
         return inner
 
     def form(self, weights):
-        """Write one of these forms, each the name of a method. A program has only some features, and so has more of each."""
+        """The method for one of these forms. A program has only some of the features, and so has more of each."""
         enabled = {name: weight for name, weight in weights.items() if name not in self.features or self.features[name]}
         return getattr(self, self.draw.weighted(enabled))
 

@@ -5,10 +5,10 @@ from collections import Counter
 from greenlet import getcurrent
 
 from tco import explain
-from tco.runtime.plans import Sections, origin_of
+from tco.runtime.plans import KIND, Sections, origin_of
 from tco.runtime.tracebacks import is_ours, position_in
 
-_DELEGATIONS = "", "await ", "yield from "
+_DELEGATIONS = "await ", "yield from "
 
 
 class Watch:
@@ -23,7 +23,7 @@ class Watch:
     def expect(self, functions):
         """Take the verdicts for the program's functions, as names are bound at the start."""
         lines = self.source.splitlines()
-        # A callee that isn't a Python function has no frame to show that it came between. One with history starts a loop.
+        # A `partial` has no frame to show that it came between, and a callee with history starts a loop of its own.
         if any(word in self.source for word in ("partial(", "Forward(", "_with_history")):
             return
         is_rebound = any(word in self.source for word in ("global ", "nonlocal f", ".update(", "= wrap", "reload("))
@@ -39,7 +39,7 @@ class Watch:
                     verdict = None
                 else:
                     verdict = "named" if call.callee[:-1] == "f" and not is_rebound else "computed"
-                for keyword in _DELEGATIONS:
+                for keyword in _DELEGATIONS if function.__code__.co_flags & KIND else [""]:
                     if lines[call.line - 1][: call.column - 1].endswith(keyword):
                         place = call.line, call.column - 1 - len(keyword)
                         self._verdicts[place] = None if place in self._verdicts else verdict

@@ -3,7 +3,6 @@
 import opcode
 
 import pytest
-
 from fuzz.campaign import Campaign, run
 
 

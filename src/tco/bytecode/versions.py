@@ -31,8 +31,11 @@ SUPPORTED = sys.implementation.name == "cpython" and (3, 11) <= VERSION <= (3, 1
 NULL_UNDER_CALLEE = VERSION < (3, 13)
 """A call starts with two slots. Where they aren't a function and its `self`, one is the callee and one is NULL."""
 
+C_CALLS_COUNT = VERSION < (3, 12)
+"""Calls through C count toward the recursion limit."""
+
 C_CALLS_ARE_SCARCE = VERSION < (3, 13)
-"""Calls through C count toward the recursion limit, or toward another of about its size."""
+"""They count toward that limit, or toward another of about its size."""
 
 RELEASES_LAST_FIRST = VERSION >= (3, 14)
 """Whether a frame that ends lets go of its variables from the last to the first."""

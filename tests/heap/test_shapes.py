@@ -6,6 +6,7 @@ import sys
 import threading
 
 import pytest
+from greenlet import getcurrent
 from support import DEEP, python, stack_depth
 
 from tco import original, stacksafe, tco
@@ -167,11 +168,11 @@ def test_original_is_unprotected():
         original(count)(DEEP)
 
 
-@pytest.mark.parametrize("warm_up", [0, 100, 113, 126])
+@pytest.mark.parametrize("warm_up", [0, *range(100, 132, 5)])
 def test_entered_close_to_the_limit(warm_up):
     assert count(DEEP) == DEEP
     assert {count(0) for _ in range(warm_up)} <= {0}
-    assert under(gauge.room(1000) - 50, lambda: count(DEEP)) == DEEP
+    assert under(gauge.room(1000) - 64, lambda: count(DEEP)) == DEEP
 
 
 def test_a_call_that_only_just_fits_still_does():
@@ -217,10 +218,50 @@ def test_threads_that_take_turns_at_every_level():
     assert results == [1500, 1500]
 
 
-@pytest.mark.parametrize("frames", [gauge.FIRST_FRAMES, 600])
-def test_a_loop_at_a_deep_place_stops_hopping(frames):
-    from greenlet import getcurrent
+def test_a_thread_that_was_idle_joins_in_step():
+    barrier, results = threading.Barrier(2, timeout=20), []
 
-    where = stacksafe(lambda: getcurrent())
-    places = under(frames - stack_depth(), lambda: [where() for _ in range(1000)])
-    assert 0 < sum(place is not getcurrent() for place in places) < 20
+    @stacksafe
+    def go(n):
+        barrier.wait()
+        return n and 1 + go(n - 1)
+
+    thread = threading.Thread(target=lambda: (barrier.wait(), results.append(go(1500))))
+    thread.start()
+    assert {count(100) for _ in range(300)} == {100}
+    barrier.wait()
+    assert go(1500) == 1500
+    thread.join()
+    assert results == [1500]
+
+
+def test_a_wide_level_stops_hopping_wherever_it_is():
+    @stacksafe
+    def go(n):
+        if n == 0:
+            return getcurrent()
+        return go(n - 1) if n > 1 else sum(go(0) is not getcurrent() for _ in range(200))
+
+    hops = [go(n) for n in range(1, gauge.FIRST_FRAMES + 40)]
+    assert 0 < sum(hops) < 200
+
+
+def test_a_function_that_does_not_recur_always_sees_its_caller():
+    @stacksafe
+    def caller():
+        return sys._getframe(1).f_code.co_name
+
+    @stacksafe
+    def go(n, seen):
+        seen.add(caller())
+        return go(n - 1, seen) if n else seen
+
+    assert go(DEEP, set()) == {"go"}
+    assert under(600 - stack_depth(), lambda: set(map(lambda _: caller(), range(500)))) == {"<lambda>"}
+
+
+def test_a_long_chain_of_different_functions():
+    lines = [f"@stacksafe\ndef f{n}(): return 1 + f{n + 1}()" for n in range(1500)]
+    namespace = {"stacksafe": stacksafe, "f1500": int}
+    exec("\n".join(lines), namespace)
+    assert namespace["f0"]() == 1500

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import sys
 from _thread import _count as other_threads
-from _thread import _local
+from _thread import _local, get_ident
 from collections.abc import Callable, Iterator
 from sys import _getframe, getrecursionlimit
 from typing import Any
 
 from tco.bytecode.versions import C_CALLS_ARE_SCARCE
 
-PERIOD = 28
+PERIOD = 32
 """The most calls from one look at the depth to the next."""
 
 USUAL_LIMIT = 1000
@@ -29,6 +29,8 @@ Depths = dict[int, int]
 
 forced_frames = 0
 
+_GLANCES = 15
+_LOOKS_BEFORE_SHARING = 500
 _NO_TICKS: Iterator[None] = iter(())
 _module_at: Any = getattr(sys, "_getframemodulename", None)
 
@@ -63,35 +65,52 @@ _thread = _PerThread()
 
 
 class Gauge:
-    __slots__ = ("_full", "glances", "name", "own", "ticks")
+    """Ticks that all threads share are several times as quick to reach as a thread's own.
+
+    But a busy thread could take the last one each time, and leave another unchecked. So they serve only where there is
+    one thread, or where a single one has long been making all the calls.
+    """
+
+    __slots__ = ("_name", "_per_thread", "_runs", "_threads", "_user", "_wait", "glances", "own", "ticks")
 
     def __init__(self, name: str, period: int) -> None:
-        self.name = name
+        self._name = name
         self.ticks = _NO_TICKS
-        """For a process that has one thread. They are several times as quick to reach as a thread's own."""
-        self.own = _PerThread()
+        self._per_thread = _PerThread()
+        self.own: Gauge | _PerThread = self
+        """Where a call looks when the shared ticks have run out."""
         self.glances = 0
         """How many more times a glance will do in place of a look."""
-        self._full = (None,) * (period - 1)
+        # Their lengths vary, so that a thread that is in step with another still gets a turn.
+        self._runs = [(None,) * (period - 1 - glance % 3 // 2) for glance in range(_GLANCES + 1)]
+        self._threads = self._user = 0
+        self._wait = 0.0
 
     def __reduce__(self) -> str:
-        return self.name
+        return self._name
 
     def is_deep(self) -> bool:
         """A glance is quick, but blind to code that has no module, so full looks are mixed in."""
-        if self.glances > 0 and getrecursionlimit() >= USUAL_LIMIT and not other_threads():
+        glances, threads = self.glances, other_threads()
+        if (
+            glances
+            and getrecursionlimit() >= USUAL_LIMIT
+            and (not threads or (threads == self._threads and get_ident() == self._user))
+        ):
             try:
                 if _module_at is None:
                     _getframe(FIRST_FRAMES)
                 elif _module_at(FIRST_FRAMES) is None and _module_at(1) is not None:
-                    self.glances -= 1
-                    self.ticks = iter(self._full)
+                    self.glances = glances - 1
+                    self.ticks = iter(self._runs[glances])
                     return False
             except ValueError:
-                self.ticks = iter(self._full)
+                self.glances = glances - 1 or _GLANCES  # This kind of glance misses nothing.
+                self.ticks = iter(self._runs[glances])
                 return False
 
         self.glances = 0
+        own = self.own = self if self._may_share(threads) else self._per_thread
         stretch = current()
         if stretch.floor and not deeper_than(stretch.floor):
             stretch.frames, stretch.floor = stretch.usual, 0
@@ -99,10 +118,21 @@ class Gauge:
             return True
         if stretch.ticks < stretch.period - 1:
             stretch.ticks = min(2 * stretch.ticks + 1, stretch.period - 1)
-        elif stretch.frames == FIRST_FRAMES and stretch.period == PERIOD and not other_threads():
-            self.glances = 15
-        (self.own if other_threads() else self).ticks = iter(self._full[: stretch.ticks])
+        elif stretch.frames == FIRST_FRAMES and stretch.period == PERIOD and own is self:
+            self.glances = _GLANCES
+        own.ticks = iter(self._runs[0][: stretch.ticks])
         return False
+
+    def _may_share(self, threads: int) -> bool:
+        user = get_ident()
+        if not threads:
+            self._wait = 0
+        elif self._user not in (0, user):
+            self._wait = float("inf")
+        else:
+            self._wait = max(self._wait - 1, 0 if threads == self._threads else _LOOKS_BEFORE_SHARING)
+        self._threads, self._user = threads, user
+        return not self._wait
 
 
 brisk = Gauge("brisk", PERIOD)
@@ -139,8 +169,9 @@ def first_stretch() -> Stretch:
 
 def move_to(stretch: Stretch | None) -> None:
     _thread.stretch = stretch
-    brisk.ticks = brisk.own.ticks = wary.ticks = wary.own.ticks = _NO_TICKS
-    brisk.glances = wary.glances = constant.glances = 0
+    for each in brisk, wary, constant:
+        each.ticks = each.own.ticks = _NO_TICKS
+        each.glances = 0
     if stretch and not stretch.depths:
         stretch.ticks = 0
 

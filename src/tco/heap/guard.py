@@ -11,7 +11,7 @@ from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from tco.heap import gauge, tracebacks
-from tco.heap.hops import Counted, Hop, can_hop, open_calls
+from tco.heap.hops import Counted, Hop, can_hop, is_worth_hopping, open_calls
 from tco.heap.relay import Relay
 from tco.heap.unrolled import Unrolled
 from tco.runtime.binding import CO_VARARGS, CO_VARKEYWORDS, parameters
@@ -34,7 +34,6 @@ class Settings(NamedTuple):
 class Guard(Counted):
     """`site`, in each method, is a lambda that has the protected function's globals and closure."""
 
-    can_hop = staticmethod(can_hop)
     tidy = staticmethod(tracebacks.tidy)
 
     def __init__(self, body: CodeType, settings: Settings) -> None:
@@ -55,6 +54,10 @@ class Guard(Counted):
             return True
         may_be_past = gauge.current().depths or gauge.deeper_than(self.max_depth)
         return bool(may_be_past) and open_calls(gauge.current()).depths[self.max_depth] > self.max_depth
+
+    @staticmethod
+    def should_hop() -> bool:
+        return is_worth_hopping(sys._getframe(1)) and can_hop()
 
     def copy(self, site: FunctionType, more_flags: int = 0) -> FunctionType:
         """The function without its check, taking one positional argument for each parameter."""

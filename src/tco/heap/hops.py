@@ -8,11 +8,11 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, NamedTuple
 
-from tco.bytecode.versions import C_CALLS_ARE_SCARCE
+from tco.bytecode.versions import C_CALLS_COUNT
 from tco.heap import gauge
 from tco.heap.gauge import Depths, Stretch
 
-_ROOM_TO_HOP, _ROOM_FOR_FIRST_HOP = (11, 22) if C_CALLS_ARE_SCARCE else (5, 13)
+_ROOM_TO_HOP, _ROOM_FOR_FIRST_HOP = (10, 21) if C_CALLS_COUNT else (4, 12)
 """The first has to leave its segment room for the second."""
 _PATIENCE = 8
 
@@ -31,6 +31,22 @@ class OpenCalls(NamedTuple):
     depths: Depths
     frames_here: int
     calls_here: int
+
+
+def is_worth_hopping(frame: FrameType) -> bool:
+    """A function that isn't recurring stays where it is while there is room, and so can still see who called it."""
+    caller = frame.f_back
+    while caller and caller.f_code is not frame.f_code:
+        caller = caller.f_back
+    stretch = gauge.current()
+    if caller or stretch.period == 1:
+        return True
+    calls = open_calls(stretch)
+    is_past_limit = any(depth > max_depth for max_depth, depth in calls.depths.items())
+    if is_past_limit or not _has_room(calls, stretch.frames + 2 * gauge.PERIOD, gauge.trusted_limit() // 8):
+        return True
+    _note_idle_hop(stretch)
+    return False
 
 
 def can_hop() -> bool:
@@ -90,9 +106,8 @@ class Hop:
         stretch.frames_under = self.frames
         result = _segments.run_on_segment(call, descent, stretch)
         self.led_deeper = bool(stretch.hops)
-        left.idle_hops += not self.led_deeper
-        if not self.led_deeper and left.idle_hops > _PATIENCE and left.period > 1:
-            _make_room(left)
+        if not self.led_deeper:
+            _note_idle_hop(left)
         return result
 
     def _stretch(self, frames: int) -> Stretch:
@@ -102,9 +117,17 @@ class Hop:
         return Stretch(frames, max(1, min(gauge.PERIOD, frames // (2 * self._frames_per_call))), self.depths)
 
 
-def _make_room(stretch: Stretch) -> None:
-    """A loop that sits where its stack turns deep would hop at each turn for nothing, so move that point."""
-    _, frames, calls = open_calls(stretch)
-    step, needed = min(max(24, frames // 16), gauge.USUAL_LIMIT), gauge.trusted_limit() // 4
-    if (frames < stretch.usual * 5 // 4 + gauge.PERIOD or calls < 16) and gauge.room(needed) == needed:
-        stretch.frames, stretch.floor = frames + step, max(frames - 2 * step, 1)
+def _note_idle_hop(stretch: Stretch) -> None:
+    """A loop that sits where its stack turns deep would pay at each turn for nothing, so move that point."""
+    stretch.idle_hops += 1
+    if stretch.idle_hops <= _PATIENCE or stretch.period == 1:
+        return
+    calls = open_calls(stretch)
+    if _has_room(calls, stretch.usual * 5 // 4 + gauge.PERIOD, gauge.trusted_limit() // 3):
+        step = min(max(24, calls.frames_here // 16), gauge.USUAL_LIMIT)
+        stretch.frames, stretch.floor = calls.frames_here + step, max(calls.frames_here - 2 * step, 1)
+
+
+def _has_room(calls: OpenCalls, most_frames: int, needed: int) -> bool:
+    """A raised limit hides the end of the C stack, so only unprotected frames may pile up without a bound."""
+    return (calls.frames_here < most_frames or calls.calls_here < 16) and gauge.room(needed) == needed

@@ -19,7 +19,7 @@ else:
             for _ in "gauge".own.ticks:
                 break
             else:
-                if "judge".is_deep() and "guard".can_hop():
+                if "judge".is_deep() and "guard".should_hop():
                     break
         except "RecursionError":
             pass

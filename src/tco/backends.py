@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib import import_module
 from types import CodeType
 
 from tco.calls import Refusal
@@ -14,19 +15,22 @@ Backends = tuple[Callable[[CodeType, Options], Plan], ...]
 
 
 def _bytecode(code: CodeType, options: Options) -> Plan:
-    try:
-        from tco.bytecode.plan import BytecodePlan
-    except RecursionError:
-        raise
-    except Exception as error:  # On a new interpreter, the library may fail in any way.
-        raise Refusal(f"the `bytecode` library can't be imported ({error})") from None
-    return BytecodePlan(code, options)
+    return _imported("tco.bytecode.plan", "BytecodePlan", "the `bytecode` library")(code, options)
 
 
 def _ast(code: CodeType, options: Options) -> Plan:
-    from tco.source.plan import SourcePlan
+    return _imported("tco.source.plan", "SourcePlan", "the AST backend")(code, options)
 
-    return SourcePlan(code, options)
+
+@cache  # Nothing can be imported at shutdown, when a finaliser may still make a tail call.
+def _imported(module: str, name: str, description: str) -> Callable[[CodeType, Options], Plan]:
+    try:
+        backend: Callable[[CodeType, Options], Plan] = getattr(import_module(module), name)
+    except RecursionError:
+        raise
+    except Exception as error:  # On a new interpreter, the library may fail in any way.
+        raise Refusal(f"{description} can't be imported ({error})") from None
+    return backend
 
 
 _BACKENDS: dict[str, Backends] = {"auto": (_bytecode, _ast), "bytecode": (_bytecode,), "ast": (_ast,), "off": ()}

@@ -7,7 +7,7 @@ import sys
 import warnings
 import weakref
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from types import CellType, FunctionType
 from typing import Any, Literal, TypeVar, overload
 
@@ -90,10 +90,11 @@ def _decorate_class(owner: type, options: Options) -> list[str]:
     used_names: set[str] = set()
     refusals: dict[FunctionType, Refusal] = {}
 
+    @cache  # Two names for one method stay that.
     def decorate(method: FunctionType) -> FunctionType:
         used_names.update(method.__code__.co_names)
         try:
-            if is_decorated(method):
+            if is_decorated(method) or not _is_written_for(owner, method):
                 return method
             return once(method.__code__, options, _Recipe, method, options).decorate(method, owner)
         except Refusal as refusal:
@@ -101,11 +102,22 @@ def _decorate_class(owner: type, options: Options) -> list[str]:
             return method
 
     members = {name: replace_functions(member, decorate) for name, member in list(vars(owner).items())}
-    complaints = [_refused(each, options, why) for each, why in refusals.items() if each.__name__ in used_names]
+    complaints = [_refused(each, options, why) for each, why in refusals.items() if _is_named_in(used_names, each)]
     for name, member in members.items():
         if member is not vars(owner)[name]:
             type.__setattr__(owner, name, member)
     return complaints
+
+
+def _is_named_in(names: set[str], method: FunctionType) -> bool:
+    own = method.__name__
+    return own in names or (own.startswith("__") and any(name.endswith(own) for name in names))
+
+
+def _is_written_for(owner: type, method: FunctionType) -> bool:
+    """`enum` and `typing` put functions of their own in a class, and later compare them by identity."""
+    is_inside = method.__code__.co_qualname.startswith(f"{owner.__qualname__}.")
+    return is_inside or method.__globals__.get("__name__") == owner.__module__
 
 
 def _refused(function: FunctionType, options: Options, refusal: Refusal) -> str:
@@ -127,9 +139,10 @@ class _Recipe:
             raise Refusal(f"{ASYNC_GENERATOR.cause}; {ASYNC_GENERATOR.fix}")
         entry = options.entry(code, knows_itself=True)
         self._plan: Plan = entry.co_consts[-1]
-        self._plan.lasting |= code.co_name != "<lambda>"
         self._own_cells = len(self._plan.code.co_freevars)
         self._knows_itself = len(entry.co_freevars) > self._own_cells
+        self._plan.lasting |= self._knows_itself  # It then waits for the collector anyway.
+        self._awaits_checks = options.strict
         self._maker = FunctionMaker(entry)
         self._options = options
 
@@ -140,12 +153,13 @@ class _Recipe:
             decorated = itself.cell_contents = self._maker.like(function, (*cells, itself))
         else:
             decorated = self._maker.like(function, cells)
-        if self._options.strict:
+        if self._awaits_checks or self._plan.unchecked:
             check_strict(decorated, self._options, owner, defined=False)
             waiting = [
                 each for each in self._plan.unchecked or () if isinstance(each, _FirstCallCheck) and each.function()
             ]
             self._plan.unchecked = [*waiting, _FirstCallCheck(decorated, self._options, owner)]
+            self._awaits_checks = False
         if heap := sys.modules.get("tco.heap"):
             heap.carry_over(function, decorated)
         return decorated

@@ -13,7 +13,7 @@ from tco.calls import Call, Reason, Refusal, TailCallError, character_column
 from tco.cycles import cycles
 from tco.runtime.callees import looks_built_in, meanings
 from tco.runtime.partners import TailGraph, plan_of
-from tco.runtime.plans import Options, Plan, origin_of, original_code
+from tco.runtime.plans import KIND, Options, Plan, origin_of, original_code
 
 
 class Link(NamedTuple):
@@ -58,10 +58,12 @@ def is_self_call(function: FunctionType, callee: str) -> bool:
     return not (receiver.startswith("super(") or looks_built_in(callee) or meanings(function, callee))
 
 
-def why_ordinary(caller: FunctionType, callee: object, options: Options) -> Reason | None:
+def why_ordinary(caller: FunctionType, call: Call, callee: object, options: Options) -> Reason | None:
     """Why a tail call to `callee` would not be eliminated, if it wouldn't."""
     if type(callee) is FunctionType:
         code = original_code(caller.__code__)
+        if call.delegated and callee.__code__.co_flags & KIND != code.co_flags & KIND:
+            return calls.OTHER_KIND
         if is_decorated(callee) or original_code(callee.__code__) == code:
             return None
         if callee.__globals__ is caller.__globals__ and TailGraph(callee, options).reaches(code):
@@ -72,9 +74,12 @@ def why_ordinary(caller: FunctionType, callee: object, options: Options) -> Reas
 
 
 def _enclosed(callee: object) -> Iterator[object]:
-    for cell in callee.__closure__ or () if type(callee) is FunctionType else ():
-        with suppress(ValueError):
-            yield cell.cell_contents
+    """What a closure holds under another name than its own, as a decorator's wrapper does."""
+    if type(callee) is FunctionType:
+        for name, cell in zip(callee.__code__.co_freevars, callee.__closure__ or (), strict=True):
+            with suppress(ValueError):
+                if type(cell.cell_contents) is FunctionType and cell.cell_contents.__name__ != name:
+                    yield cell.cell_contents
 
 
 def _calls_within(function: FunctionType, options: Options) -> Iterator[Call]:
@@ -129,7 +134,7 @@ def recursive_links(root: FunctionType, options: Options, owner: type | None, de
 def check_strict(function: FunctionType, options: Options, owner: type | None, defined: bool) -> None:
     faults = []
     for caller, call, _, callee in recursive_links(function, options, owner, defined):
-        reason = call.obstacle or (why_ordinary(caller, callee, options) if defined else None)
+        reason = call.obstacle or (why_ordinary(caller, call, callee, options) if defined else None)
         if reason:
             faults.append(_show(caller, call, reason))
     if faults:

@@ -7,12 +7,12 @@ from types import FunctionType, MethodType
 from typing import Any, Literal, NamedTuple
 
 from tco.backends import backends_named
-from tco.calls import Call, Reason, Refusal, character_column
+from tco.calls import ASYNC_GENERATOR, Call, Reason, Refusal, character_column
 from tco.diagnosis import functions_in, is_decorated, is_self_call, source_line, why_ordinary
 from tco.functions import replace_functions
 from tco.runtime.callees import looks_built_in, meanings
 from tco.runtime.partners import fused_group
-from tco.runtime.plans import KIND, Options, Plan, origin_of
+from tco.runtime.plans import CO_ASYNC_GENERATOR, KIND, Options, Plan, origin_of
 
 Runs = Literal["jump", "trampoline", "ordinary"]
 
@@ -103,6 +103,8 @@ def _explain_function(function: FunctionType, owner: type | None) -> Explanation
 def _explain_unchanged(function: FunctionType) -> Explanation:
     backends = backends_named("auto")
     why = "it is not under @tco" if backends else "TCO_BACKEND is off"
+    if function.__code__.co_flags & CO_ASYNC_GENERATOR:
+        why = ASYNC_GENERATOR.cause
     try:
         calls = Options(backends).plan(function.__code__).calls if backends else []
     except Refusal as refusal:
@@ -117,8 +119,11 @@ def _explain_call(function: FunctionType, plan: Plan, owner: type | None, jumps:
     if not callees and looks_built_in(call.callee) and not is_self_call(function, call.callee):
         return _entry(function, call, "ordinary", None)
     written = [each for each in callees if functions_in(each)]
-    alike = [each for each in written if type(each) is not FunctionType or each.__code__.co_flags & KIND == plan.kind]
-    reasons = [why_ordinary(function, each, plan.options) for each in alike]
+    # A plain call of a generator or coroutine function only makes an object.
+    running = [
+        each for each in written if plan.kind or type(each) is not FunctionType or not each.__code__.co_flags & KIND
+    ]
+    reasons = [why_ordinary(function, call, each, plan.options) for each in running]
     if callees and None not in reasons:
         return _entry(function, call, "ordinary", reasons[0] if reasons else None)
     to_itself = plan.loops and not plan.options.history and plan.names_itself(call.callee)

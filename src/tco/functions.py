@@ -51,7 +51,11 @@ def replace_functions(member: Any, replace: Callable[[FunctionType], FunctionTyp
         return replace(member)
     if kind is staticmethod or kind is classmethod:
         inner = replace_functions(member.__func__, replace)
-        return member if inner is member.__func__ else kind(inner)
+        if inner is member.__func__:
+            return member
+        replaced = kind(inner)
+        vars(replaced).update(vars(member))
+        return replaced
     if kind is property:
         accessors = [replace_functions(each, replace) for each in (member.fget, member.fset, member.fdel)]
         return member.getter(accessors[0]).setter(accessors[1]).deleter(accessors[2])

@@ -1,7 +1,9 @@
 """What is eliminated depends on the object that a call reaches, never on its name."""
 
+import enum
 import functools
 import gc
+import typing
 from unittest import mock
 
 import pytest
@@ -263,3 +265,93 @@ def test_a_class_with_super_private_names_and_properties():
             return self.idle(DEEP)
 
     assert Door().state == "base"
+
+
+def test_a_method_of_none():
+    @tco
+    class Link:
+        def __init__(self, rest):
+            self.rest = rest
+
+        def __repr__(self):
+            return self.rest.__repr__()
+
+    @tco
+    def show(value):
+        return value.__format__("")
+
+    assert repr(Link(Link(None))) == "None"
+    assert [*map(show, [1, 2, 3, None, "a"])] == ["1", "2", "3", "None", "a"]
+
+
+def test_a_class_keeps_what_others_compare_by_identity():
+    @tco
+    class Base(enum.Enum):
+        def first(self):
+            return self.name
+
+        second = first
+
+        @typing.final
+        @classmethod
+        def marked(cls):
+            return cls
+
+    class Colour(Base):
+        RED = 1
+
+    assert (Colour.RED.second(), Base.first) == ("RED", Base.second)
+    assert vars(Base)["marked"].__final__
+
+
+def test_a_cycle_that_no_name_shows_is_found_after_many_shallow_calls(load):
+    handlers = "".join(f"def handler{number}(step, n): return step(n - 1)\n" for number in range(150))
+    module = load(
+        f"from tco import tco\n{handlers}"
+        "HANDLERS = iter([value for name, value in [*globals().items()] if 'handler' in name] * 1000)\n"
+        "@tco\ndef step(n): return next(HANDLERS)(step, n) if n else 'end'\n"
+    )
+    for _ in range(DEEP):
+        module.step(1)
+    assert module.step(DEEP) == "end"
+
+
+def test_a_helper_that_is_rebound_into_a_cycle(load):
+    module = load(
+        """
+        from tco import tco
+
+        @tco
+        def go(n): return helper(n)
+        def helper(n): return last(n)
+        def last(n): return "first"
+        def again(n): return go(n - 1) if n else "second"
+        """
+    )
+    assert {module.go(1) for _ in range(100)} == {"first"}
+    module.last = module.again
+    assert module.go(DEEP) == "second"
+
+
+def test_partners_that_are_made_at_each_call_have_their_own_variables():
+    @tco
+    def parity(n, yes, no):
+        def even(n):
+            return odd(n - 1) if n else yes
+
+        def odd(n):
+            return even(n - 1) if n else no
+
+        return even(n)
+
+    assert [parity(DEEP + n, n, -n) for n in range(4)] == [0, -1, 2, -3]
+
+
+def test_a_trampolined_callee_gets_its_current_defaults(load):
+    module = load("from tco import tco\n@tco\ndef go(n, a=1, b=2): return [go][0](n - 1) if n else (a, b)")
+    assert module.go(DEEP) == (1, 2)
+    module.go.__defaults__ = (3, 4)
+    assert module.go(DEEP) == (3, 4)
+    module.go.__defaults__ = (4,)
+    with pytest.raises(TypeError, match="missing 1 required positional argument: 'a'"):
+        module.go(DEEP, 0)

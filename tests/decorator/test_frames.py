@@ -1,12 +1,15 @@
 """An eliminated call starts as a real one would."""
 
+import contextlib
+import inspect
 import signal
 import sys
 import threading
+import warnings
 import weakref
 
 import pytest
-from support import DEEP, Token
+from support import DEEP, Token, finish, stack_depth
 
 from tco import tco
 
@@ -116,7 +119,7 @@ def test_locals_are_released_at_each_call():
 def test_an_ordinary_callee_finds_its_caller_whole():
     def look(token):
         frame = sys._getframe(1)
-        return frame.f_code.co_name, frame.f_lineno - frame.f_code.co_firstlineno, token() is not None
+        return frame.f_code.co_name, inspect.getframeinfo(frame).code_context[0].strip(), token() is not None
 
     @tco
     def ping(n):
@@ -128,7 +131,7 @@ def test_an_ordinary_callee_finds_its_caller_whole():
         token = Token()
         return look(weakref.ref(token))
 
-    assert [ping(DEEP), ping(DEEP)] == [("pong", 4, True)] * 2
+    assert [ping(DEEP), ping(DEEP)] == [("pong", "return look(weakref.ref(token))", True)] * 2
 
 
 def test_it_is_re_entrant():
@@ -185,3 +188,99 @@ def test_ctrl_c_stops_an_endless_loop(shape):
             {"itself": itself, "ping": ping, "table": table}[shape]()
     finally:
         signal.signal(signal.SIGALRM, previous)
+
+
+def test_no_signal_is_lost_in_a_star_call():
+    @tco
+    def go(*rest, **options):
+        return go(*rest, **options) if raised == caught else None
+
+    def interrupt(*_):
+        nonlocal raised
+        raised += 1
+        raise KeyboardInterrupt
+
+    raised = caught = 0
+    previous = signal.signal(signal.SIGALRM, interrupt)
+    try:
+        while raised == caught < 20:
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.002)
+                go(1, a=2)
+            except KeyboardInterrupt:
+                caught += 1
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert raised == caught
+
+
+@pytest.mark.parametrize("hops", [1, 2, 3])
+def test_there_are_never_more_frames_than_without_it(hops):
+    def depths(decorate):
+        @decorate
+        def hop(levels, left):
+            if left:
+                return [hop][0](levels, left - 1)
+            return [hop(levels - 1, hops)][0] if levels else stack_depth()
+
+        @decorate
+        async def wait(levels, left):
+            if left:
+                return await [wait][0](levels, left - 1)
+            return [await wait(levels - 1, hops)][0] if levels else stack_depth()
+
+        return hop(10, hops), finish(wait(10, hops))
+
+    for decorated, plain in zip(depths(tco), depths(lambda function: function), strict=True):
+        assert decorated <= plain
+
+
+def test_a_warning_about_the_caller_names_the_users_file():
+    @tco
+    class Api:
+        def new(self):
+            return self.old()
+
+        def old(self):
+            warnings.warn("old", DeprecationWarning, stacklevel=2)
+
+    with pytest.warns(DeprecationWarning) as caught:
+        Api().new()
+    assert [each.filename for each in caught] == [__file__]
+
+
+def test_a_finaliser_can_read_the_frame_while_a_cell_is_replaced():
+    seen = set()
+
+    class Nosy:
+        def __del__(self):
+            seen.update(dict(sys._getframe(1).f_locals))
+
+    @tco
+    def go(n, captured):
+        with contextlib.nullcontext(lambda: captured):
+            pass
+        return go(n - 1, Nosy()) if n else "end"
+
+    assert go(5, None) == "end"
+    assert seen
+
+
+@pytest.mark.parametrize("unbound", ["local", "free"])
+def test_a_partners_unbound_variable_has_its_own_name(unbound):
+    @tco
+    def ping(n, local):
+        return pong(n - 1, (lambda: local) and local) if n != "never" else free
+
+    def pong(n, local):
+        return ping(n, local) if n else free
+
+    def pang(n, local):
+        del local
+        return ping(n, local)  # noqa: F821
+
+    if unbound == "local":
+        pong = pang
+    with pytest.raises(NameError, match=f"variable '{unbound}' "):
+        ping(DEEP, 1)
+    free = None

@@ -78,7 +78,9 @@ def test_a_module_is_collected(load):
     assert alive() is None
 
 
-@pytest.mark.parametrize("kind", ["closure", "bound method", "built-in method", "callable", "continuation"])
+@pytest.mark.parametrize(
+    "kind", ["closure", "bound method", "built-in method", "callable", "continuation", "decorated"]
+)
 def test_a_callee_is_freed_without_the_collector(kind):
     class Callable(Token):
         def __call__(self, value):
@@ -92,6 +94,13 @@ def test_a_callee_is_freed_without_the_collector(kind):
     def continuation(token):
         return lambda value: token
 
+    def decorated(token):
+        @tco
+        def count(value):
+            return [token].count(value)
+
+        return count
+
     token = Callable()
     callee = {
         "closure": lambda token: lambda value: token,
@@ -99,6 +108,7 @@ def test_a_callee_is_freed_without_the_collector(kind):
         "built-in method": lambda token: [token].count,
         "callable": lambda token: token,
         "continuation": continuation,
+        "decorated": decorated,
     }[kind](token)
     alive = weakref.ref(token)
     gc.disable()

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import io
 import traceback
 
 import pytest
@@ -181,3 +182,26 @@ def test_the_environment_can_switch_it_off(monkeypatch):
     monkeypatch.setenv("TCO_BACKEND", "none")
     with pytest.raises(ValueError, match="TCO_BACKEND must be one of auto, bytecode, ast, off, not 'none'"):
         tco(entries)
+
+
+def test_strict_refuses_a_cycle_through_another_kind_of_function():
+    @tco(strict=True)
+    async def actor(n):
+        return await route(n) if n else 0
+
+    @tco
+    def route(n):
+        return actor(n - 1)
+
+    assert explain(actor).calls[0].code == "TCO009"
+    with pytest.raises(TailCallError, match="only between coroutines"):
+        actor(3).send(None)
+
+
+def test_strict_takes_no_method_of_a_file_for_recursion():
+    @tco(strict=True)
+    class Counting:
+        def write(self, file, text):
+            return 1 + file.write(text)
+
+    assert Counting().write(io.StringIO(), "ab") == 3

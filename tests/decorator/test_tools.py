@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import json
 import pickle
+import sys
 import typing
 
 import cloudpickle
@@ -103,3 +104,40 @@ def test_pdb_stops_once_in_each_call(tmp_path):
     commands = "break 14\n" + "continue\np 'seen', n, half\n" * 3 + "quit\n"
     shown = python("-m", "pdb", "program.py", cwd=tmp_path, typed=commands).stdout
     assert [line.split("'seen', ")[1] for line in shown.splitlines() if "'seen'" in line] == ["2, 1)", "1, 0)", "0, 0)"]
+
+
+def test_a_tracer_sees_the_lines_of_a_partner_that_is_written_above(load):
+    module = load(
+        """
+        from tco import tco
+
+        def pong(n):
+            return ping(n)
+
+        @tco
+        def ping(n):
+            return pong(n - 1) if n else finish()
+
+        def finish(): pass
+        """
+    )
+    lines = []
+
+    def trace(frame, event, argument):
+        if event == "line" and frame.f_globals is vars(module):
+            lines.append(frame.f_lineno)
+        return trace
+
+    previous = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        module.ping(2)
+    finally:
+        sys.settrace(previous)
+    assert lines == [8, 4, 8, 4, 8, 10]
+
+
+def test_a_first_tail_call_at_shutdown(tmp_path):
+    last = "class Last:\n    def __del__(self, ping=ping):\n        print(ping(2))\nlast = Last()"
+    result = python(write(tmp_path / "program.py", PROGRAM + last))
+    assert (result.stdout, result.stderr) == ("end\n", "")

@@ -29,6 +29,7 @@ class Body:
         """The function that is laid out next."""
         self.epilogue: list[Instruction] = []
         """What to put after its statements."""
+        self.labels_after: dict[Instruction, Instruction] = {}
         self.marks_dropping = False
         """Whether a jump whose result is dropped has to say so, because the group can return something."""
         instructions = self.flow.instructions
@@ -36,10 +37,15 @@ class Body:
         self.prologue, self.statements = instructions[:after_resume], instructions[after_resume:]
 
     def move_variables(self, moves: dict[Slot, Slot]) -> None:
+        for known in "parameters", "cells", "deleted", "_bits":
+            vars(self).pop(known, None)
         self.slots |= moves
         for each in self.statements:
             if isinstance(each.arg, Slot):
                 each.arg = self.slots[each.arg]
+
+    def label_after(self, statement: Instruction) -> Instruction:
+        return self.labels_after.setdefault(statement, label())
 
     def slot(self, name: str) -> Slot:
         return self.slots[Slot(name)]
@@ -70,29 +76,43 @@ class Body:
     def deleted(self) -> set[Slot]:
         return {each.arg for each in self.statements if each.op == "DELETE_FAST"}
 
-    @cached_property
-    def _maybe_stored(self) -> dict[Instruction, frozenset[Slot]]:
-        return self.flow.on_some_path(frozenset(self.parameters), _with_store)
-
     def maybe_bound(self, at: Instruction) -> list[Slot]:
         """The variables, cells aside, that may hold a value."""
-        return sorted(self._maybe_stored[at].difference(self.cells))
+        stored = self._maybe_stored[at]
+        return [slot for slot, bit in self._bits.items() if stored & bit and slot not in self.cells]
 
     def could_notice(self, leftover: Slot) -> bool:
         """Whether a value left in a variable at the start could be read, or could outlive the start of another call."""
-        read, safe = self._exposure
-        return leftover in read or (safe is not None and leftover not in safe)
+        read, stored_before_calls = self._exposure
+        bit = self._bits.get(leftover, 0)
+        return bool(bit & read) or not (stored_before_calls == -1 or bit & stored_before_calls)
+
+    def may_read_unbound(self) -> bool:
+        return bool(self.deleted) or any(bit & self._exposure[0] for slot, bit in self._bits.items() if not slot.free)
 
     @cached_property
-    def _exposure(self) -> tuple[set[Slot], frozenset[Slot] | None]:
+    def _bits(self) -> dict[Slot, int]:
+        """A set of variables is held as the bits of a number."""
+        return {slot: 1 << index for index, slot in enumerate(self.slots.values())}
+
+    def _with_store(self, each: Instruction, stored: int) -> int:
+        return stored | self._bits[each.arg] if each.op == "STORE_FAST" else stored
+
+    @cached_property
+    def _maybe_stored(self) -> dict[Instruction, int]:
+        return self.flow.on_some_path(sum(map(self._bits.__getitem__, self.parameters)), self._with_store)
+
+    @cached_property
+    def _exposure(self) -> tuple[int, int]:
         """The variables that may be read before they are stored, and those that are stored before every call."""
-        read, safe = set(), None
-        for each, stored in self.flow.on_all_paths(frozenset(self.parameters), _with_store).items():
+        read, stored_before_calls = 0, -1
+        at_start = sum(map(self._bits.__getitem__, self.parameters))
+        for each, stored in self.flow.on_all_paths(at_start, self._with_store).items():
             if each.op in _LETS_OTHER_CODE_RUN:
-                safe = stored if safe is None else safe & stored
-            elif isinstance(each.arg, Slot) and each.op != "STORE_FAST" and each.arg not in stored:
-                read.add(each.arg)
-        return read, safe
+                stored_before_calls &= stored
+            elif isinstance(each.arg, Slot) and each.op != "STORE_FAST":
+                read |= self._bits[each.arg] & ~stored
+        return read, stored_before_calls
 
     def depth_under(self, call: Instruction) -> int:
         """How many values, such as the iterators of open loops, lie under a call's own."""
@@ -102,7 +122,3 @@ class Body:
 def shape_of(found: Found) -> Shape | None:
     """None for a call with `*` or `**`."""
     return found.instruction.arg if found.instruction.op == "CALL" else None
-
-
-def _with_store(each: Instruction, stored: frozenset[Slot]) -> frozenset[Slot]:
-    return stored | {each.arg} if each.op == "STORE_FAST" else stored

@@ -41,6 +41,7 @@ _USES = {
     "GET": "a loop",
     "YIELD": "`yield`",
     "RAISE": "`raise`",
+    "BEFORE": "`with`",
 }
 """What to call an instruction that uses a result, by the start of its name."""
 
@@ -52,6 +53,8 @@ class Found(NamedTuple):
     call: Call
     pair: tuple[Value, Value]
     """The two slots under its arguments."""
+    last: Instruction
+    """The call, or the end of the `await` or `yield from` around it."""
 
 
 def find_calls(code: CodeType) -> list[Call]:
@@ -74,11 +77,15 @@ def find(code: CodeType, flow: Flow) -> list[Found]:
         # The compiler's own calls, as for `with`, decorators, comprehensions and classes, start in other ways.
         written = all(made_by.op == "PUSH_NULL" or versions.loads_method(made_by) for made_by, _ in null)
         if written and not any(_defines(flow, made_by) for made_by, _ in callee):
-            found.append(Found(each, _judge(code, flow, users, each, _spelling(flow, callee)), (below, above)))
+            last = _end_of_delegation(flow, each) or each
+            call = _judge(code, flow, users.get(last), each, last, _spelling(flow, callee))
+            found.append(Found(each, call, (below, above), last))
 
     # A `finally` block is compiled once for each way in. Its calls are tail calls only if they are on all of them.
     worst: dict[tuple[Span, str], Call] = {}
-    for _, call, _ in sorted(found, key=lambda each: (each.call.tail, each.call.obstacle != calls.HANDLING_EXCEPTION)):
+    for _, call, _, _ in sorted(
+        found, key=lambda each: (each.call.tail, each.call.obstacle != calls.HANDLING_EXCEPTION)
+    ):
         worst.setdefault((call.span, call.callee), call)
     has_columns = any(call.span.end_offset for call in worst.values())
     return [each._replace(call=worst[each.call.span, each.call.callee]) for each in found] if has_columns else found
@@ -92,12 +99,12 @@ def _defines(flow: Flow, callee: Instruction) -> bool:
     return is_generic or callee.op == "LOAD_BUILD_CLASS"
 
 
-def _judge(code: CodeType, flow: Flow, users: dict[Instruction, Instruction], call: Instruction, callee: str) -> Call:
+def _judge(
+    code: CodeType, flow: Flow, user: Instruction | None, call: Instruction, last: Instruction, callee: str
+) -> Call:
     line, end_line, column, end_column = call.position
     span = Span(line or code.co_firstlineno, end_line or code.co_firstlineno, column or 0, end_column or 0)
-    last = _end_of_delegation(flow, call) or call
     returned, dropped = _follow_result(flow, last)
-    user = users.get(last)
     obstacle: Reason | None
     if not code.co_flags & CO_OPTIMIZED:
         obstacle = calls.NOT_IN_FUNCTION

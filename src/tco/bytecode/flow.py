@@ -10,11 +10,11 @@ from operator import and_, or_
 from typing import TypeVar
 
 from tco.bytecode import versions
-from tco.bytecode.instructions import Instruction
+from tco.bytecode.instructions import Instruction, Slot
 from tco.calls import Refusal
 
 State = TypeVar("State")
-Fact = TypeVar("Fact")
+Facts = TypeVar("Facts", int, frozenset[Slot])
 
 Value = frozenset[tuple[Instruction, int]]
 """The instructions that may have made a value, each with which of its results it is."""
@@ -46,15 +46,11 @@ class Flow:
         if each.op in versions.BRANCHES:
             yield each.arg
 
-    def on_all_paths(
-        self, start: frozenset[Fact], after: Callable[[Instruction, frozenset[Fact]], frozenset[Fact]]
-    ) -> dict[Instruction, frozenset[Fact]]:
+    def on_all_paths(self, start: Facts, after: Callable[[Instruction, Facts], Facts]) -> dict[Instruction, Facts]:
         """What holds before each instruction, however it is reached."""
         return self._solve(start, after, after, lambda _, facts: facts, and_)
 
-    def on_some_path(
-        self, start: frozenset[Fact], after: Callable[[Instruction, frozenset[Fact]], frozenset[Fact]]
-    ) -> dict[Instruction, frozenset[Fact]]:
+    def on_some_path(self, start: Facts, after: Callable[[Instruction, Facts], Facts]) -> dict[Instruction, Facts]:
         """What may hold before each instruction."""
         return self._solve(start, after, after, lambda _, facts: facts, or_)
 

@@ -51,9 +51,13 @@ def fuse(group: Group, bodies: list[Body], history: int, in_step: bool) -> tuple
         write.place(body.start)
         for each in body.statements:
             write.place(*replacements.get(each, (each,)))
+            if each in body.labels_after:
+                write.place(body.labels_after[each])
         write.place(*body.epilogue)
     code, offsets = encode(write.instructions, frame)
-    return verify(code), [offsets[body.start] for body in bodies]
+    # An error names a free variable as it was written. The verifier needs names to differ, and the interpreter doesn't.
+    written = tuple(name if name.startswith(".") else name.split(".")[0] for name in code.co_freevars)
+    return verify(code).replace(co_freevars=written), [offsets[body.start] for body in bodies]
 
 
 def _has_dropped_jump(member: Member) -> bool:
@@ -88,6 +92,8 @@ def _frame(group: Group, bodies: list[Body], in_step: bool) -> CodeType:
     names |= {slot.name: None for slot in hidden}
     # No instructions yet: the constructor checks some against the variables.
     frame = host.replace(co_code=b"", co_varnames=tuple(names), co_nlocals=len(names), co_freevars=tuple(free))
+    # From 3.14, tracing takes no line to be above the first.
+    frame = frame.replace(co_firstlineno=min(body.code.co_firstlineno for body in bodies))
     if in_step:
         flags = host.co_flags & ~(CO_VARARGS | CO_VARKEYWORDS)
         return frame.replace(co_argcount=1, co_posonlyargcount=0, co_kwonlyargcount=0, co_flags=flags)

@@ -62,6 +62,21 @@ def label() -> Instruction:
     return Instruction("LABEL")
 
 
+def copied(instructions: list[Instruction], changes: Replacements) -> list[Instruction]:
+    """A copy with labels of its own, in which some instructions are replaced."""
+    labels = {each: label() for each in instructions if each.op == "LABEL"}
+    result = []
+    for each in instructions:
+        if each in changes or each in labels:
+            result += changes[each] if each in changes else [labels[each]]
+            continue
+        arg = labels.get(each.arg, each.arg) if isinstance(each.arg, Instruction) else each.arg
+        result.append(each.becomes(each.op, arg, each.flags))
+        if each.handler and each.handler.target in labels:
+            result[-1].handler = each.handler._replace(target=labels[each.handler.target])
+    return result
+
+
 class Writer:
     """Collects new instructions, all placed as one existing instruction is."""
 

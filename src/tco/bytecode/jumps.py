@@ -54,6 +54,11 @@ def write_jump(write: CallWriter, target: Body, number: int, bound: bool) -> Non
         restart(write, target)
     if any(each.handler is if_wrong for each in write.instructions[first:]):
         write.place(failed)
+        write("LOAD_CONST", (TypeError, LookupError))
+        write("CHECK_EXC_MATCH")
+        write("POP_JUMP_IF_TRUE", wrong := label())
+        write("RERAISE")
+        write.place(wrong)
         write("POP_TOP")
     write.place(otherwise)
 
@@ -98,9 +103,9 @@ def restart(write: CallWriter, target: Body) -> None:
 
 
 def _store(write: CallWriter, target: Body, parameter: Slot) -> None:
-    write("STORE_FAST", parameter)
-    if parameter in target.cells:
-        write("MAKE_CELL", parameter)
+    if parameter in target.cells:  # A finaliser must never find a bare value in a cell's slot.
+        write.renew_cell(parameter)
+    write("STORE_DEREF" if parameter in target.cells else "STORE_FAST", parameter)
 
 
 def _load_defaults(write: CallWriter, code: CodeType, number: int, missing: list[str]) -> None:

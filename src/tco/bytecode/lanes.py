@@ -20,7 +20,7 @@ from tco.bytecode import versions
 from tco.bytecode.body import Body, shape_of
 from tco.bytecode.find import Found
 from tco.bytecode.flow import maker
-from tco.bytecode.instructions import Handler, Instruction, Replacements, Slot, label
+from tco.bytecode.instructions import Handler, Instruction, Replacements, Slot, copied, label
 from tco.bytecode.jumps import restart, store_arguments
 from tco.bytecode.operands import HELD, SPARE, CallWriter
 from tco.runtime.binding import Placement, place
@@ -52,7 +52,7 @@ def lane(body: Body, copies: list[Found], number: int, target: Body) -> Replacem
         store_arguments(write, target, placement, unchanged)
         restart(write, target)
         changes |= {found.instruction: write.instructions} | {load: [] for load in unchanged.values()}
-    hit = _copy(arguments, changes)
+    hit = copied(arguments, changes)
     write, miss = CallWriter(body, copies[0]), label()
     write.like = name
     if is_method:
@@ -70,8 +70,8 @@ def lane(body: Body, copies: list[Found], number: int, target: Body) -> Replacem
     return {lower: write.instructions}
 
 
-def ordinary_lane(body: Body, found: Found, site: Site, done: Instruction) -> Replacements:
-    """Empty where no lane fits. The caller places `done` after the call."""
+def ordinary_lane(body: Body, found: Found, site: Site) -> Replacements:
+    """Empty where no lane fits."""
     load = maker(found.pair[0])
     arguments = _arguments(body, load, [found]) if load and load.op == "LOAD_METHOD" else None
     if not load or arguments is None:
@@ -88,7 +88,7 @@ def ordinary_lane(body: Body, found: Found, site: Site, done: Instruction) -> Re
     write("LOAD_CONST", site)
     write("LOAD_ATTR", "method")
     write("POP_JUMP_IF_NONE", bind)
-    hit = _copy(arguments, {call: [call.becomes(call.op, call.arg), call.becomes("JUMP", done)]})
+    hit = copied(arguments, {call: [call.becomes(call.op, call.arg), call.becomes("JUMP", body.label_after(call))]})
     _method_lane(write, unless_expected, True, [load.becomes("DELETE_FAST", SPARE), *hit])
     write("LOAD_CONST", None)  # A miss costs more than a bound method.
     write("LOAD_CONST", site)
@@ -104,7 +104,7 @@ def _method_lane(
     """A method load leaves a function and its `self`, or a callee and a NULL. Only a checked load can tell which."""
     function, receiver = HELD, SPARE
     maybe_null, callee = (function, receiver) if versions.NULL_UNDER_CALLEE else (receiver, function)
-    miss, not_a_method, loaded = label(), label(), label()
+    miss, bindable, chosen, not_a_method, loaded = (label() for _ in range(5))
     if_null = Handler(not_a_method, write.body.depth_under(write.found.instruction), push_lasti=False)
 
     def load(half: Slot) -> None:
@@ -121,7 +121,13 @@ def _method_lane(
         write("LOAD_FAST", function)
     load(receiver)
     write.place(*hit, miss)
-    versions.start_call(write, MethodType)
+    load(receiver)
+    write("POP_JUMP_IF_NOT_NONE", bindable)
+    write("LOAD_CONST", partial)  # A method can't be bound to None.
+    write("JUMP", chosen)
+    write.place(bindable)
+    write("LOAD_CONST", MethodType)
+    write.place(chosen, *versions.pair_with_null(write.like))
     load(function)
     load(receiver)
     write.call(2)
@@ -151,20 +157,6 @@ def _arguments(body: Body, opener: Instruction, copies: list[Found]) -> list[Ins
         if each not in calls:
             waiting += flow.exits(each)
     return sorted(reached, key=flow.index.__getitem__)
-
-
-def _copy(arguments: list[Instruction], changes: Replacements) -> list[Instruction]:
-    labels = {each: label() for each in arguments if each.op == "LABEL"}
-    result = []
-    for each in arguments:
-        if each in changes:
-            result += changes[each]
-        elif each in labels:
-            result.append(labels[each])
-        else:
-            arg = labels[each.arg] if each.op in versions.BRANCHES else each.arg
-            result.append(each.becomes(each.op, arg, each.flags))
-    return result
 
 
 def _unchanged(

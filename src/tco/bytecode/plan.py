@@ -25,8 +25,8 @@ class BytecodePlan(Plan):
         # A comprehension whose variable hides a free one puts a new cell in its slot, which only a call would undo.
         self.loops = self.hosts = not any(each.op == "MAKE_CELL" and each.arg.free for each in body.statements)
         self.shares = self.loops
-        # A guest's own handler would see the host's name in the traceback.
-        self.guest = not code.co_cellvars and not body.catches
+        # A guest's own handler would see the host's name in the traceback, and its variables may be renamed.
+        self.guest = not code.co_cellvars and not body.catches and not body.may_read_unbound()
         self._may_catch_closing = bool(self.kind) and body.catches
         self._unused_bodies = [body]
 

@@ -7,7 +7,7 @@ from functools import partial
 from tco.bytecode import versions
 from tco.bytecode.body import Body
 from tco.bytecode.find import Found
-from tco.bytecode.instructions import Replacements, label
+from tco.bytecode.instructions import Replacements
 from tco.bytecode.jumps import write_jump
 from tco.bytecode.lanes import lane, ordinary_lane
 from tco.bytecode.operands import CallWriter
@@ -44,12 +44,11 @@ def _rewrite_call(
         if quick and callee.isidentifier():  # A name seldom misses its lane, though a receiver may.
             write_call(write, Site(plan.code, plan.options, history, None), in_step, None)
         else:
-            is_variable = any(slot.name == callee for slot in body.slots)
-            site = Site(plan.code, plan.options, history, write.shape, is_variable)
+            may_be_closure = callee.endswith(("]", ")")) or any(slot.name == callee for slot in body.slots)
+            site = Site(plan.code, plan.options, history, write.shape, may_be_closure)
             write_call(write, site, in_step, partial(_write_jumps, write, {} if quick else targets))
             if len(copies) == 1 and not targets:
-                write.place(done := label())
-                replacements |= ordinary_lane(body, found, site, done)
+                replacements |= ordinary_lane(body, found, site)
         replacements[found.instruction] = write.instructions
     return replacements | quick
 

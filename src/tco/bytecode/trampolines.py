@@ -4,7 +4,7 @@
                                     step = <the site's step for callee>
                                     if step is None:
                                         return callee(*arguments)
-                                    return drive([step, arguments, False])      # in an entry
+                                    <as first_step.py writes it>                # in an entry
                                     run[:2] = step, arguments; return run       # in a step
 
 All its jumps go forward, so a debugger sees the line once.
@@ -16,9 +16,9 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 
 from tco.bytecode import versions
-from tco.bytecode.instructions import Instruction, Slot, label
+from tco.bytecode.first_step import write_first_step
+from tco.bytecode.instructions import Instruction, label
 from tco.bytecode.operands import DROPPED, HELD, RUN, SPARE, CallWriter
-from tco.runtime.loop import RELEASED, delegate, drive
 from tco.runtime.sites import Site
 
 
@@ -27,7 +27,7 @@ def write_call(write: CallWriter, site: Site, in_step: bool, write_jumps: Callab
 
     Without it, the call is one that is seldom reached, and gets the shortest code.
     """
-    unknown, direct, bounce, ordinary, done = (label() for _ in range(5))
+    unknown, direct, bounce, ordinary = (label() for _ in range(4))
     is_simple = site.takes_arguments_as_they_stand
     if write_jumps:
         write_jumps(False)
@@ -58,9 +58,9 @@ def write_call(write: CallWriter, site: Site, in_step: bool, write_jumps: Callab
     if in_step:
         _return_to_loop(write)
     else:
-        _start_loop(write)
-        write("JUMP", done)
-    write.place(ordinary, write.like, done)
+        write_first_step(write)
+        write("JUMP", write.body.label_after(write.like))
+    write.place(ordinary, write.like)
 
 
 def _consult_caches(
@@ -193,28 +193,3 @@ def _return_to_loop(write: CallWriter) -> None:
     write.drop_iterators()
     write("LOAD_FAST", RUN)
     write("RETURN_VALUE")
-
-
-def _start_loop(write: CallWriter) -> None:
-    """This frame stays under the loop, so it lets go of its variables first."""
-    write("LOAD_FAST", HELD)
-    write("SWAP", 2)
-    write("LOAD_CONST", False)
-    write("BUILD_LIST", 3)
-    write("STORE_FAST", HELD)
-    for slot in SPARE, *write.body.maybe_bound(write.like):
-        _release(write, slot)
-    for slot in write.body.cells:
-        _release(write, slot)
-        write("MAKE_CELL", slot)
-    versions.start_call(write, delegate if write.found.call.delegated else drive)
-    write("LOAD_FAST", HELD)
-    write.call(1)
-
-
-def _release(write: CallWriter, slot: Slot) -> None:
-    if slot in write.body.parameters:
-        write("LOAD_CONST", RELEASED)
-        write("STORE_FAST", slot)
-    else:
-        write.unbind(slot)

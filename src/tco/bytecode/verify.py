@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from itertools import product
+from functools import reduce
+from operator import and_
 from types import CodeType
 
 from tco.bytecode import versions
@@ -23,8 +24,8 @@ _CHANGES_VARIABLES = {
     "LOAD_FAST_AND_CLEAR",
 }
 
-_BOUND, _CELL = _KINDS = "is bound", "holds a cell"
-Facts = frozenset[tuple[str, Slot | Instruction]]
+_BOUND, _CELL, _BOTH = 1, 2, 3
+"""What can be known of a variable: that it is bound, and that it holds a cell. Each variable has these two bits."""
 
 
 def verify(code: CodeType) -> CodeType:
@@ -64,35 +65,37 @@ def _nulls(flow: Flow) -> Value:
 
 
 def _check_variables(flow: Flow, code: CodeType) -> None:
-    """A fact is about a variable, or about the value that a comprehension has put aside from one."""
     nulls = _nulls(flow)
-    free = [Slot(name, free=True) for name in code.co_freevars]
+    # What a comprehension has put aside from a variable counts as one too.
+    put_aside = [each for each in flow.instructions if each.op == "LOAD_FAST_AND_CLEAR"]
+    shift: dict[object, int] = {each: 2 * index for index, each in enumerate([*versions.slots_of(code), *put_aside])}
     # The compiler counts on no exception while it hides a cell or brings it back, though a handler may be in force.
-    hidden_cells = {(_CELL, each.arg) for each in flow.instructions if each.op == "LOAD_FAST_AND_CLEAR"}
+    hidden = {each.arg for each in put_aside}
 
-    def stored(value: Value, facts: Facts) -> list[str]:
+    def stored(value: Value, facts: int) -> int:
         if all(made_by.op == "LOAD_FAST_AND_CLEAR" for made_by, _ in value):
-            return [kind for kind in _KINDS if all((kind, made_by) in facts for made_by, _ in value)]
-        return [_BOUND, _CELL] if _is_from_a_closure(flow, value) else [_BOUND] if nulls.isdisjoint(value) else []
+            return reduce(and_, (facts >> shift[made_by] for made_by, _ in value), _BOTH)
+        return _BOTH if _is_from_a_closure(flow, value) else _BOUND if nulls.isdisjoint(value) else 0
 
-    def after(each: Instruction, facts: Facts) -> Facts:
+    def after(each: Instruction, facts: int) -> int:
         op, slot = each.op, each.arg
         if op not in _CHANGES_VARIABLES:
             return facts
         if op == "COPY_FREE_VARS":
-            return facts.union(product(_KINDS, free)) if slot == len(free) else facts
+            copied = code.co_freevars if slot == len(code.co_freevars) else ()
+            return facts | sum(_BOTH << shift[Slot(name, free=True)] for name in copied)
         if op in ("LOAD_FAST_CHECK", "MAKE_CELL"):
-            return facts.union(product(_KINDS if op == "MAKE_CELL" else [_BOUND], [slot]))
-        emptied = facts - ({(_BOUND, slot), (_CELL, slot), (_BOUND, each), (_CELL, each)} - hidden_cells)
+            return facts | (_BOTH if op == "MAKE_CELL" else _BOUND) << shift[slot]
+        emptied = facts & ~((_BOUND if slot in hidden else _BOTH) << shift[slot])
         if op == "LOAD_FAST_AND_CLEAR":
-            return emptied.union((kind, each) for kind in _KINDS if (kind, slot) in facts)
-        return emptied.union(product(stored(flow.stacks[each][-1], facts), [slot])) if op == "STORE_FAST" else emptied
+            return emptied & ~(_BOTH << shift[each]) | (facts >> shift[slot] & _BOTH) << shift[each]
+        return emptied | stored(flow.stacks[each][-1], facts) << shift[slot] if op == "STORE_FAST" else emptied
 
-    at_start: Facts = frozenset((_BOUND, Slot(name)) for name in parameters(code))
+    at_start = sum(_BOUND << shift[Slot(name)] for name in parameters(code))
     for each, facts in flow.on_all_paths(at_start, after).items():
-        if each.op == "LOAD_FAST" and (_BOUND, each.arg) not in facts:
+        if each.op == "LOAD_FAST" and not facts >> shift[each.arg] & _BOUND:
             raise Refusal(f"{each} reads `{each.arg.name}` unchecked where it may be unbound")
-        if each.op in _NEEDS_CELL and (_CELL, each.arg) not in facts:
+        if each.op in _NEEDS_CELL and not facts >> shift[each.arg] & _CELL:
             raise Refusal(f"{each} needs a cell in `{each.arg.name}`")
 
 

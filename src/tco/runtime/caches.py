@@ -43,16 +43,20 @@ def keep_until_collection(cache: dict[Key, Value], key: Key, value: Value) -> No
 
     A recursive function refers to itself, so only a collection could free it: such an entry doesn't lengthen its life.
     """
-    if len(_undoings) < _MOST_ENTRIES:
-        cache[key] = value
-        _undoings.append(cache.clear)
+    cache[key] = value
+    _undo_at_collection(cache.clear)
 
 
 def set_until_collection(holder: object, attribute: str, value: object) -> None:
     """The same for a cache of one entry, which is None while it is empty."""
-    if len(_undoings) < _MOST_ENTRIES:
-        setattr(holder, attribute, value)
-        _undoings.append(partial(setattr, holder, attribute, None))
+    setattr(holder, attribute, value)
+    _undo_at_collection(partial(setattr, holder, attribute, None))
+
+
+def _undo_at_collection(undo: Callable[[], object]) -> None:
+    _undoings.append(undo)
+    if len(_undoings) > _MOST_ENTRIES:
+        empty_caches()
 
 
 # Each step of this iterator empties one cache. It stops while `_undoings` is empty, and goes on once it isn't.

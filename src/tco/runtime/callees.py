@@ -5,12 +5,13 @@ from __future__ import annotations
 import builtins
 from collections import deque
 from contextlib import suppress
+from io import StringIO
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 _LOOKUPS = ("[...]", ".get(...)")
 _MOST_ENTRIES = 256
-_BUILT_IN_METHODS = {name for kind in (str, bytes, int, list, dict, set, deque) for name in vars(kind)}
+_BUILT_IN_METHODS = {name for kind in (str, bytes, int, list, dict, set, deque, StringIO) for name in vars(kind)}
 
 
 def meanings(function: FunctionType, callee: str, owner: type | None = None) -> list[object]:
@@ -27,7 +28,7 @@ def meanings(function: FunctionType, callee: str, owner: type | None = None) -> 
 
 
 def looks_built_in(callee: str) -> bool:
-    """Whether it is spelled as a method of a string, number or container."""
+    """Whether it is spelled as a method of a string, number, container or file."""
     return "." in callee and callee.rpartition(".")[2] in _BUILT_IN_METHODS
 
 

@@ -1,15 +1,17 @@
 """The trampoline loop, shared by both backends.
 
-An entry that reaches an eliminable call starts a run: `drive([step, parameters, dropped])`. Each step takes its
-parameters from the run. It ends with a value, or fills the run with the next call and returns the run itself, which no
-user's code ever sees and so can't return.
+An entry that reaches an eliminable call makes a run, `[step, parameters, dropped]`, and calls that step itself. Only if
+there is a second does it call `drive(run)`. So there are never more frames than there would be without `@tco`.
+
+Each step takes its parameters from the run. It ends with a value, or fills the run with the next call and returns the
+run itself, which no user's code ever sees and so can't return.
 """
 
 from __future__ import annotations
 
 from collections.abc import Generator
 from types import coroutine
-from typing import Any
+from typing import Any, NoReturn
 
 from tco.runtime.history import add_note
 from tco.runtime.plans import CO_COROUTINE
@@ -30,23 +32,12 @@ def drive(run: Run) -> Any:
     try:
         while True:
             step = run[0]
-            copy = step.copy
-            if step.checked is not run and step.checked is not None:
-                # `prepare`'s usual case is written out, since most runs are short and this is most of their cost.
-                step.checked = run
-                for function, code in step.sources:
-                    if function.__code__ is not code:
-                        copy = step.prepare(run)
-                        break
+            copy = step.copy if step.checked is run or step.checked is None else step.prepare(run)
             result = copy(run)
             if result is not run:
                 return None if run[2] else result
     except BaseException as error:
-        try:
-            add_note(error, run)
-            tidy(error)
-        except RecursionError:  # At the limit, the user's exception must still be the one that gets out.
-            pass
+        let_out(error, run)
         raise
     finally:
         run.clear()  # Steps remember the run that they were prepared for.
@@ -67,17 +58,27 @@ def delegate(run: Run) -> Generator[Any, Any, Any]:
             raise
         unfinished = run[:]
     except BaseException as error:
-        try:
-            add_note(error, run)
-            tidy(error)
-        except RecursionError:
-            pass
+        let_out(error, run)
         raise
     finally:
         run.clear()
+    finish_closing(unfinished)
 
-    # A step has caught GeneratorExit and gone on to a tail call, which `close` would have run.
-    kind = "coroutine" if unfinished[0].copy.__code__.co_flags & CO_COROUTINE else "generator"
-    for _ in delegate(unfinished):
+
+def let_out(error: BaseException, run: Run) -> None:
+    """Called with an exception that has left a step, from the frame that called the step."""
+    if type(error) is GeneratorExit and run[1] is not None:
+        finish_closing(run)
+    try:
+        add_note(error, run)
+        tidy(error)
+    except (RecursionError, ImportError):  # At the limit or at shutdown, the user's exception must still get out.
+        pass
+
+
+def finish_closing(run: Run) -> NoReturn:
+    """A step has caught GeneratorExit and gone on to a tail call, which `close` would have run."""
+    kind = "coroutine" if run[0].copy.__code__.co_flags & CO_COROUTINE else "generator"
+    for _ in delegate(run):
         raise RuntimeError(f"{kind} ignored GeneratorExit")
     raise GeneratorExit

@@ -12,7 +12,7 @@ from typing import Any
 from tco.calls import FRAME_READERS, Call, Refusal
 from tco.cycles import cycles
 from tco.runtime.callees import is_class_or_built_in, looks_built_in, meanings
-from tco.runtime.plans import KIND, Group, Member, Options, Plan, Sections, origin_of, original_code
+from tco.runtime.plans import KIND, Group, Member, Options, Plan, Sections, once, origin_of, original_code
 from tco.runtime.tracebacks import is_ours, position_in
 
 _MOST_MEMBERS = 24
@@ -58,6 +58,18 @@ class TailGraph:
         reached = (original_code(target.__code__) for edges in self.edges.values() for _, target in edges)
         return any(each == code or each.co_qualname == code.co_qualname != _lambda_in(code) for each in reached)
 
+    def inform_plans(self) -> None:
+        """Spare each function a search of its own, which would take quadratic time."""
+        on_small_cycles: set[FunctionType] = set()
+        for cycle in cycles(self.plans, lambda each: (target for _, target in self.edges[each])):
+            codes = frozenset(self.plans[each].code for each in cycle)
+            for each in cycle:
+                self.plans[each].cycle = codes
+                self.plans[each].lasting |= len(cycle) > 1  # Such a function waits for the collector anyway.
+            on_small_cycles.update(cycle if len(cycle) <= _MOST_MEMBERS else ())
+        for function, plan in self.plans.items():
+            plan.fuses &= function in on_small_cycles
+
     def cycle_through(self, function: FunctionType, among: set[FunctionType]) -> list[FunctionType]:
         found = cycles([function], lambda each: (target for _, target in self.edges[each] if target in among))
         return next((cycle for cycle in found if function in cycle), [])
@@ -81,9 +93,10 @@ def leads_nowhere(function: FunctionType, plan: Plan) -> bool:
 def fused_group(function: FunctionType, plan: Plan) -> tuple[Group, list[FunctionType]] | None:
     """The functions to run in one frame with `function`, or None if it is on no cycle that can be followed by name."""
     graph = TailGraph(function, plan.options)
+    graph.inform_plans()
     plans = graph.plans
     cycle = graph.cycle_through(function, set(plans))
-    if not cycle:
+    if not 0 < len(cycle) <= _MOST_MEMBERS:
         return None
 
     filename = plan.code.co_filename
@@ -91,9 +104,7 @@ def fused_group(function: FunctionType, plan: Plan) -> tuple[Group, list[Functio
     guests = {each for each in able if plans[each].guest and _calls_nothing_that_could_tell(each, plans[each], cycle)}
     # One function that may be watched can take part: it is the host, so the frame is its own.
     host = next((each for each in able if each not in guests), function)
-    functions = graph.cycle_through(function, {host, *guests}) if function in able else []
-    if not 0 < len(functions) <= _MOST_MEMBERS:
-        functions = [function]
+    functions = (function in able and graph.cycle_through(function, {host, *guests})) or [function]
     functions.sort(key=lambda each: each is not host)
 
     members = []
@@ -106,8 +117,24 @@ def fused_group(function: FunctionType, plan: Plan) -> tuple[Group, list[Functio
     return Group(tuple(members), functions.index(function)), functions
 
 
+def members_like(group: Group, function: FunctionType) -> list[FunctionType] | None:
+    """The functions that fill an earlier group's places now, as when the same closures have been made again."""
+    found = {group.start: function}
+    waiting = [group.start]
+    for caller in waiting:
+        for callee, number in group.members[caller].jumps:
+            for target in () if number in found else meanings(found[caller], callee):
+                if type(target) is FunctionType and target.__globals__ is function.__globals__:
+                    plan, origin = group.members[number].plan, origin_of(target.__code__)
+                    if origin is plan if isinstance(origin, Plan) else original_code(target.__code__) == plan.code:
+                        found[number] = target
+                        waiting.append(number)
+                        break
+    return [found[number] for number in range(len(found))] if len(found) == len(group.members) else None
+
+
 def _can_fuse(plan: Plan) -> bool:
-    return plan.hosts and not plan.options.history and not plan.unchecked
+    return plan.hosts and not plan.options.history
 
 
 def _calls_nothing_that_could_tell(function: FunctionType, plan: Plan, cycle: list[FunctionType]) -> bool:
@@ -118,15 +145,16 @@ def _calls_nothing_that_could_tell(function: FunctionType, plan: Plan, cycle: li
         if not targets:
             return looks_built_in(call.callee)
         on_cycle = cycle if plan.can_eliminate(call) else ()
-        return all(each in on_cycle if type(each) is FunctionType else _is_blind_builtin(each) for each in targets)
+        name = call.callee.rpartition(".")[2]
+        return all(each in on_cycle if type(each) is FunctionType else _is_blind(each, name) for each in targets)
 
     return all(map(is_blind, plan.calls))
 
 
-def _is_blind_builtin(callee: object) -> bool:
+def _is_blind(callee: Any, name: str) -> bool:
     if type(callee) is BuiltinFunctionType:
-        return callee.__name__ not in (*FRAME_READERS, "breakpoint", "_getframe")
-    return type(callee) is type and callee.__module__ == "builtins" and callee is not super
+        return callee.__name__ == name and name not in (*FRAME_READERS, "breakpoint", "_getframe")
+    return type(callee) is type and callee.__module__ == "builtins" and callee.__name__ == name != "super"
 
 
 def user_frames() -> Iterator[FrameType]:
@@ -137,22 +165,37 @@ def user_frames() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def came_round_to(function: FunctionType, options: Options) -> bool:
-    """Whether `function` is running, and has led here by tail calls alone. That shows a cycle that no name shows."""
-    wanted = original_code(function.__code__)
-    for frame in user_frames():
-        code, origin = frame.f_code, origin_of(frame.f_code)
-        if not isinstance(origin, Plan | Sections) and frame.f_globals is not function.__globals__:
+def last_round(caller: CodeType, options: Options) -> list[tuple[CodeType, Plan]]:
+    """The undecorated functions through which the running function has come back to itself, by tail calls alone.
+
+    That shows a cycle that no name shows.
+    """
+    frames = user_frames()
+    home = next(frames).f_globals
+    passed: list[tuple[CodeType, Plan]] = []
+    for frame in frames:
+        code = frame.f_code
+        is_rewritten = isinstance(origin_of(code), Plan | Sections)
+        if not is_rewritten and frame.f_globals is not home:
             break
-        guest = origin.guest_at(frame.f_lasti) if isinstance(origin, Sections) else None
-        try:
-            plan = origin if isinstance(origin, Plan) else options.for_others().plan(guest or code)
-        except Refusal:
+        plan = once(code, (options, frame.f_lasti), _plan_in_tail_call, code, frame.f_lasti, options)
+        if plan is None:
             break
-        _, line, _, column = position_in(code, frame.f_lasti)
-        # A call and the `await` around it end at the same place.
-        if not any(call.span.end_line == line and column in (None, call.span.end_offset) for call in plan.tail_calls):
-            break
-        if plan.code == wanted:
-            return True
-    return False
+        if plan.code == caller:
+            return passed
+        if not is_rewritten:
+            passed.append((code, plan))
+    return []
+
+
+def _plan_in_tail_call(code: CodeType, offset: int, options: Options) -> Plan | None:
+    origin = origin_of(code)
+    guest = origin.guest_at(offset) if isinstance(origin, Sections) else None
+    try:
+        plan = origin if isinstance(origin, Plan) else options.for_others().plan(guest or code)
+    except Refusal:
+        return None
+    _, line, _, column = position_in(code, offset)
+    # A call and the `await` around it end at the same place.
+    is_there = any(call.span.end_line == line and column in (None, call.span.end_offset) for call in plan.tail_calls)
+    return plan if is_there else None

@@ -101,6 +101,9 @@ class Plan(Origin):
         """Its step, once that is known to have no partners, and whether it has jumps."""
         self.fuses = True
         """False once a search for partners has found none."""
+        self.last_group: Group | None = None
+        self.cycle: frozenset[CodeType] = frozenset()
+        """The code of the functions that it has been found on a cycle of tail calls with."""
         self._steps: dict[object, CodeType] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -111,7 +114,9 @@ class Plan(Origin):
         return call.tail and call.delegated == bool(self.kind)
 
     def names_itself(self, callee: str) -> bool:
-        name, own = callee.rpartition(".")[2], self.code.co_name
+        (receiver, _, name), own = callee.rpartition("."), self.code.co_name
+        if receiver and self.code.co_qualname.endswith(f"<locals>.{own}"):
+            return False  # A closure that holds itself is not freed at once.
         return name == own or (own.startswith("__") and name.endswith(own))
 
     def alone(self) -> Group:

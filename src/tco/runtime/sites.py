@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import cycle
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodDescriptorType, MethodType
-from typing import Any
+from typing import Any, Literal
 
 from tco.calls import Refusal, Shape
 from tco.runtime.caches import ByCode, keep_until_collection, set_until_collection
 from tco.runtime.callees import is_class_or_built_in
-from tco.runtime.partners import TailGraph, came_round_to, leads_nowhere, plan_of, user_frames
+from tco.runtime.partners import TailGraph, last_round, leads_nowhere, plan_of, user_frames
 from tco.runtime.plans import KIND, Options, Plan
 from tco.runtime.steps import Step, shared_step, step_for
 
-_LONGEST_WAIT = 32  # Calls between two looks at a callee that may yet turn out to be on a cycle.
+# A callee may be on a cycle that only the stack shows. A site looks there at its first calls, and then now and again.
+_EAGER_LOOKS = 16
+_PAUSES = cycle(range(24, 56))  # Of varying length, so that no loop can keep in step with them.
+_calls_until_look = 0
 
 
 class Site:
@@ -31,7 +35,9 @@ class Site:
         self._arity = shape.positional if shape and not shape.keywords else -3
         self.takes_arguments_as_they_stand = self._arity >= 0
         self.shares = shares and self.takes_arguments_as_they_stand
-        self._met: ByCode[Plan | _Stranger] = ByCode()
+        self._met: ByCode[Plan | Literal[False]] = ByCode()
+        """For each undecorated callee with tail calls, its plan if it is known to be on a cycle with the caller."""
+        self._looks = 0
         self.ordinary: object = None
         """The last callee, or method's function, that got an ordinary call. False if that one mustn't be kept."""
         self.method: object = None
@@ -63,25 +69,27 @@ class Site:
         cache = self.methods if bound else self.functions
         try:
             if not isinstance(plan, Plan):
-                plan = self._met.get(code) or self._met.set(code, _Stranger())
-                if type(plan) is _Stranger:
-                    if plan.wait:
-                        plan.wait -= 1
-                        return None
-                    plan = self._look_at(function, plan, cache)
-                if not isinstance(plan, Plan):
+                plan = self._met.get(code) or self._partner(function, code, cache)
+                if plan is None:
                     return None
             # A callee with `history` starts a loop that records, and its calls stay in that one.
             elif not code.co_flags & KIND == plan.kind == self._kind or (plan.options.history and not self._history):
-                self._keep_ordinary(function, cache)
+                self._keep_ordinary(function, cache, is_global=False)
                 return None
             is_repeat = plan.lone_step is not None
             step = step_for(function, plan, self._history)
-            if plan.arity == self._arity + bound and not self._history:
-                if step.checked is not None:
-                    keep_until_collection(cache, function, step)
-                elif is_repeat and plan.shares and self.shares and not bound and id(code) not in self.closures:
-                    self._share(function, plan)
+            missing = plan.arity - self._arity - bound if self._arity >= 0 and not self._history else -1
+            if step.checked is not None and missing >= 0:
+                keep_until_collection(cache, function, step.with_defaults(missing) if missing else step)
+            elif (
+                not missing
+                and is_repeat
+                and plan.shares
+                and self.shares
+                and not bound
+                and id(code) not in self.closures
+            ):
+                self._share(function, plan)
         except (Refusal, RecursionError):  # Close to the limit, an ordinary call may still fit.
             return None
 
@@ -90,31 +98,45 @@ class Site:
         binder = plan.binder.like(function)
         return step, MethodType(binder, callee.__self__) if bound else binder
 
-    def _look_at(self, function: FunctionType, met: _Stranger, cache: dict[FunctionType, Step | None]) -> Plan | None:
+    def _partner(self, function: FunctionType, code: CodeType, cache: dict[FunctionType, Step | None]) -> Plan | None:
         """The plan for an undecorated function, if it is the caller's original or on a cycle of tail calls with it."""
+        global _calls_until_look
+        if self._met.get(code) is None:
+            return self._meet(function, code, cache)
+        if _calls_until_look > 0 and self._looks >= _EAGER_LOOKS:
+            _calls_until_look -= 1
+            return None
+        passed = last_round(*self._given[:2])
+        for other, plan in passed:
+            self._met.set(other, plan)
+        self._looks, _calls_until_look = (0, 0) if passed else (self._looks + 1, next(_PAUSES))
+        return self._met.get(code) or None
+
+    def _meet(self, function: FunctionType, code: CodeType, cache: dict[FunctionType, Step | None]) -> Plan | None:
+        if cache.get(function, False) is None or id(code) in self.closures:
+            return None
         caller, options, *_ = self._given
-        code = function.__code__
-        met.wait, met.looks = min(met.looks, _LONGEST_WAIT), met.looks + 1
-        is_near = code.co_flags & KIND == self._kind and function.__globals__ is next(user_frames()).f_globals
+        home = next(user_frames()).f_globals
+        is_near = code.co_flags & KIND == self._kind and function.__globals__ is home
         plan = plan_of(function, options) if is_near else None
         if plan is None or leads_nowhere(function, plan):
-            self._keep_ordinary(function, cache)
+            self._keep_ordinary(function, cache, is_global=dict.get(home, function.__name__) is function)
             return None
-        if (
-            plan.code == caller
-            or (met.looks.bit_count() == 1 and TailGraph(function, options).reaches(caller))
-            or came_round_to(function, options)
-        ):
-            self._met.set(code, plan)
-            return plan
-        return None
+        if plan.code != caller and caller not in plan.cycle:
+            graph = TailGraph(function, options)
+            if not graph.reaches(caller):
+                self._met.set(code, False)
+                return None
+            graph.inform_plans()
+        self._met.set(code, plan)
+        return plan
 
     def _share(self, function: FunctionType, plan: Plan) -> None:
         if step := shared_step(function, plan):
             keep_until_collection(self.closures, _Identity(function.__code__), step)
 
-    def _keep_ordinary(self, function: FunctionType, cache: dict[FunctionType, Step | None]) -> None:
-        if "<" not in function.__code__.co_qualname:
+    def _keep_ordinary(self, function: FunctionType, cache: dict[FunctionType, Step | None], is_global: bool) -> None:
+        if is_global or "<" not in function.__code__.co_qualname:
             keep_until_collection(cache, function, None)
             if self.ordinary is not function:
                 set_until_collection(self, "ordinary", function)
@@ -139,10 +161,3 @@ class _Identity(int):
         identity = super().__new__(cls, id(held))
         identity.held = held
         return identity
-
-
-class _Stranger:
-    """An undecorated callee that is not known to be on a cycle."""
-
-    wait = 0
-    looks = 0

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from tco.calls import Refusal
 from tco.runtime.caches import empty_caches, keep_until_collection
 from tco.runtime.history import record
-from tco.runtime.partners import fused_group
+from tco.runtime.partners import fused_group, members_like
 from tco.runtime.plans import Group, Member, Plan
 
 Run = list[Any]
@@ -17,33 +17,58 @@ Run = list[Any]
 
 
 class Step:
-    __slots__ = ("checked", "copy", "globals", "history", "plan", "sources")
+    __slots__ = ("checked", "copy", "globals", "history", "missing", "plan", "sources", "whole")
 
     copy: Callable[[Run], Any]
     checked: object
     """The run for which it was last prepared, or None if it needs no preparing."""
-    sources: list[tuple[FunctionType, CodeType | None]]
-    """The function that it stands for and any that are fused with it, each with the code that was copied."""
+    sources: Sequence[tuple[FunctionType, CodeType | None]]
+    """The function that it stands for and any that are fused with it, each with the code that was copied.
+
+    None in place of the code means that every call needs preparing.
+    """
     plan: Plan
     history: int
     globals: dict[str, Any]
+    missing: int
+    """How many last parameters it takes from the function's defaults, before it goes on as `whole`."""
+    whole: Step
 
     def is_current(self) -> bool:
         """Debuggers and reloaders assign to `__code__`."""
-        return all(function.__code__ is code for function, code in self.sources)
+        for function, code in self.sources:  # noqa: SIM110 (a generator would treble the time)
+            if function.__code__ is not code:
+                return False
+        return True
 
     def prepare(self, run: Run) -> Callable[[Run], Any]:
         """What to call for this step. Reading `__code__` is slow, so it is done once in a run."""
-        self.checked = ()
+        for function, code in self.sources:
+            if function.__code__ is not code:
+                return self._adapt(run)
+        if self.checked is not None:
+            self.checked = run
+        return self.copy
+
+    def _adapt(self, run: Run) -> Callable[[Run], Any]:
+        function = self.sources[0][0]
         if self.history:
             record(run, self.plan.code, self.history)
-        elif self.is_current():
-            self.checked = run
-        elif self.plan.arity >= 0:
-            empty_caches()
-            function, arguments, run[1] = self.sources[0][0], run[1], None
-            return lambda _: function(*arguments)
-        return self.copy
+            return self.copy
+        if self.missing and self.whole.is_current() and len(defaults := function.__defaults__ or ()) >= self.missing:
+            run[1] += defaults[-self.missing :]
+            return self.copy
+        if self.plan.arity < 0:  # Such a step is checked as its arguments are bound.
+            return self.copy
+        empty_caches()
+        arguments, run[1] = run[1], None
+        return lambda _: function(*arguments)
+
+    def with_defaults(self, missing: int) -> Step:
+        step = Step()
+        step.copy, step.plan, step.whole, step.missing = self.copy, self.plan, self, missing
+        step.sources, step.checked, step.history = [(self.sources[0][0], None)], (), 0
+        return step
 
 
 _steps: dict[FunctionType, Step] = {}
@@ -56,14 +81,15 @@ def step_for(function: FunctionType, plan: Plan, history: int) -> Step:
         closure = (*(function.__closure__ or ()), CellType(function)) if jumps else function.__closure__
         step = Step()
         step.copy = FunctionType(code, function.__globals__, None, None, closure)
-        step.checked = None
+        step.checked, step.sources = None, ()
         return step
     known = None if history else _steps.get(function)
     if known and known.is_current():
         return known
 
-    plan.check()
     group, functions = (Group((Member(plan),)), [function]) if history else _group_of(function, plan)
+    for member in group.members:
+        member.plan.check()
     try:
         code = group.members[0].plan.step(group, history)
     except Refusal:
@@ -80,9 +106,8 @@ def step_for(function: FunctionType, plan: Plan, history: int) -> Step:
 
     step = Step()
     step.copy = FunctionType(code, function.__globals__, None, None, sum(cells, ()))
-    # With `history` no code matches, so that each call is prepared, and so recorded.
     step.sources = [(each, None if history else each.__code__) for each in dict.fromkeys([function, *functions])]
-    step.plan, step.history = plan, history
+    step.plan, step.history, step.missing = plan, history, 0
     step.checked = () if plan.lasting or history else None
     if plan.lasting and not history:
         keep_until_collection(_steps, function, step)
@@ -96,15 +121,16 @@ def shared_step(function: FunctionType, plan: Plan) -> Step | None:
         return None
     step = Step()
     step.copy = FunctionType(code, function.__globals__, None, None, (CellType(),) * len(code.co_freevars))
-    step.checked, step.globals = None, function.__globals__
+    step.checked, step.sources, step.globals = None, (), function.__globals__
     return step
 
 
 def _group_of(function: FunctionType, plan: Plan) -> tuple[Group, list[FunctionType]]:
-    alone = plan.alone(), [function]
-    if not plan.fuses:
-        return alone
-    fused = fused_group(function, plan)
-    plan.fuses = fused is not None and fused != alone
-    plan.lasting |= plan.fuses  # A function on a cycle waits for the collector anyway.
-    return fused or alone
+    if plan.last_group and (functions := members_like(plan.last_group, function)):
+        return plan.last_group, functions
+    fused = fused_group(function, plan) if plan.fuses else None
+    if fused is None or fused[0] == plan.alone():
+        plan.fuses = False
+        return plan.alone(), [function]
+    plan.last_group, plan.lasting = fused[0], True  # A function on a cycle waits for the collector anyway.
+    return fused

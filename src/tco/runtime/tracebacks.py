@@ -22,14 +22,18 @@ def position_in(code: CodeType, offset: int) -> Position:
 
 
 def tidy(error: BaseException) -> None:
-    """Drop the loop's entry, and give a fused function's entry that function's name."""
-    entry = error.__traceback__
+    """Drop the loop's entries, and give a fused function's entry that function's name."""
+    first = error.__traceback__
+    entry = first and first.tb_next
     while entry and is_ours(entry.tb_frame):
         entry = entry.tb_next
     sections = origin_of(entry.tb_frame.f_code) if entry else None
     if entry and isinstance(sections, Sections) and (guest := sections.guest_at(entry.tb_lasti)):
         entry = _as_if_in(guest, entry)
-    BaseException.with_traceback(error, entry)
+    if first and not is_ours(first.tb_frame):
+        first.tb_next = entry
+    else:
+        BaseException.with_traceback(error, entry)
 
 
 def _as_if_in(guest: CodeType, entry: TracebackType) -> TracebackType:
@@ -42,7 +46,7 @@ def _as_if_in(guest: CodeType, entry: TracebackType) -> TracebackType:
         return entry
     code, offset = once(guest, (position, *variables), lambda: _stand_in(guest, position, tuple(variables)))
     generator = FunctionType(code, frame.f_globals)(*variables.values())
-    return TracebackType(entry.tb_next, generator.gi_frame, offset, entry.tb_lineno)
+    return TracebackType(entry.tb_next, generator.gi_frame, offset, position[0])
 
 
 def _stand_in(guest: CodeType, position: Position, names: tuple[str, ...]) -> tuple[CodeType, int]:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from tco.calls import ASYNC_GENERATOR, NOT_DECORATED, WRAPPED, Call, Reason, Span
+from tco.calls import ASYNC_GENERATOR, NOT_DECORATED, OTHER_KIND, WRAPPED, Call, Reason, Span
 from tco.cycles import cycles
 from tco.source.files import SourceFile
 from tco.source.names import STACKSAFE, TCO, External, Function, Member, Module, Names, Value
@@ -18,10 +18,6 @@ NOTHING_TO_DO = Reason(
 _THROUGH_OBJECT = NOT_DECORATED._replace(
     cause="the callee is a class or an instance, and @tco eliminates calls of functions only",
     fix="call a function or method, or use @stacksafe",
-)
-_OTHER_KIND = NOT_DECORATED._replace(
-    cause="`await` is eliminated only between coroutines, and `yield from` only between generators",
-    fix="make the callee the same kind of function as its caller, or use @stacksafe",
 )
 _UNDER_WRAPPER = WRAPPED._replace(
     cause="a decorator beneath @tco wraps the callee, so @tco rewrites the wrapper instead",
@@ -238,7 +234,7 @@ class Recursion:
         if link.barrier:
             return _UNDER_WRAPPER if callee in self._missed else link.barrier
         is_alike = (caller.is_async, caller.yields) == (callee.is_async, callee.yields)
-        return _OTHER_KIND if not is_alike and self._verdict(caller, link.end).delegated else None
+        return OTHER_KIND if not is_alike and self._verdict(caller, link.end).delegated else None
 
     def _finding(self, function: Scope, end: Place, links: list[Link]) -> Finding:
         call = self._verdict(function, end)

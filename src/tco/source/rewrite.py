@@ -20,8 +20,8 @@ from typing import Any, NamedTuple
 
 from tco.calls import Refusal, Span
 from tco.runtime.binding import CO_VARARGS, CO_VARKEYWORDS
-from tco.runtime.loop import RELEASED, delegate, drive
-from tco.runtime.plans import Group, Plan
+from tco.runtime.loop import RELEASED, delegate, drive, finish_closing, let_out
+from tco.runtime.plans import CO_COROUTINE, Group, Plan
 from tco.runtime.sites import Site
 from tco.source.body import Body, shape_of
 from tco.source.definitions import nested_in
@@ -49,6 +49,22 @@ _STEP_WITH_NO_VARIABLES = """
             BODY
         except LEAVE:
             AGAIN
+"""
+_FIRST_STEP = """
+    try:
+        _value = STEP
+    except CLOSING:
+        if _step[1] is None:
+            raise
+        _value = CLOSING
+    except ANY as _error:
+        LET_OUT(_error, _step)
+        raise
+    if _step[1] is None:
+        return RESULT
+    if _value is CLOSING:
+        FINISH_CLOSING(_step)
+    ONWARD
 """
 
 
@@ -232,8 +248,21 @@ class Rewrite:
         own = [name for name in (*body.parameters, *body.locals) if name not in body.code.co_cellvars]
         released = [".callee", ".arguments", ".keywords", ".bind", *([] if body.reads_frame else own)]
         start = self._write.statements("_step = [_step, _arguments, False]", at) + self._clear(released, at)
-        loop = delegate if body.calls[call].delegated else drive
-        return start + finish(self._write.expression("LOOP(_step)", at, LOOP=loop))
+        written, step = body.calls[call], self._write.expression("_step[0].prepare(_step)(_step)", at)
+        if written.delegated:
+            step = located((ast.Await if body.code.co_flags & CO_COROUTINE else ast.YieldFrom)(step), at)
+        result = "None" if written.dropped else "(_value, None)[_dropped]" if self._marks_dropping else "_value"
+        return start + self._write.statements(
+            _FIRST_STEP,
+            at,
+            STEP=step,
+            RESULT=self._write.expression(result, at),
+            ONWARD=finish(self._write.expression("LOOP(_step)", at, LOOP=delegate if written.delegated else drive)),
+            CLOSING=GeneratorExit,
+            ANY=BaseException,
+            LET_OUT=let_out,
+            FINISH_CLOSING=finish_closing,
+        )
 
     def _clear(self, names: list[str], at: Span) -> list[ast.stmt]:
         targets = [variable(name, at, ast.Store()) for name in names]

@@ -106,7 +106,7 @@ def test_pdb_stops_once_in_each_call(tmp_path):
     assert [line.split("'seen', ")[1] for line in shown.splitlines() if "'seen'" in line] == ["2, 1)", "1, 0)", "0, 0)"]
 
 
-def test_a_tracer_sees_the_lines_of_a_partner_that_is_written_above(load):
+def test_a_tracer_sees_the_lines_of_a_partner_that_is_written_above(load, backend):
     module = load(
         """
         from tco import tco
@@ -134,7 +134,8 @@ def test_a_tracer_sees_the_lines_of_a_partner_that_is_written_above(load):
         module.ping(2)
     finally:
         sys.settrace(previous)
-    assert lines == [8, 4, 8, 4, 8, 10]
+    headings = (3, 6) if backend == "ast" else ()  # Its steps start on the `def` line.
+    assert [line for line in lines if line not in headings] == [8, 4, 8, 4, 8, 10]
 
 
 def test_a_first_tail_call_at_shutdown(tmp_path):

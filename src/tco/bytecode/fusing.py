@@ -28,18 +28,17 @@ def fuse(group: Group, bodies: list[Body], history: int, in_step: bool) -> tuple
         body.marks_dropping, body.successor = marks_dropping, successor
     frame = _frame(group, bodies, in_step)
     host = bodies[0]
-    resume = host.prologue[-1]
     write = Writer(Instruction("NOP"))
     if frame.co_freevars and not group.shared:
         write("COPY_FREE_VARS", len(frame.co_freevars))
     if in_step:
         _unpack_run(write, Slot(frame.co_varnames[0]), bodies[group.start], group)
     write.place(*(each for each in host.prologue if each.op != "COPY_FREE_VARS"))
-    write.like = resume
     if marks_dropping:
         write("LOAD_CONST", False)
         write("STORE_FAST", DROPPED)
     if not in_step and group.members[0].plan.options.strict:
+        write.like = host.prologue[-1]
         _run_waiting_checks(write, group.members[0].plan)
     if group.start:
         write("JUMP", bodies[group.start].start)

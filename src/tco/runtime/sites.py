@@ -11,7 +11,7 @@ from tco.calls import Refusal, Shape
 from tco.runtime.caches import ByCode, keep_until_collection, set_until_collection
 from tco.runtime.callees import is_class_or_built_in
 from tco.runtime.partners import TailGraph, last_round, leads_nowhere, plan_of, user_frames
-from tco.runtime.plans import KIND, Options, Plan
+from tco.runtime.plans import KIND, Options, Plan, once
 from tco.runtime.steps import Step, shared_step, step_for
 
 # A callee may be on a cycle that only the stack shows. A site looks there at its first calls, and then now and again.
@@ -35,7 +35,7 @@ class Site:
         self._arity = shape.positional if shape and not shape.keywords else -3
         self.takes_arguments_as_they_stand = self._arity >= 0
         self.shares = shares and self.takes_arguments_as_they_stand
-        self._met: ByCode[Plan | Literal[False]] = ByCode()
+        self._met: ByCode[Plan | Literal[False]] = once(caller, Site, ByCode)
         """For each undecorated callee with tail calls, its plan if it is known to be on a cycle with the caller."""
         self._looks = 0
         self.ordinary: object = None
@@ -90,7 +90,7 @@ class Site:
                 and id(code) not in self.closures
             ):
                 self._share(function, plan)
-        except (Refusal, RecursionError):  # Close to the limit, an ordinary call may still fit.
+        except (Refusal, RecursionError, ImportError):  # An ordinary call may still work at the limit, or at shutdown.
             return None
 
         if plan.arity == self._arity and not bound:

@@ -117,7 +117,7 @@ def names_in(code: CodeType) -> set[str]:
 @contextmanager
 def quietly() -> Iterator[None]:
     """The compiler has given its warnings once. The filters are global, so two threads must not swap them at once."""
-    with _filters_lock, warnings.catch_warnings():
+    with _filters_lock, warnings.catch_warnings(module=warnings):  # At shutdown, it is not in `sys.modules`.
         for category in SyntaxWarning, DeprecationWarning:
             warnings.simplefilter("ignore", category)
         yield

@@ -14,6 +14,7 @@ Only the statements that lead to a change are copied. The rest of the tree is sh
 from __future__ import annotations
 
 import ast
+import sys
 from copy import copy
 from types import CodeType
 from typing import Any, NamedTuple
@@ -57,8 +58,8 @@ _FIRST_STEP = """
         if _step[1] is None:
             raise
         _value = CLOSING
-    except ANY as _error:
-        LET_OUT(_error, _step)
+    except ANY:
+        LET_OUT(HANDLED(), _step)
         raise
     if _step[1] is None:
         return RESULT
@@ -260,6 +261,7 @@ class Rewrite:
             ONWARD=finish(self._write.expression("LOOP(_step)", at, LOOP=delegate if written.delegated else drive)),
             CLOSING=GeneratorExit,
             ANY=BaseException,
+            HANDLED=sys.exception,
             LET_OUT=let_out,
             FINISH_CLOSING=finish_closing,
         )

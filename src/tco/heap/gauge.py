@@ -10,10 +10,11 @@ import sys
 from _thread import _count as other_threads
 from _thread import _local, get_ident
 from collections.abc import Callable, Iterator
+from functools import cache, reduce
 from sys import _getframe, getrecursionlimit
-from typing import Any
+from typing import Any, cast
 
-from tco.bytecode.versions import C_CALLS_ARE_SCARCE
+from tco.bytecode.versions import C_CALLS_ARE_SCARCE, C_CALLS_COUNT
 
 PERIOD = 32
 """The most calls from one look at the depth to the next."""
@@ -49,11 +50,16 @@ class Stretch:
         self.depths = depths
         """The calls in earlier stretches."""
         self.frames_under = 0
+        self.root_depth = 0
+        """How much of the recursion limit is used before its first frame."""
         self.unrolled: Callable[[], Depths] = dict
         """The calls on an explicit stack in this one."""
         self.limit = getrecursionlimit()
-        self.hops = self.idle_hops = 0
-        """How many hops have started here, and how many of those came back without a further hop."""
+        self.hops = 0
+        self.spared: set[int] = set()
+        """The ids of code that was lately found deep here, but not recurring."""
+        self.waste = 0
+        """The cost of finding it deep, where that led no deeper."""
 
 
 class _PerThread(_local):
@@ -184,10 +190,27 @@ def room(wanted: int) -> int:
         return 0
 
 
-def segment_frames() -> int:
+def has_room(needed: int) -> bool:
+    """Far quicker than `room`, but blind to the depth that a user's own greenlet may have started with."""
+    if not C_CALLS_COUNT:
+        return not deeper_than(getrecursionlimit() - current().root_depth - needed)
+    try:
+        return not isinstance(None, _nested(needed))  # It recurs once for each tuple.
+    except RecursionError:
+        return False
+
+
+@cache
+def _nested(depth: int) -> Any:
+    return reduce(lambda inner, _: (inner,), range(depth), cast(Any, ()))
+
+
+def segment_frames(in_main_greenlet: bool) -> int:
     """How many frames to allow each segment above this point, leaving room for calls through C and the next hop."""
     share, reserve = 6 if C_CALLS_ARE_SCARCE else 3, 24
-    return forced_frames or max(1, (room(reserve + share * SEGMENT_FRAMES) - reserve) // share)
+    wanted = reserve + share * SEGMENT_FRAMES
+    found = wanted if in_main_greenlet and has_room(wanted) else room(wanted)
+    return forced_frames or max(1, (found - reserve) // share)
 
 
 def force_segments(frames: int) -> None:

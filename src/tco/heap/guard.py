@@ -41,6 +41,8 @@ class Guard(Counted):
         """The code without its depth check. The functions defined in it have theirs."""
         self.settings = settings
         self.max_depth = settings.max_depth
+        self.is_low = settings.max_depth < 2 * gauge.FIRST_FRAMES
+        """Whether `max_depth` may be reached before the first hop."""
         self._copies: dict[int, CodeType] = {}
         self._unrolled: Unrolled | None = None
         self._may_unroll = body.co_name in body.co_names + body.co_freevars and not origin_of(body)
@@ -49,15 +51,14 @@ class Guard(Counted):
         return Guard, (self.body, self.settings)
 
     def is_deep(self) -> bool:
-        """The check for a `max_depth` so low that it may come before the first hop."""
+        """The check for a low `max_depth`."""
         if gauge.constant.is_deep():
             return True
         may_be_past = gauge.current().depths or gauge.deeper_than(self.max_depth)
         return bool(may_be_past) and open_calls(gauge.current()).depths[self.max_depth] > self.max_depth
 
-    @staticmethod
-    def should_hop() -> bool:
-        return is_worth_hopping(sys._getframe(1)) and can_hop()
+    def should_hop(self) -> bool:
+        return (self.is_low or is_worth_hopping(sys._getframe(1))) and can_hop()
 
     def copy(self, site: FunctionType, more_flags: int = 0) -> FunctionType:
         """The function without its check, taking one positional argument for each parameter."""

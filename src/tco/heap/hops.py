@@ -14,7 +14,10 @@ from tco.heap.gauge import Depths, Stretch
 
 _ROOM_TO_HOP, _ROOM_FOR_FIRST_HOP = (10, 21) if C_CALLS_COUNT else (4, 12)
 """The first has to leave its segment room for the second."""
-_PATIENCE = 8
+_COST_OF_A_HOP, _PATIENCE = 32, 256
+"""In calls that found the stack deep and stayed."""
+_FEW_CALLS = 16
+"""A raised limit hides the end of the C stack, so only a stack with few protected calls may grow without a bound."""
 
 _segments: Any = None
 """That module, once a stack has been deep."""
@@ -35,17 +38,20 @@ class OpenCalls(NamedTuple):
 
 def is_worth_hopping(frame: FrameType) -> bool:
     """A function that isn't recurring stays where it is while there is room, and so can still see who called it."""
-    caller = frame.f_back
-    while caller and caller.f_code is not frame.f_code:
-        caller = caller.f_back
-    stretch = gauge.current()
-    if caller or stretch.period == 1:
+    code, stretch = frame.f_code, gauge.current()
+    if stretch.period == 1 or not gauge.has_room(gauge.trusted_limit() // 8):
         return True
-    calls = open_calls(stretch)
-    is_past_limit = any(depth > max_depth for max_depth, depth in calls.depths.items())
-    if is_past_limit or not _has_room(calls, stretch.frames + 2 * gauge.PERIOD, gauge.trusted_limit() // 8):
-        return True
-    _note_idle_hop(stretch)
+    is_far_past = gauge.deeper_than(stretch.frames + gauge.PERIOD)
+    if is_far_past or id(code) not in stretch.spared:
+        caller = frame.f_back
+        while caller and caller.f_code is not code:
+            caller = caller.f_back
+        if caller:
+            return True
+        if gauge.deeper_than(stretch.frames + 2 * gauge.PERIOD) and open_calls(stretch).calls_here >= _FEW_CALLS:
+            return True
+        stretch.spared.add(id(code))
+    _note_waste(stretch, _COST_OF_A_HOP if is_far_past else 1)
     return False
 
 
@@ -94,7 +100,7 @@ class Hop:
         left = _segments.here()
         self.depths, frames, calls = open_calls(left)
         self.frames: int = left.frames_under + frames
-        self._frames_per_call = frames // calls
+        self._frames_here, self._frames_per_call = frames, frames // calls
         self.led_deeper = True
         """Whether the last run had to hop again."""
 
@@ -104,10 +110,11 @@ class Hop:
         descent = _segments.current_descent()
         stretch = self._stretch(descent.frames)
         stretch.frames_under = self.frames
+        stretch.root_depth = left.root_depth or self._frames_here
         result = _segments.run_on_segment(call, descent, stretch)
         self.led_deeper = bool(stretch.hops)
         if not self.led_deeper:
-            _note_idle_hop(left)
+            _note_waste(left, _COST_OF_A_HOP)
         return result
 
     def _stretch(self, frames: int) -> Stretch:
@@ -117,17 +124,15 @@ class Hop:
         return Stretch(frames, max(1, min(gauge.PERIOD, frames // (2 * self._frames_per_call))), self.depths)
 
 
-def _note_idle_hop(stretch: Stretch) -> None:
+def _note_waste(stretch: Stretch, cost: int) -> None:
     """A loop that sits where its stack turns deep would pay at each turn for nothing, so move that point."""
-    stretch.idle_hops += 1
-    if stretch.idle_hops <= _PATIENCE or stretch.period == 1:
+    stretch.waste += cost
+    if stretch.waste <= _PATIENCE or stretch.period == 1:
         return
-    calls = open_calls(stretch)
-    if _has_room(calls, stretch.usual * 5 // 4 + gauge.PERIOD, gauge.trusted_limit() // 3):
-        step = min(max(24, calls.frames_here // 16), gauge.USUAL_LIMIT)
-        stretch.frames, stretch.floor = calls.frames_here + step, max(calls.frames_here - 2 * step, 1)
-
-
-def _has_room(calls: OpenCalls, most_frames: int, needed: int) -> bool:
-    """A raised limit hides the end of the C stack, so only unprotected frames may pile up without a bound."""
-    return (calls.frames_here < most_frames or calls.calls_here < 16) and gauge.room(needed) == needed
+    (_, frames, calls), needed = open_calls(stretch), gauge.trusted_limit() // 3
+    if (frames < stretch.usual * 5 // 4 + gauge.PERIOD or calls < _FEW_CALLS) and gauge.has_room(needed):
+        step = min(max(24, frames // 16), gauge.USUAL_LIMIT)
+        stretch.frames, stretch.floor = frames + step, max(frames - 2 * step, 1)
+        stretch.spared.clear()
+    else:
+        stretch.waste = 0

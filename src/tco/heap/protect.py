@@ -94,12 +94,11 @@ def _stand_in(guard: Guard, ending: tuple[Any, ...]) -> CodeType:
 
 
 def _filled(constants: tuple[Any, ...], guard: Guard) -> tuple[Any, ...]:
-    is_low = guard.max_depth < 2 * gauge.FIRST_FRAMES
     usual = gauge.wary if guard.settings.alone and not _mentions(guard.body, guard.body.co_name) else gauge.brisk
     meanings = {
         "docstring": next(iter(guard.body.co_consts), None),
-        "gauge": gauge.constant if is_low else usual,
-        "judge": guard if is_low else usual,
+        "gauge": gauge.constant if guard.is_low else usual,
+        "judge": guard if guard.is_low else usual,
         "guard": guard,
         "RecursionError": RecursionError,
     }

@@ -36,7 +36,7 @@ class Descent:
         self.origin = self.top = origin
         self.collector = _Collector()
         self._watch = partial(getattr, self.collector)
-        self.frames = gauge.segment_frames()
+        self.frames = gauge.segment_frames(in_main_greenlet=origin.parent is None)
         """How many frames a segment may hold."""
         self.waiting: list[Segment] = []
         self.root = greenlet(any, origin.parent)

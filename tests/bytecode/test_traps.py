@@ -95,3 +95,20 @@ def test_long_jumps_wide_lines_and_many_variables():
     with pytest.raises(ZeroDivisionError) as caught:
         go(DEEP)
     assert traceback.extract_tb(caught.value.__traceback__)[-1].lineno == 302
+
+
+@pytest.mark.parametrize(
+    "source, backend",
+    [
+        ("def go(n): return go(n - 1) if n else eval('dir()')", "ast"),
+        ("def go(n, space=None): return go(n - 1) if n else eval('dir()', space)[:1]", "ast"),
+        ("def go(n): return go(n - 1) if n else eval('dir()', {}, {'n': n})", "bytecode"),
+        ("def go(n):\n space = dict(n=n)\n return go(n - 1) if n else eval('dir()[-1:]', space)", "bytecode"),
+        ("def eval(n): return eval(n - 1) if n else ['n']\ngo = eval", "bytecode"),
+        ("def last(n): return [*locals()]\n@tco\ndef go(n): return go(n - 1) if n else last(n)", "bytecode"),
+    ],
+)
+def test_only_a_frame_that_can_be_read_needs_the_other_backend(tmp_path, source, backend):
+    ending = f"print(go({DEEP}), explain(go).backend)"
+    program = write(tmp_path / "program.py", f"from tco import explain, tco\n@tco\n{source}\n{ending}")
+    assert python("-W", "error", program).stdout == f"['n'] {backend}\n"

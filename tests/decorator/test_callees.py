@@ -308,8 +308,9 @@ def test_a_cycle_that_no_name_shows_is_found_after_many_shallow_calls(load):
     handlers = "".join(f"def handler{number}(step, n): return step(n - 1)\n" for number in range(150))
     module = load(
         f"from tco import tco\n{handlers}"
-        "HANDLERS = iter([value for name, value in [*globals().items()] if 'handler' in name] * 1000)\n"
-        "@tco\ndef step(n): return next(HANDLERS)(step, n) if n else 'end'\n"
+        "HANDLERS = [value for name, value in [*globals().items()] if 'handler' in name]\n"
+        "import random\nchoose = random.Random(1).choice\n"
+        "@tco\ndef step(n): return choose(HANDLERS)(step, n) if n else 'end'\n"
     )
     for _ in range(DEEP):
         module.step(1)

@@ -118,6 +118,8 @@ def _unpack_run(write: Writer, received: Slot, first: Body, group: Group) -> Non
     write("LOAD_FAST", RUN)
     write("LOAD_CONST", 1)
     write("STORE_SUBSCR")
+    if not group.members[0].plan.tail_calls:  # It may read its frame, and has no more use for the run.
+        write.unbind(RUN)
 
 
 def _take_closure(write: Writer, body: Body, has_jumps: bool) -> None:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from types import CodeType
 
-from tco.bytecode.body import Body, shape_of
+from tco.bytecode.body import Body
 from tco.bytecode.find import in_source_order
-from tco.bytecode.flow import maker
+from tco.bytecode.frame_readers import frame_reader
 from tco.bytecode.fusing import fuse
-from tco.calls import FRAME_READERS, Refusal, Shape
+from tco.calls import Refusal
 from tco.runtime.plans import Group, Member, Options, Plan
-
-_QUALIFIED_READERS = [f"builtins.{name}" for name in FRAME_READERS]
 
 
 class BytecodePlan(Plan):
@@ -20,7 +18,7 @@ class BytecodePlan(Plan):
     def __init__(self, code: CodeType, options: Options) -> None:
         body = Body(code.replace())  # Kept until the first rewrite, so it must not keep `code` alive.
         super().__init__(code, options, in_source_order(body.found))
-        if reader := _frame_reader(body):
+        if self.tail_calls and (reader := frame_reader(body)):
             raise Refusal(f"it reads its own frame through `{reader}`")
         # A comprehension whose variable hides a free one puts a new cell in its slot, which only a call would undo.
         self.loops = self.hosts = not any(each.op == "MAKE_CELL" and each.arg.free for each in body.statements)
@@ -49,19 +47,3 @@ class BytecodePlan(Plan):
             return self._unused_bodies.pop()
         except IndexError:
             return Body(self.code)
-
-
-def _frame_reader(body: Body) -> str | None:
-    """The name by which a function could see the variables that a rewrite adds, if there is one."""
-    given_an_object = {
-        maker(value)
-        for found in body.found
-        for value in found.pair
-        if found.call.callee in ("vars", "dir") and shape_of(found) == Shape(1)
-    }
-    for each in body.statements:
-        if each.op == "LOAD_GLOBAL" and each.arg in FRAME_READERS and each not in given_an_object:
-            return str(each.arg)
-        if each.op in ("LOAD_ATTR", "LOAD_METHOD") and each.arg == "f_locals":
-            return "f_locals"
-    return next((found.call.callee for found in body.found if found.call.callee in _QUALIFIED_READERS), None)

@@ -181,7 +181,7 @@ def last_round(caller: CodeType, options: Options) -> list[tuple[CodeType, Plan]
         plan = once(code, (options, frame.f_lasti), _plan_in_tail_call, code, frame.f_lasti, options)
         if plan is None:
             break
-        if plan.code == caller:
+        if passed and plan.code == caller:
             return passed
         if not is_rewritten:
             passed.append((code, plan))

@@ -10,10 +10,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, overload
 
 from tco.heap.guard import MAX_DEPTH, Settings, guard_of
+from tco.heap.protect import with_nested_protected
 from tco.heap.targets import functions_in, protect_class, protect_functions, renew
 
 Target = TypeVar("Target")
@@ -61,6 +62,12 @@ def carry_over(source: FunctionType, rewritten: FunctionType) -> None:
     """Protect a function that was made from the original code of `source`, if `source` is protected."""
     if guard := guard_of(source.__code__):
         protect_functions([rewritten], guard.settings)
+
+
+def carry_into_step(sources: list[FunctionType], step: CodeType) -> CodeType:
+    """`@tco`'s private copy of some functions, with those defined in it protected if any of these is."""
+    guard = next(filter(None, (guard_of(each.__code__) for each in sources)), None)
+    return with_nested_protected(step, guard.settings) if guard else step
 
 
 def _advice(target: object) -> str:

@@ -39,6 +39,11 @@ def protected(code: CodeType, settings: Settings) -> CodeType:
     return code if all(map(is_, constants, code.co_consts)) else code.replace(co_consts=constants)
 
 
+def with_nested_protected(code: CodeType, settings: Settings) -> CodeType:
+    """For code that needs no check of its own."""
+    return once(code, ("nested", settings), lambda: code.replace(co_consts=_with_nested(code, settings)))
+
+
 def _with_nested(code: CodeType, settings: Settings) -> tuple[Any, ...]:
     return tuple(protected(each, settings) if type(each) is CodeType else each for each in code.co_consts)
 

@@ -16,6 +16,7 @@ from typing import Any, TypeVar, overload
 from tco.heap.guard import MAX_DEPTH, Settings, guard_of
 from tco.heap.protect import with_nested_protected
 from tco.heap.targets import functions_in, protect_class, protect_functions, renew
+from tco.runtime.steps import finishers
 
 Target = TypeVar("Target")
 
@@ -64,10 +65,13 @@ def carry_over(source: FunctionType, rewritten: FunctionType) -> None:
         protect_functions([rewritten], guard.settings)
 
 
-def carry_into_step(sources: list[FunctionType], step: CodeType) -> CodeType:
+def _carry_into_step(sources: list[FunctionType], step: CodeType) -> CodeType:
     """`@tco`'s private copy of some functions, with those defined in it protected if any of these is."""
     guard = next(filter(None, (guard_of(each.__code__) for each in sources)), None)
     return with_nested_protected(step, guard.settings) if guard else step
+
+
+finishers.append(_carry_into_step)
 
 
 def _advice(target: object) -> str:

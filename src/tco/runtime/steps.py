@@ -73,6 +73,9 @@ class Step:
 
 _steps: dict[FunctionType, Step] = {}
 
+finishers: list[Callable[[list[FunctionType], CodeType], CodeType]] = []
+"""A step starts from the compiler's code. Each of these does to it what another decorator did to its functions."""
+
 
 def step_for(function: FunctionType, plan: Plan, history: int) -> Step:
     """Raises `Refusal` if no backend can make one."""
@@ -95,13 +98,14 @@ def step_for(function: FunctionType, plan: Plan, history: int) -> Step:
     except Refusal:
         group, functions = Group((Member(plan),)), [function]
         code = plan.options.attempt(plan.code, lambda other: other.step(Group((Member(other),)), history))
+    code = _finished(functions, code)
     cells = [
         (each.__closure__ or ())[: len(member.plan.code.co_freevars)]
         for each, member in zip(functions, group.members, strict=True)
     ]
     if group.has_jumps:
         cells.insert(1, tuple(map(CellType, functions)))
-    if not history and not plan.fuses and len(cells[0]) == len(function.__closure__ or ()):
+    if not history and not plan.fuses and len(functions) == 1 and len(cells[0]) == len(function.__closure__ or ()):
         plan.lone_step = code, group.has_jumps
 
     step = Step()
@@ -119,10 +123,17 @@ def shared_step(function: FunctionType, plan: Plan) -> Step | None:
     code = plan.shared_step
     if code is None:
         return None
+    code = _finished([function], code)
     step = Step()
     step.copy = FunctionType(code, function.__globals__, None, None, (CellType(),) * len(code.co_freevars))
     step.checked, step.sources, step.globals = None, (), function.__globals__
     return step
+
+
+def _finished(functions: list[FunctionType], code: CodeType) -> CodeType:
+    for finish in finishers:
+        code = finish(functions, code)
+    return code
 
 
 def _group_of(function: FunctionType, plan: Plan) -> tuple[Group, list[FunctionType]]:

@@ -20,6 +20,7 @@ class Campaign(NamedTuple):
     hypothesis: bool = False
     """Whether hypothesis draws and shrinks the programs. Drawing straight from seeds is several times quicker."""
     fault: str | None = None
+    """A function of `faults.py` to call first."""
     shrinks: bool = True
 
 

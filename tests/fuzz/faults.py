@@ -1,5 +1,7 @@
 """Faults that a rewriter could have. Each patches the bytecode backend for the rest of its process."""
 
+import os
+
 from tco.bytecode import find, fusing, lanes, sites, versions
 from tco.bytecode.body import Body
 from tco.bytecode.operands import CallWriter
@@ -9,6 +11,11 @@ from tco.runtime.sites import Site
 def _patch(holder, name, replacement):
     getattr(holder, name)  # A fault must not be lost when the rewriter's names change.
     setattr(holder, name, replacement)
+
+
+def _without_verifier():
+    """It would refuse some faults, and it is the comparison that is on trial."""
+    _patch(fusing, "verify", lambda code: code.replace(co_stacksize=64))
 
 
 def missing_guard():
@@ -38,12 +45,13 @@ def stale_local():
 def ignored_handler():
     """A call inside `try` or `with` is taken for a tail call."""
     _patch(find, "_guard_in_force", lambda flow, call: None)
+    _without_verifier()
 
 
 def borrowed_store():
-    """An argument is stored without a reference of its own, and the verifier lets it through."""
+    """An argument is stored without a reference of its own."""
     _patch(versions, "_safe_to_borrow", _every_load)
-    _patch(fusing, "verify", lambda code: code.replace(co_stacksize=64))
+    _without_verifier()
 
 
 def _every_load(instructions):
@@ -61,15 +69,5 @@ def immortal_cache():
     _patch(Site, "resolve", lambda site, callee: held.append(callee) or resolve(site, callee))
 
 
-FAULTS = {
-    each.__name__: each
-    for each in (
-        missing_guard,
-        reused_cell,
-        stale_local,
-        ignored_handler,
-        borrowed_store,
-        idle_trampoline,
-        immortal_cache,
-    )
-}
+def crash():
+    _patch(Site, "resolve", lambda site, callee: os.abort())

@@ -12,14 +12,21 @@ def failure_with(fault, **options):
     return failure
 
 
-@pytest.mark.parametrize("fault", ["missing_guard", "reused_cell", "stale_local", "ignored_handler"])
+@pytest.mark.parametrize("fault", ["missing_guard", "reused_cell", "stale_local"])
 def test_a_change_of_meaning_is_caught(fault):
     assert "bytecode: effects differ" in failure_with(fault)
 
 
-@pytest.mark.skipif("LOAD_FAST_BORROW" not in opcode.opmap, reason="this interpreter has no borrowed loads")
-def test_a_borrowed_store_crashes_and_the_program_is_still_shown():
-    failure = failure_with("borrowed_store")
+@pytest.mark.parametrize("fault", ["ignored_handler", "borrowed_store"])
+def test_unsafe_bytecode_is_caught_without_the_verifier(fault):
+    if fault == "borrowed_store" and "LOAD_FAST_BORROW" not in opcode.opmap:
+        pytest.skip("this interpreter has no borrowed loads")
+    failure = failure_with(fault)
+    assert "bytecode: effects differ" in failure or "Fatal Python error" in failure
+
+
+def test_a_crash_still_shows_the_program():
+    failure = failure_with("crash")
     assert "Fatal Python error" in failure
     assert "STARTS = [" in failure
 

@@ -79,7 +79,7 @@ if __name__ == "__main__":
     task, fields, path = sys.argv[1:]
     campaign = Campaign(*json.loads(fields))
     if campaign.fault:
-        from fuzz.faults import FAULTS
+        from fuzz import faults
 
-        FAULTS[campaign.fault]()
+        getattr(faults, campaign.fault)()
     {"search": _search, "shrink": _shrink}[task](campaign, Path(path))

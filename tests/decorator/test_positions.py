@@ -57,6 +57,20 @@ def test_a_result_stays_dropped_through_the_trampoline():
     assert [keeps(0, drops), keeps(DEEP, drops), drops(0, keeps)] == ["end", None, None]
 
 
+def test_a_result_that_a_partner_drops_stays_dropped():
+    @tco
+    def first(n):
+        return second(n)
+
+    @tco
+    def second(n):
+        if n == 0:
+            return "end"
+        second(n - 1)
+
+    assert [first(0), first(2), first(DEEP)] == ["end", None, None]
+
+
 def test_only_the_exception_table_shows_a_try():
     @tco
     def go(n):

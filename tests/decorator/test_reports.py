@@ -29,6 +29,25 @@ def test_a_traceback_does_not_grow_and_ends_where_the_error_is():
     assert entries(ping, 10) == entries(ping, DEEP) == expected
 
 
+def test_a_wrong_call_is_always_shown_at_its_line():
+    @tco
+    def first(n):
+        return [second][0](n)
+
+    @tco
+    def second(n, needed=None):
+        return [third][0](n)
+
+    @tco
+    def third(n, needed):
+        return n
+
+    for _ in range(4):
+        with pytest.raises(TypeError) as caught:
+            first(0)
+        assert traceback.extract_tb(caught.value.__traceback__)[-1].line == "return [third][0](n)"
+
+
 def test_a_traceback_can_show_each_frames_arguments(backend):
     @tco
     def ping(n, captured):

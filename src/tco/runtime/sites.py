@@ -79,7 +79,7 @@ class Site:
             is_repeat = plan.lone_step is not None
             step = step_for(function, plan, self._history)
             missing = plan.arity - self._arity - bound if self._arity >= 0 and not self._history else -1
-            if step.checked is not None and missing >= 0:
+            if step.checked is not None and 0 <= missing <= len(function.__defaults__ or ()):
                 keep_until_collection(cache, function, step.with_defaults(missing) if missing else step)
             elif (
                 not missing

@@ -89,8 +89,8 @@ class Rewrite:
         self._calls = {node for node, call in body.calls.items() if plan.can_eliminate(call)}
         named = dict(group.members[0].jumps)
         self._jumps = {node for node in self._calls if body.calls[node].callee in named}
-        # A step marks its run instead.
-        self._marks_dropping = not in_step and any(body.calls[n].dropped for n in self._jumps) and body.returns_values
+        self._marks_dropping = any(body.calls[node].dropped for node in self._jumps) and body.returns_values
+        self._dropped = "_run[2]" if in_step else "_dropped"
         self._breaks = 0
         """How many jumps so far have had to leave a loop of the user's."""
 
@@ -121,7 +121,7 @@ class Rewrite:
         statements = self._block(body.statements, _Place(frozenset(body.parameters))) + write("return", NOWHERE)
         if self._jumps:
             flags = write("_again = False", NOWHERE) * bool(self._breaks)
-            flags += write("_dropped = False", NOWHERE) * self._marks_dropping
+            flags += write("_dropped = False", NOWHERE) * (self._marks_dropping and not self._in_step)
             statements = flags + write("while True: BODY", NOWHERE, BODY=statements)
         if self._in_step:
             statements = write(
@@ -169,7 +169,7 @@ class Rewrite:
     def _with_value(self, statement: ast.Return | ast.Expr, value: ast.expr) -> ast.stmt:
         changed = copy(statement)
         if self._marks_dropping and isinstance(statement, ast.Return):
-            value = self._write.expression("(VALUE, None)[_dropped]", span_of(value), VALUE=value)
+            value = self._write.expression(f"(VALUE, None)[{self._dropped}]", span_of(value), VALUE=value)
         changed.value = value
         return changed
 
@@ -230,7 +230,7 @@ class Rewrite:
         if body.locals:
             statements += write("del NAMES", at, NAMES=[variable(name, at, ast.Del()) for name in body.locals])
         if body.calls[call].dropped and body.returns_values:
-            statements += write("_run[2] = True" if self._in_step else "_dropped = True", at)
+            statements += write(f"{self._dropped} = True", at)
         if place.in_loop:
             self._breaks += 1
         return statements + write("_again = True; break" if place.in_loop else "continue", at)

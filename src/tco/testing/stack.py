@@ -91,10 +91,14 @@ def _last_round(called: FrameType) -> list[_Waiting]:
 
 
 def _culprits(cycle: list[_Waiting]) -> list[str]:
-    """A frame that waits for the trampoline loop has had its call eliminated, and is not to blame."""
+    """A frame that waits for a step, or for the trampoline loop, has had its call eliminated, and is not to blame."""
     users = [each for each in cycle if not each.code.co_filename.startswith(_MACHINERY)]
-    blamed = [each for each in users if not each.callee.co_filename.startswith(_MACHINERY)] or users
+    blamed = [each for each in users if not _runs_steps(each.callee)] or users
     return list(dict.fromkeys(map(_describe, blamed)))
+
+
+def _runs_steps(callee: CodeType) -> bool:
+    return callee.co_filename.startswith(_MACHINERY) or isinstance(origin_of(callee), Sections)
 
 
 def _describe(waiting: _Waiting) -> str:

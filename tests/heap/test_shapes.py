@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import sys
 import threading
 
@@ -32,6 +33,14 @@ def wrapped(function):
     return wrapper
 
 
+class Holder:
+    def __init__(self, function):
+        self.function = function
+
+    def __call__(self, *args):
+        return self.function(*args)
+
+
 @pytest.mark.parametrize(
     "step",
     [
@@ -52,20 +61,29 @@ def test_through_other_code(step):
     assert size(NESTED) == DEEP + 1
 
 
-def test_one_function_of_a_long_cycle_after_much_shallow_work():
+@pytest.mark.parametrize("frames", [25, 70, 300])
+def test_one_function_of_a_long_cycle_after_much_shallow_work(frames):
     @stacksafe
     def enter(n):
         return n and 1 + elsewhere(n - 1)
 
     def elsewhere(n):
-        return under(70, lambda: enter(n))
+        return under(frames, lambda: enter(n))
 
-    for warm_up in range(100, 106):
-        assert [enter(0) for _ in range(warm_up)] == [0] * warm_up
-        assert enter(100) == 100
+    @stacksafe
+    def passes_a_lambda(n):
+        return n and 1 + under(frames, lambda: passes_a_lambda(n - 1))
+
+    @stacksafe
+    def passes_itself(n):
+        return n and 1 + under(min(frames, 70), functools.partial(passes_itself, n - 1))
+
+    for go, warm_up in itertools.product([enter, passes_a_lambda, passes_itself], range(100, 106)):
+        assert [go(0) for _ in range(warm_up)] == [0] * warm_up
+        assert go(50) == 50
 
 
-@pytest.mark.parametrize("other", [functools.cache, functools.singledispatch, wrapped, tco])
+@pytest.mark.parametrize("other", [functools.cache, functools.singledispatch, wrapped, Holder, tco])
 @pytest.mark.parametrize("on_top", [True, False])
 def test_with_another_decorator(other, on_top):
     outer, inner = (stacksafe, other) if on_top else (other, stacksafe)
@@ -143,6 +161,22 @@ def test_a_repr_that_spends_most_of_its_time_in_c():
     assert repr(node) == "{0: [" * DEEP + "1" + "]}" * DEEP
 
 
+def test_a_base_class_keeps_its_own_functions_and_limits():
+    class Base:
+        def free(self, n):
+            return n and 1 + self.free(n - 1)
+
+        @stacksafe(max_depth=300)
+        def bounded(self, n):
+            return n and 1 + self.bounded(n - 1)
+
+    members = dict(vars(Base))
+    stacksafe(type("Derived", (Base,), {}), max_depth=10)
+    assert vars(Base) == members and Base().free(DEEP) == DEEP and Base().bounded(299) == 299
+    with pytest.raises(RecursionError, match="max_depth=300"):
+        Base().bounded(300)
+
+
 def test_a_visitor_that_recurs_in_inherited_methods():
     script = f"""
 import ast, functools, tco
@@ -162,6 +196,17 @@ def test_code_that_belongs_to_no_module():
     assert namespace["go"](DEEP) == DEEP
 
 
+@pytest.mark.parametrize("between", range(6))
+def test_a_cycle_through_frames_that_belong_to_no_module(between):
+    step = eval("lambda step, k, go, n: step(step, k - 1, go, n) if k else go(n)", {})
+
+    @stacksafe
+    def go(n):
+        return n and 1 + step(step, between, go, n - 1)
+
+    assert (go(1), go(1000)) == (1, 1000)
+
+
 def test_original_is_unprotected():
     assert original(count)(10) == 10
     with pytest.raises(RecursionError):
@@ -170,9 +215,43 @@ def test_original_is_unprotected():
 
 @pytest.mark.parametrize("warm_up", [0, *range(100, 132, 5)])
 def test_entered_close_to_the_limit(warm_up):
+    @stacksafe
+    def size(n):
+        return n and 1 + sum(size(each) for each in [n - 1])
+
     assert count(DEEP) == DEEP
-    assert {count(0) for _ in range(warm_up)} <= {0}
-    assert under(gauge.room(1000) - 64, lambda: count(DEEP)) == DEEP
+    for go in count, size:
+        assert [go(0) for _ in range(warm_up)] + [go(warm_up // 4)] == [0] * warm_up + [warm_up // 4]
+        assert under(gauge.room(1000) - 30, functools.partial(go, 100)) == 100
+
+
+def test_a_limit_that_is_lowered_after_shallow_work():
+    script = """
+import sys, tco
+go = tco.stacksafe(lambda n: n and 1 + go(n - 1))
+for warm_up in range(60, 92):
+    sys.setrecursionlimit(1000)
+    go(warm_up)
+    sys.setrecursionlimit(32)
+    assert go(100) == 100
+"""
+    assert python("-c", script).stderr == ""
+
+
+def test_a_function_defined_in_one_that_a_tail_call_reached():
+    @stacksafe
+    @tco
+    def outer(n):
+        def inner(k):
+            return k and 1 + inner(k - 1)
+
+        return other(n - 1) if n else inner(DEEP) + 0
+
+    @tco
+    def other(n):
+        return outer(n)
+
+    assert outer(3) == other(3) == DEEP
 
 
 def test_a_call_that_only_just_fits_still_does():
@@ -233,6 +312,31 @@ def test_a_thread_that_was_idle_joins_in_step():
     assert go(1500) == 1500
     thread.join()
     assert results == [1500]
+
+
+def test_a_thread_that_was_idle_joins_a_long_cycle_between_busy_calls():
+    turn, results = threading.Barrier(2, timeout=20), []
+
+    @stacksafe
+    def go(n):
+        if n:
+            turn.wait()
+            turn.wait()
+        return n and 1 + under(100, lambda: go(n - 1))
+
+    @stacksafe
+    def busy(thread):
+        thread.start()
+        assert not any(map(go, [0] * 20_000))
+        turn.wait()
+        for _ in range(30):
+            turn.wait()
+            assert not any(map(go, [0] * 16))
+            turn.wait()
+        thread.join()
+
+    busy(threading.Thread(target=lambda: (turn.wait(), results.append(go(30)))))
+    assert results == [30]
 
 
 def test_a_wide_level_stops_hopping_wherever_it_is():

@@ -13,6 +13,7 @@ from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, overload
 
+from tco.heap.gauge import start_afresh
 from tco.heap.guard import MAX_DEPTH, Settings, guard_of
 from tco.heap.protect import with_nested_protected
 from tco.heap.targets import functions_in, protect_class, protect_functions, renew
@@ -56,6 +57,7 @@ def stacksafe(target: Any = _ABSENT, /, *, max_depth: int = MAX_DEPTH) -> Any:
         raise TypeError(
             f"@stacksafe needs a Python function, a class or a module, not {type(target).__name__!r}: {_advice(target)}"
         )
+    start_afresh()
     return target
 
 

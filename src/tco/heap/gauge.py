@@ -2,6 +2,9 @@
 
 Each protected call takes a tick. When none is left it asks `is_deep`, which hands out more only if the answer is no.
 So once a stack is deep every call finds out, and a helper that returns at once can't use up the recursion's warning.
+
+Ticks that are left over from one recursion say nothing about the next, which may start anywhere. An *anchored* gauge
+loses them when the outermost call returns.
 """
 
 from __future__ import annotations
@@ -10,8 +13,9 @@ import sys
 from _thread import _count as other_threads
 from _thread import _local, get_ident
 from collections.abc import Callable, Iterator
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from sys import _getframe, getrecursionlimit
+from types import FrameType
 from typing import Any, cast
 
 from tco.bytecode.versions import C_CALLS_ARE_SCARCE, C_CALLS_COUNT
@@ -22,7 +26,7 @@ PERIOD = 32
 USUAL_LIMIT = 1000
 """A raised recursion limit says nothing about the C stack, so it is not trusted beyond this."""
 
-FIRST_FRAMES, SEGMENT_FRAMES = (120, 64) if C_CALLS_ARE_SCARCE else (250, 200)
+FIRST_FRAMES, SEGMENT_FRAMES = (120, 64) if C_CALLS_ARE_SCARCE else (240, 200)
 """How much of the usual limit a thread's own stack, and then each segment, may fill."""
 
 Depths = dict[int, int]
@@ -30,8 +34,12 @@ Depths = dict[int, int]
 
 forced_frames = 0
 
-_GLANCES = 15
-_LOOKS_BEFORE_SHARING = 500
+_GLANCED_AT = FIRST_FRAMES + 1
+"""A whole number of turns of most cycles, so the frame there is like the caller's, and has a module if that does."""
+_RAMP = (1, 2, 4, 8, 16)
+"""Where nothing is known of a recursion, runs of ticks start short."""
+_STEADY, _LAST = len(_RAMP), len(_RAMP) + 15
+_LOOKS_BEFORE_SHARING = 30
 _NO_TICKS: Iterator[None] = iter(())
 _module_at: Any = getattr(sys, "_getframemodulename", None)
 
@@ -45,8 +53,6 @@ class Stretch:
         self.floor = 0
         """While `frames` is more than usual, the height under which that ends."""
         self.period = period
-        self.ticks = period - 1 if depths else 0
-        """How many were last handed out. Where nothing is known of the recursion, they start few and double."""
         self.depths = depths
         """The calls in earlier stretches."""
         self.frames_under = 0
@@ -62,34 +68,74 @@ class Stretch:
         """The cost of finding it deep, where that led no deeper."""
 
 
+class _Anchor:
+    """Kept as a frame's trace function, which is the one place for a value that lasts as long as the frame does.
+
+    Its finaliser is written in C, so no signal handler can raise in it.
+    """
+
+    __slots__ = ("__del__",)
+    __del__: Callable[[], None]
+
+    def __call__(self, *_: object) -> None:
+        """Tracing may be turned on later."""
+
+
 class _PerThread(_local):
     ticks = _NO_TICKS
+    step = 0
+    may_glance = False
+
+    @property
+    def forget(self) -> Callable[[], None]:
+        return partial(setattr, self, "ticks", _NO_TICKS)
+
+
+class _Place(_local):
     stretch: Stretch | None = None
 
 
-_thread = _PerThread()
+_thread = _Place()
+
+
+def _anchor(own: Gauge | _PerThread, frame: FrameType) -> bool:
+    """Not if the frame is being traced. Each call then has to look."""
+    if frame.f_trace is not None:
+        return False
+    anchor = _Anchor()
+    anchor.__del__, frame.f_trace = own.forget, anchor
+    return True
 
 
 class Gauge:
     """Ticks that all threads share are several times as quick to reach as a thread's own.
 
     But a busy thread could take the last one each time, and leave another unchecked. So they serve only where there is
-    one thread, or where a single one has long been making all the calls.
+    one thread, or, for a gauge with long runs, where a single one has long been making all the calls.
     """
 
-    __slots__ = ("_name", "_per_thread", "_runs", "_threads", "_user", "_wait", "glances", "own", "ticks")
+    __slots__ = (
+        *("_first_step", "_name", "_per_thread", "_runs", "_sharer", "_wait"),
+        *("forget", "may_glance", "own", "step", "ticks"),
+    )
 
-    def __init__(self, name: str, period: int) -> None:
+    def __init__(self, name: str, period: int, first_run: int | None = None) -> None:
+        """`first_run` makes it anchored, and is the length of the run that an outermost call starts."""
         self._name = name
-        self.ticks = _NO_TICKS
+        self._first_step = None if first_run is None else _RAMP.index(first_run)
         self._per_thread = _PerThread()
         self.own: Gauge | _PerThread = self
         """Where a call looks when the shared ticks have run out."""
-        self.glances = 0
-        """How many more times a glance will do in place of a look."""
+        self.ticks = _NO_TICKS
+        self.forget = partial(setattr, self, "ticks", _NO_TICKS)
+        self.step = 0
+        """Which run is handed out next."""
+        self.may_glance = False
         # Their lengths vary, so that a thread that is in step with another still gets a turn.
-        self._runs = [(None,) * (period - 1 - glance % 3 // 2) for glance in range(_GLANCES + 1)]
-        self._threads = self._user = 0
+        steady = (period - step % 3 // 2 for step in range(_STEADY, _LAST + 1))
+        self._runs = [(None,) * (min(calls, period) - 1) for calls in (*_RAMP, *steady)]
+        self._sharer = 0, 0
+        """How many other threads there were at the last look, and which thread made it."""
         self._wait = 0.0
 
     def __reduce__(self) -> str:
@@ -97,53 +143,68 @@ class Gauge:
 
     def is_deep(self) -> bool:
         """A glance is quick, but blind to code that has no module, so full looks are mixed in."""
-        glances, threads = self.glances, other_threads()
+        own = self.own
+        step = own.step
         if (
-            glances
+            own.may_glance
+            and step < _LAST
             and getrecursionlimit() >= USUAL_LIMIT
-            and (not threads or (threads == self._threads and get_ident() == self._user))
+            and (not other_threads() or own is not self or (other_threads(), get_ident()) == self._sharer)
         ):
             try:
                 if _module_at is None:
-                    _getframe(FIRST_FRAMES)
-                elif _module_at(FIRST_FRAMES) is None and _module_at(1) is not None:
-                    self.glances = glances - 1
-                    self.ticks = iter(self._runs[glances])
+                    _getframe(_GLANCED_AT)
+                    return self._look()
+                if _module_at(_GLANCED_AT) is not None or _module_at(1) is None:
+                    return self._look()
+            except ValueError:  # This kind of glance misses nothing.
+                step = step if step < _LAST - 1 else _STEADY
+            if own.ticks is _NO_TICKS and self._first_step is not None:
+                if not _anchor(own, _getframe(1)):
                     return False
-            except ValueError:
-                self.glances = glances - 1 or _GLANCES  # This kind of glance misses nothing.
-                self.ticks = iter(self._runs[glances])
-                return False
+                step = self._first_step
+            own.step = step + 1
+            own.ticks = iter(self._runs[step])
+            return False
+        return self._look()
 
-        self.glances = 0
-        own = self.own = self if self._may_share(threads) else self._per_thread
+    def _look(self) -> bool:
+        own = self.own = self if self._may_share() else self._per_thread
+        own.may_glance = False
         stretch = current()
         if stretch.floor and not deeper_than(stretch.floor):
             stretch.frames, stretch.floor = stretch.usual, 0
-        if deeper_than(stretch.frames + 1):
+        if deeper_than(stretch.frames + 2):
             return True
-        if stretch.ticks < stretch.period - 1:
-            stretch.ticks = min(2 * stretch.ticks + 1, stretch.period - 1)
-        elif stretch.frames == FIRST_FRAMES and stretch.period == PERIOD and own is self:
-            self.glances = _GLANCES
-        own.ticks = iter(self._runs[0][: stretch.ticks])
+        step = own.step if own.step < _STEADY and not stretch.depths else _STEADY
+        if not stretch.depths:
+            own.may_glance = stretch.frames == FIRST_FRAMES and stretch.period == PERIOD
+            if own.ticks is _NO_TICKS and self._first_step is not None:
+                if not _anchor(own, _getframe(2)):
+                    return False
+                step = min(step, self._first_step)
+        own.step = step + 1
+        own.ticks = iter(self._runs[step][: stretch.period - 1])
         return False
 
-    def _may_share(self, threads: int) -> bool:
-        user = get_ident()
+    def _may_share(self) -> bool:
+        threads, user = other_threads(), get_ident()
         if not threads:
             self._wait = 0
-        elif self._user not in (0, user):
+        elif self._sharer[1] not in (0, user) or len(self._runs[_STEADY]) < PERIOD // 4:
             self._wait = float("inf")
         else:
-            self._wait = max(self._wait - 1, 0 if threads == self._threads else _LOOKS_BEFORE_SHARING)
-        self._threads, self._user = threads, user
+            self._wait = max(self._wait - 1, 0 if threads == self._sharer[0] else _LOOKS_BEFORE_SHARING)
+        self._sharer = threads, user
         return not self._wait
 
 
 brisk = Gauge("brisk", PERIOD)
-wary = Gauge("wary", 6)
-"""For a function that may be the only protected one on a long cycle."""
+"""For the functions of a class or module, most of which never recur."""
+direct = Gauge("direct", PERIOD, first_run=8)
+"""For a function that is protected by itself, and names itself."""
+wary = Gauge("wary", 6, first_run=1)
+"""For one that doesn't, and so may be the only protected one on a long cycle."""
 constant = Gauge("constant", 1)
 """For a function that has to look at every call."""
 
@@ -175,11 +236,14 @@ def first_stretch() -> Stretch:
 
 def move_to(stretch: Stretch | None) -> None:
     _thread.stretch = stretch
-    for each in brisk, wary, constant:
-        each.ticks = each.own.ticks = _NO_TICKS
-        each.glances = 0
-    if stretch and not stretch.depths:
-        stretch.ticks = 0
+    start_afresh()
+
+
+def start_afresh() -> None:
+    """Make the next call look, even if a traceback or a suspended generator still holds an anchor."""
+    for each in brisk, direct, wary, constant:
+        for own in each, each._per_thread:
+            own.ticks, own.step, own.may_glance = _NO_TICKS, 0, False
 
 
 def room(wanted: int) -> int:

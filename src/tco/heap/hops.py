@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from _thread import get_ident
 from collections.abc import Callable
+from contextvars import copy_context
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -107,6 +108,7 @@ class Hop:
     def run(self, call: Callable[[], Any]) -> Any:
         left = _segments.here()
         left.hops += 1
+        copy_context()  # A thread has no context to share until one is asked for.
         descent = _segments.current_descent()
         stretch = self._stretch(descent.frames)
         stretch.frames_under = self.frames

@@ -99,7 +99,9 @@ def _stand_in(guard: Guard, ending: tuple[Any, ...]) -> CodeType:
 
 
 def _filled(constants: tuple[Any, ...], guard: Guard) -> tuple[Any, ...]:
-    usual = gauge.wary if guard.settings.alone and not _mentions(guard.body, guard.body.co_name) else gauge.brisk
+    usual = gauge.brisk
+    if guard.settings.alone:
+        usual = gauge.direct if _mentions(guard.body, guard.body.co_name) else gauge.wary
     meanings = {
         "docstring": next(iter(guard.body.co_consts), None),
         "gauge": gauge.constant if guard.is_low else usual,
@@ -111,5 +113,9 @@ def _filled(constants: tuple[Any, ...], guard: Guard) -> tuple[Any, ...]:
 
 
 def _mentions(code: CodeType, name: str) -> bool:
-    nested = (each for each in code.co_consts if type(each) is CodeType)
-    return name in code.co_names or name in code.co_freevars or any(_mentions(each, name) for each in nested)
+    """Not counting a lambda or inner function, which may be called from far below."""
+    nested = [each for each in code.co_consts if type(each) is CodeType]
+    inner = [each for each in nested if name in each.co_names + each.co_freevars]
+    if not all(each.co_name.startswith(_MADE_BY_THE_COMPILER) for each in inner):
+        return False
+    return name in code.co_names + code.co_freevars or any(_mentions(each, name) for each in nested)

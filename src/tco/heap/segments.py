@@ -10,7 +10,6 @@ import gc
 import sys
 from _thread import _local
 from collections.abc import Callable
-from contextvars import copy_context
 from functools import partial
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any
@@ -19,6 +18,10 @@ from greenlet import GreenletExit, getcurrent, greenlet  # type: ignore[import-u
 
 from tco.heap import gauge
 from tco.heap.gauge import Stretch
+
+_MANY_SEGMENTS = 100
+_clear_lookups = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
+"""Each name that the interpreter cached on the way down keeps the megabyte around it from going back to the system."""
 
 
 class _Collector(_local):
@@ -39,6 +42,7 @@ class Descent:
         self.frames = gauge.segment_frames(in_main_greenlet=origin.parent is None)
         """How many frames a segment may hold."""
         self.waiting: list[Segment] = []
+        self.started = 0
         self.root = greenlet(any, origin.parent)
 
     def open(self) -> None:
@@ -52,6 +56,8 @@ class Descent:
         self.root.throw()
         if self._watch in gc.callbacks:
             gc.callbacks.remove(self._watch)
+        if self.started > _MANY_SEGMENTS:
+            _clear_lookups()
 
 
 class Segment(greenlet):  # type: ignore[misc,unused-ignore]
@@ -103,7 +109,6 @@ def current_descent() -> Descent:
     # The collector links objects to its own C frame, which a segment from an older root would write over.
     if type(running) is Segment and not running.descent.collector.running:
         return running.descent
-    copy_context()  # A thread has no context to share until one is asked for.
     return Descent(running)
 
 
@@ -127,6 +132,7 @@ def _wait_for(segment: Segment) -> None:
     """To the user's own greenlets a descent is one greenlet, so whatever they send here is passed to its top."""
     descent = segment.descent
     descent.waiting.append(segment)
+    descent.started += 1
     resume: Callable[[], object] = descent.root.switch
     while True:
         try:

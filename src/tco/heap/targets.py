@@ -54,6 +54,7 @@ def functions_in(target: object) -> list[FunctionType]:
             continue
         seen.add(id(each))
         kind = type(each)
+        marks = ("__get__", "__call__") if each is target and not issubclass(kind, type) else ("__get__",)
         if type(each) is FunctionType:
             found.append(each)
         waiting += (
@@ -63,8 +64,8 @@ def functions_in(target: object) -> list[FunctionType]:
             waiting += getattr(vars(each).get("registry"), "values", tuple)()
         if callable(each) and "__wrapped__" in _attributes(each):
             waiting.append(_attributes(each)["__wrapped__"])
-        elif kind is not FunctionType and any("__get__" in vars(base) for base in kind.__mro__):
-            waiting += filter(callable, _attributes(each).values())  # Such as `cached_property`.
+        elif kind is not FunctionType and any(name in vars(base) for base in kind.__mro__ for name in marks):
+            waiting += filter(callable, _attributes(each).values())  # Such as `cached_property`, or a memoiser.
     return found
 
 

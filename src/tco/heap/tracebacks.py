@@ -46,9 +46,8 @@ def _gap(count: int, rest: TracebackType | None, held: object) -> TracebackType:
     """An entry that stands for `count` frames. Unlike a note, it leaves the exception itself as it was."""
     name = f"[{count:,} {'frame' if count == 1 else 'frames'} left out]"
     code = _never_runs.__code__.replace(co_filename=_GAP, co_name=name, co_qualname=name, co_firstlineno=1)
-    code = code.replace(
-        co_flags=code.co_flags | _CO_NESTED
-    )  # Without the GIL, any other function awaits the collector.
+    # Without the GIL, any other function awaits the collector.
+    code = code.replace(co_flags=code.co_flags | _CO_NESTED)
     generator = FunctionType(code, {"count": count, "held": held if count <= _MOST_HELD else None})()
     return TracebackType(rest, generator.gi_frame, 0, 1)
 

@@ -5,9 +5,10 @@ Its abstract layer is avoided: that one reorders locals, merges equal constants 
 
 from __future__ import annotations
 
+from functools import lru_cache
 from itertools import groupby
+from opcode import opmap
 from types import CodeType
-from typing import Any
 
 from bytecode import ConcreteBytecode, ConcreteInstr
 from bytecode.concrete import ExceptionTableEntry
@@ -16,12 +17,28 @@ from bytecode.instr import UNSET, InstrLocation
 from tco.bytecode import versions
 from tco.bytecode.instructions import NOWHERE, Handler, Instruction, Position, label
 
-_CACHE = ConcreteInstr("CACHE", 0)
+_EXTENDED_ARG = opmap["EXTENDED_ARG"]
+
+
+class _Run(ConcreteInstr):
+    """All the instructions at one place in the source. An object for each unit would double the time of `encode`."""
+
+    def __init__(self, units: bytes, position: Position) -> None:
+        super().__init__("NOP", location=_location(position))
+        self._units = units
+
+    @property
+    def size(self) -> int:
+        return len(self._units)
+
+    def assemble(self) -> bytes:
+        return self._units
 
 
 def decode(code: CodeType) -> list[Instruction]:
     versions.require_support()
-    concrete = ConcreteBytecode.from_code(code, extended_arg=True)
+    # The library is quicker without positions, which are read below.
+    concrete = ConcreteBytecode.from_code(code.replace(co_linetable=b""), extended_arg=True)
     slots = versions.slots_of(code)
     constants, names = code.co_consts, code.co_names
     labels: dict[int, Instruction] = {}
@@ -35,24 +52,26 @@ def decode(code: CodeType) -> list[Instruction]:
     for offset, (unit, position) in enumerate(zip(concrete, code.co_positions(), strict=True)):
         assert isinstance(unit, ConcreteInstr)
         op = unit.name
+        if op == "CACHE":
+            start = offset + 1
+            continue
         number = high << 8 | (0 if unit.arg is UNSET else unit.arg)
         if op == "EXTENDED_ARG":
             high = number
             continue
-        if op != "CACHE":
-            each = starting_at[start] = Instruction(op, number, position, handlers.get(offset))
-            if op in versions.TAKES_TWO_SLOTS:
-                each.arg = slots[number >> 4], slots[number & 15]
-            elif op in versions.TAKES_SLOT:
-                each.arg = slots[number]
-            elif op in versions.TAKES_CONSTANT:
-                each.arg = constants[number]
-            elif op in versions.TAKES_NAME:
-                index, each.flags = divmod(number, 1 << versions.FLAG_BITS.get(op, 0))
-                each.arg = names[index]
-            elif op in versions.TAKES_LABEL:
-                distance = -number if versions.points_backward(op) else number
-                each.arg = labels.setdefault(offset + 1 + versions.cache_size(op) + distance, label())
+        each = starting_at[start] = Instruction(op, number, position, handlers.get(offset))
+        if op in versions.TAKES_TWO_SLOTS:
+            each.arg = slots[number >> 4], slots[number & 15]
+        elif op in versions.TAKES_SLOT:
+            each.arg = slots[number]
+        elif op in versions.TAKES_CONSTANT:
+            each.arg = constants[number]
+        elif op in versions.TAKES_NAME:
+            index, each.flags = divmod(number, 1 << versions.FLAG_BITS.get(op, 0))
+            each.arg = names[index]
+        elif op in versions.TAKES_LABEL:
+            distance = -number if versions.points_backward(op) else number
+            each.arg = labels.setdefault(offset + 1 + versions.cache_size(op) + distance, label())
         start, high = offset + 1, 0
 
     instructions: list[Instruction] = []
@@ -95,14 +114,8 @@ def encode(instructions: list[Instruction], frame: CodeType) -> tuple[CodeType, 
     concrete.varnames = list(frame.co_varnames)
     concrete.cellvars, concrete.freevars = list(frame.co_cellvars), list(frame.co_freevars)
     real = [each for each in instructions if each.op != "LABEL"]
-    units: list[ConcreteInstr] = []
     for position, run in groupby(real, lambda each: each.position):
-        location = _location(position)
-        for each in run:
-            arg: Any = numbers[each] if versions.has_argument(each.op) else UNSET
-            units.append(ConcreteInstr(each.op, arg, location=location))
-            units += [_CACHE] * versions.cache_size(each.op)
-    concrete.extend(units)
+        concrete.append(_Run(b"".join([_units(each.op, numbers[each]) for each in run]), position))
     for handler, run in groupby(real, lambda each: each.handler):
         if handler:
             covered = list(run)
@@ -140,6 +153,13 @@ def _lay_out(numbers: dict[Instruction, int]) -> tuple[dict[Instruction, int], d
             grown |= _width(distance) != _width(numbers[jump])
             numbers[jump] = distance
     return starts, ends
+
+
+@lru_cache(4096)
+def _units(op: str, number: int) -> bytes:
+    *high, low = number.to_bytes(_width(number))
+    prefix = [byte for part in high for byte in (_EXTENDED_ARG, part)]
+    return bytes([*prefix, opmap[op], low]) + bytes(2 * versions.cache_size(op))
 
 
 def _width(number: int) -> int:

@@ -2,6 +2,7 @@
 
 import gc
 import re
+import sys
 import traceback
 import weakref
 
@@ -30,7 +31,7 @@ def make(request):
     return make
 
 
-@pytest.mark.parametrize("max_depth", [1, 20, 239, 240, 499, 500, 777, 3001])
+@pytest.mark.parametrize("max_depth", [1, 20, 239, 240, 479, 480, 777, 3001])
 def test_the_limit_is_exact(make, max_depth):
     go = make(max_depth=max_depth)
     assert go(max_depth, int) == max_depth - 1
@@ -63,6 +64,18 @@ def test_endless_recursion_gives_its_memory_back():
         assert not alive
     finally:
         gc.enable()
+
+
+def test_names_that_were_looked_up_on_the_way_down_are_not_kept():
+    name = "".join(["made", "at the bottom"])
+
+    @stacksafe
+    def go(n):
+        return next(map(go, [n - 1])) if n else hasattr(Token(), name)
+
+    before = sys.getrefcount(name)
+    go(30_000)
+    assert sys.getrefcount(name) == before
 
 
 @pytest.mark.parametrize("depth", [5, 300, DEEP])

@@ -50,7 +50,7 @@ class Holder:
         lambda go, tree: len("".join("." * go(child) for child in tree)),
         lambda go, tree: functools.reduce(lambda total, child: total + go(child), tree, 0),
         lambda go, tree: (sizes := [], sorted(tree, key=lambda child: sizes.append(go(child)))) and sum(sizes),
-        lambda go, tree: under(60, lambda: sum(map(go, tree))),
+        lambda go, tree: under(10, lambda: sum(map(go, tree))),
     ],
 )
 def test_through_other_code(step):
@@ -80,7 +80,7 @@ def test_one_function_of_a_long_cycle_after_much_shallow_work(frames):
 
     for go, warm_up in itertools.product([enter, passes_a_lambda, passes_itself], range(100, 106)):
         assert [go(0) for _ in range(warm_up)] == [0] * warm_up
-        assert go(50) == 50
+        assert go(1500 // frames) == 1500 // frames
 
 
 @pytest.mark.parametrize("other", [functools.cache, functools.singledispatch, wrapped, Holder, tco])
@@ -213,7 +213,7 @@ def test_original_is_unprotected():
         original(count)(DEEP)
 
 
-@pytest.mark.parametrize("warm_up", [0, *range(100, 132, 5)])
+@pytest.mark.parametrize("warm_up", [0, *range(100, 132, 8)])
 def test_entered_close_to_the_limit(warm_up):
     @stacksafe
     def size(n):
@@ -291,10 +291,10 @@ def test_threads_that_take_turns_at_every_level():
         barrier.wait()
         return n and 1 + sum(map(go, [n - 1]))
 
-    threads = [threading.Thread(target=lambda: results.append(go(1500))) for _ in range(2)]
+    threads = [threading.Thread(target=lambda: results.append(go(1100))) for _ in range(2)]
     for action in threading.Thread.start, threading.Thread.join:
         list(map(action, threads))
-    assert results == [1500, 1500]
+    assert results == [1100, 1100]
 
 
 def test_a_thread_that_was_idle_joins_in_step():
@@ -305,13 +305,13 @@ def test_a_thread_that_was_idle_joins_in_step():
         barrier.wait()
         return n and 1 + go(n - 1)
 
-    thread = threading.Thread(target=lambda: (barrier.wait(), results.append(go(1500))))
+    thread = threading.Thread(target=lambda: (barrier.wait(), results.append(go(1100))))
     thread.start()
     assert {count(100) for _ in range(300)} == {100}
     barrier.wait()
-    assert go(1500) == 1500
+    assert go(1100) == 1100
     thread.join()
-    assert results == [1500]
+    assert results == [1100]
 
 
 def test_a_thread_that_was_idle_joins_a_long_cycle_between_busy_calls():

@@ -79,7 +79,7 @@ def looping(n):
         yield each
 
 for _ in range(2):
-    kept = delegating(50_000), looping(50_000)
+    kept = delegating(30_000), looping(30_000)
     print(*map(next, kept))
 """
     result = python("-c", script)

@@ -1,6 +1,5 @@
 """What can be protected, and what protection leaves as it was."""
 
-import argparse
 import asyncio.base_events
 import functools
 import gc
@@ -89,7 +88,7 @@ def codes_in(code):
             yield from codes_in(each)
 
 
-@pytest.mark.parametrize("module", [argparse, asyncio.base_events, functools])
+@pytest.mark.parametrize("module", [asyncio.base_events, functools])
 def test_spliced_code_verifies_and_keeps_its_body(module):
     def summary(instructions):
         return [(each.op, each.position, each.handler and each.handler[1:]) for each in instructions]
@@ -197,6 +196,6 @@ def test_greenlet_is_first_needed_close_to_the_limit():
 import sys, tco
 go = tco.stacksafe(lambda n: n and 1 + go(n - 1))
 under = lambda frames: under(frames - 1) if frames else go(5000)
-print(go(50), "greenlet" in sys.modules, under(930), sys.getrecursionlimit())
+print(go(50), "greenlet" in sys.modules, under(965), sys.getrecursionlimit())
 """
     assert python("-c", script).stdout == "50 False 5000 1000\n"

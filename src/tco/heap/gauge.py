@@ -34,8 +34,8 @@ Depths = dict[int, int]
 
 forced_frames = 0
 
-_GLANCED_AT = FIRST_FRAMES + 1
-"""A whole number of turns of most cycles, so the frame there is like the caller's, and has a module if that does."""
+_GLANCED_AT = FIRST_FRAMES * 7 // 8 + 1, FIRST_FRAMES + 1
+"""One or the other is whole turns of a short cycle away, so the frame there has a module if the caller's does."""
 _RAMP = (1, 2, 4, 8, 16)
 """Where nothing is known of a recursion, runs of ticks start short."""
 _STEADY, _LAST = len(_RAMP), len(_RAMP) + 15
@@ -153,9 +153,9 @@ class Gauge:
         ):
             try:
                 if _module_at is None:
-                    _getframe(_GLANCED_AT)
+                    _getframe(FIRST_FRAMES)
                     return self._look()
-                if _module_at(_GLANCED_AT) is not None or _module_at(1) is None:
+                if _module_at(_GLANCED_AT[step % 2]) is not None or _module_at(1) is None:
                     return self._look()
             except ValueError:  # This kind of glance misses nothing.
                 step = step if step < _LAST - 1 else _STEADY

@@ -284,3 +284,15 @@ def test_a_partners_unbound_variable_has_its_own_name(unbound):
     with pytest.raises(NameError, match=f"variable '{unbound}' "):
         ping(DEEP, 1)
     free = None
+
+
+def test_a_comprehension_that_hides_a_variable_which_only_a_lambda_captures():
+    def make(hidden):
+        def go(n):
+            if n:
+                return go(n - 1)
+            return callable(lambda: hidden), [1 for hidden in "ab"]
+
+        return go
+
+    assert tco(make(0))(DEEP) == (True, [1, 1])

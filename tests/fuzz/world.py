@@ -284,7 +284,8 @@ class World:
             return None  # Python 3.11 itself loses entries when it chains a thrown exception.
         entry, place = error.__traceback__, None
         while entry:
-            if entry.tb_frame.f_code.co_filename == self.code.co_filename:
-                place = entry.tb_frame.f_code.co_name, entry.tb_lineno
+            code = entry.tb_frame.f_code
+            if code.co_filename == self.code.co_filename or code.co_name == "wrapper":  # A wrapper may be decorated.
+                place = code.co_name, entry.tb_lineno
             entry = entry.tb_next
         return place

@@ -40,6 +40,8 @@ class Definition(NamedTuple):
     imports: frozenset[str]
     module_functions: frozenset[str]
     module_text: str
+    outer_variables: tuple[str, ...]
+    """What the enclosing functions bind, besides its free variables."""
 
     def is_running(self) -> bool:
         """Whether the tree compiles to the code, with the same constants, nested functions, lines and columns."""
@@ -80,7 +82,7 @@ class Definition(NamedTuple):
 
     def _compile(self, function: ast.stmt | ast.Lambda, free: tuple[str, ...]) -> CodeType:
         statement = ast.Expr(function, **_START) if isinstance(function, ast.Lambda) else function
-        unbound = self.code.co_freevars + free
+        unbound = tuple(dict.fromkeys(self.code.co_freevars + self.outer_variables + free))
         scopes = self._scopes()
         for name, is_class in reversed(scopes):
             if is_class:

@@ -32,8 +32,9 @@ def locate(code: CodeType) -> Definition:
         problem = "its source is not what is running: it was edited after import, or an import hook changed the code"
         module = _parsed(text, code.co_filename, "@pytest_ar" in names)
         for node in module.candidates(code):
-            for imports in _possible_imports(module, names):
-                definition = Definition(code, node, imports, module.functions, module.text)
+            # A comprehension's variable that hides an outer one can end up as a cell.
+            for outer, imports in product({(): None, code.co_cellvars: None}, _possible_imports(module, names)):
+                definition = Definition(code, node, imports, module.functions, module.text, outer)
                 if definition.is_running():
                     return definition
     raise Refusal(problem)

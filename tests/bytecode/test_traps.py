@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio.base_events
+import contextlib
 import sys
 import traceback
 from types import CodeType
@@ -112,3 +113,13 @@ def test_only_a_frame_that_can_be_read_needs_the_other_backend(tmp_path, source,
     ending = f"print(go({DEEP}), explain(go).backend)"
     program = write(tmp_path / "program.py", f"from tco import explain, tco\n@tco\n{source}\n{ending}")
     assert python("-W", "error", program).stdout == f"['n'] {backend}\n"
+
+
+def test_a_comprehension_under_a_handler_hides_a_parameter():
+    @bytecode
+    def go(n):
+        with contextlib.suppress(KeyError):
+            [n for n in "ab"]
+        return go(n - 1) if n else "end"
+
+    assert go(DEEP) == "end"

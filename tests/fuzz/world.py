@@ -136,6 +136,9 @@ class Forward:
     def __init__(self, function):
         self.function = function
 
+    def __repr__(self):
+        return "Forward"  # Python's errors may show it, and its address differs from run to run.
+
     def __call__(self, /, *arguments, **keywords):
         return self.function(*arguments, **keywords)
 

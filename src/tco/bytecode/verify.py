@@ -69,7 +69,6 @@ def _check_variables(flow: Flow, code: CodeType) -> None:
     # What a comprehension has put aside from a variable counts as one too.
     put_aside = [each for each in flow.instructions if each.op == "LOAD_FAST_AND_CLEAR"]
     shift: dict[object, int] = {each: 2 * index for index, each in enumerate([*versions.slots_of(code), *put_aside])}
-    # The compiler counts on no exception while it hides a cell or brings it back, though a handler may be in force.
     hidden = {each.arg for each in put_aside}
 
     def stored(value: Value, facts: int) -> int:
@@ -86,9 +85,10 @@ def _check_variables(flow: Flow, code: CodeType) -> None:
             return facts | sum(_BOTH << shift[Slot(name, free=True)] for name in copied)
         if op in ("LOAD_FAST_CHECK", "MAKE_CELL"):
             return facts | (_BOTH if op == "MAKE_CELL" else _BOUND) << shift[slot]
-        emptied = facts & ~((_BOUND if slot in hidden else _BOTH) << shift[slot])
         if op == "LOAD_FAST_AND_CLEAR":
-            return emptied & ~(_BOTH << shift[each]) | (facts >> shift[slot] & _BOTH) << shift[each]
+            # The variable counts as unchanged: the compiler expects no exception here, though a handler may be in force.
+            return facts & ~(_BOTH << shift[each]) | (facts >> shift[slot] & _BOTH) << shift[each]
+        emptied = facts & ~((_BOUND if slot in hidden else _BOTH) << shift[slot])
         return emptied | stored(flow.stacks[each][-1], facts) << shift[slot] if op == "STORE_FAST" else emptied
 
     at_start = sum(_BOUND << shift[Slot(name)] for name in parameters(code))

@@ -78,18 +78,11 @@ class Site:
                 return None
             is_repeat = plan.lone_step is not None
             step = step_for(function, plan, self._history)
-            missing = plan.arity - self._arity - bound if self._arity >= 0 and not self._history else -1
-            if step.checked is not None and 0 <= missing <= len(function.__defaults__ or ()):
-                keep_until_collection(cache, function, step.with_defaults(missing) if missing else step)
-            elif (
-                not missing
-                and is_repeat
-                and plan.shares
-                and self.shares
-                and not bound
-                and id(code) not in self.closures
-            ):
-                self._share(function, plan)
+            if plan.arity == self._arity + bound and not self._history:
+                if step.checked is not None:
+                    keep_until_collection(cache, function, step)
+                elif is_repeat and plan.shares and self.shares and not bound and id(code) not in self.closures:
+                    self._share(function, plan)
         except (Refusal, RecursionError, ImportError):  # An ordinary call may still work at the limit, or at shutdown.
             return None
 

@@ -17,7 +17,7 @@ Run = list[Any]
 
 
 class Step:
-    __slots__ = ("checked", "copy", "globals", "history", "missing", "plan", "sources", "whole")
+    __slots__ = ("checked", "copy", "globals", "history", "plan", "sources")
 
     copy: Callable[[Run], Any]
     checked: object
@@ -30,9 +30,6 @@ class Step:
     plan: Plan
     history: int
     globals: dict[str, Any]
-    missing: int
-    """How many last parameters it takes from the function's defaults, before it goes on as `whole`."""
-    whole: Step
 
     def is_current(self) -> bool:
         """Debuggers and reloaders assign to `__code__`."""
@@ -55,20 +52,11 @@ class Step:
         if self.history:
             record(run, self.plan.code, self.history)
             return self.copy
-        if self.missing and self.whole.is_current() and len(defaults := function.__defaults__ or ()) >= self.missing:
-            run[1] += defaults[-self.missing :]
-            return self.copy
         if self.plan.arity < 0:  # Such a step is checked as its arguments are bound.
             return self.copy
         empty_caches()
         arguments, run[1] = run[1], None
         return lambda _: function(*arguments)
-
-    def with_defaults(self, missing: int) -> Step:
-        step = Step()
-        step.copy, step.plan, step.whole, step.missing = self.copy, self.plan, self, missing
-        step.sources, step.checked, step.history = [(self.sources[0][0], None)], (), 0
-        return step
 
 
 _steps: dict[FunctionType, Step] = {}
@@ -111,7 +99,7 @@ def step_for(function: FunctionType, plan: Plan, history: int) -> Step:
     step = Step()
     step.copy = FunctionType(code, function.__globals__, None, None, sum(cells, ()))
     step.sources = [(each, None if history else each.__code__) for each in dict.fromkeys([function, *functions])]
-    step.plan, step.history, step.missing = plan, history, 0
+    step.plan, step.history = plan, history
     step.checked = () if plan.lasting or history else None
     if plan.lasting and not history:
         keep_until_collection(_steps, function, step)

@@ -150,3 +150,31 @@ def test_an_async_generator_is_told_that_it_has_no_tail_calls():
 
     with pytest.warns(TailCallWarning, match="async generator"):
         assert tco(go) is go
+
+
+def test_a_generator_does_not_keep_its_delegate_in_a_traceback():
+    log = []
+
+    class Stubborn:
+        def __iter__(self):
+            return self
+
+        def __next__(self):
+            return 0
+
+        def close(self):
+            del self
+            raise KeyError
+
+        def __del__(self):
+            log.append("finalised")
+
+    @tco
+    def go():
+        return (yield from Stubborn(*()))
+
+    generator = go()
+    next(generator)
+    with pytest.raises(KeyError) as caught:
+        generator.close()
+    assert (log, caught.type) == (["finalised"], KeyError)

@@ -61,7 +61,12 @@ class Watch:
                 frames.append(frame)
             frame = frame.f_back
         self.depths.append(sum(each.f_code.co_filename == self.filename for each in frames))
-        if self._verdicts:
+        # While Python closes a chain of generators, it leaves some of them off the stack.
+        is_closing = any(
+            each.f_code.co_name == "_attempt" and each.f_locals["name"] in ("close", "throw_exit")
+            for each in frames[-1:]
+        )
+        if self._verdicts and not is_closing:
             self._check([self._place(each) for each in reversed(frames[:3])])
 
     def _place(self, frame):

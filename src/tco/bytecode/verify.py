@@ -86,7 +86,7 @@ def _check_variables(flow: Flow, code: CodeType) -> None:
         if op in ("LOAD_FAST_CHECK", "MAKE_CELL"):
             return facts | (_BOTH if op == "MAKE_CELL" else _BOUND) << shift[slot]
         if op == "LOAD_FAST_AND_CLEAR":
-            # The variable counts as unchanged: the compiler expects no exception here, though a handler may be in force.
+            # The variable counts as unchanged: the compiler expects no exception here, even under a handler.
             return facts & ~(_BOTH << shift[each]) | (facts >> shift[slot] & _BOTH) << shift[each]
         emptied = facts & ~((_BOUND if slot in hidden else _BOTH) << shift[slot])
         return emptied | stored(flow.stacks[each][-1], facts) << shift[slot] if op == "STORE_FAST" else emptied

@@ -107,7 +107,7 @@ def write_intercepted(
         TYPE=type,
         INTERCEPTED=Intercepted,
         RESOLVE=write.statements(_RESOLVE, at, SITE=site, ORDINARY=ordinary, BOUND=bound, BOUNCE=bounce),
-        FINISH=finish(variable(".value", at)),
+        FINISH=finish(write.expression("(_value, _value := None)[0]", at)),  # A generator has one owner, as before.
     )
 
 

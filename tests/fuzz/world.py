@@ -1,6 +1,7 @@
 """What a generated program can touch, and the ordered log of everything that it does."""
 
 import gc
+import re
 import sys
 import zlib
 from contextlib import ExitStack, contextmanager
@@ -12,6 +13,7 @@ from weakref import ref
 from tco.heap.gauge import force_segments
 
 _VARIABLE = ContextVar("variable", default="unset")
+_ADDRESS = re.compile(" at 0x[0-9a-f]+")  # Python's errors may show one, and it differs from run to run.
 
 
 class Oops(Exception):
@@ -37,7 +39,7 @@ class Box:
 def show(value, depth=4):
     kind = type(value)
     if value is None or kind in (int, bool, str):
-        return repr(value)
+        return _ADDRESS.sub("", repr(value))
     if kind is Box:
         return f"Box({value.digest})"
     if not depth:
@@ -135,9 +137,6 @@ class Manager:
 class Forward:
     def __init__(self, function):
         self.function = function
-
-    def __repr__(self):
-        return "Forward"  # Python's errors may show it, and its address differs from run to run.
 
     def __call__(self, /, *arguments, **keywords):
         return self.function(*arguments, **keywords)

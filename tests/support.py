@@ -1,9 +1,12 @@
 """What the tests of the decorators share."""
 
+import gc
 import os
+import signal
 import subprocess
 import sys
 import textwrap
+from contextlib import contextmanager
 
 DEEP = 5_000
 """Well past the recursion limit."""
@@ -23,6 +26,18 @@ def finish(coroutine):
             coroutine.send(None)
     except StopIteration as stop:
         return stop.value
+
+
+@contextmanager
+def on_alarm(handler=signal.default_int_handler):
+    """The collector is off meanwhile: hypothesis gives it a callback, and Python drops an error raised in one."""
+    previous = signal.signal(signal.SIGALRM, handler)
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+        signal.signal(signal.SIGALRM, previous)
 
 
 def write(path, source):

@@ -9,7 +9,7 @@ import warnings
 import weakref
 
 import pytest
-from support import DEEP, Token, finish, stack_depth
+from support import DEEP, Token, finish, on_alarm, stack_depth
 
 from tco import tco
 
@@ -181,13 +181,9 @@ def test_ctrl_c_stops_an_endless_loop(shape):
     def table(following=None):
         return (following or table)(table)
 
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_REAL, 0.05)
-            {"itself": itself, "ping": ping, "table": table}[shape]()
-    finally:
-        signal.signal(signal.SIGALRM, previous)
+    with on_alarm(), pytest.raises(KeyboardInterrupt):
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        {"itself": itself, "ping": ping, "table": table}[shape]()
 
 
 def test_no_signal_is_lost_in_a_star_call():
@@ -201,16 +197,13 @@ def test_no_signal_is_lost_in_a_star_call():
         raise KeyboardInterrupt
 
     raised = caught = 0
-    previous = signal.signal(signal.SIGALRM, interrupt)
-    try:
+    with on_alarm(interrupt):
         while raised == caught < 20:
             try:
                 signal.setitimer(signal.ITIMER_REAL, 0.002)
                 go(1, a=2)
             except KeyboardInterrupt:
                 caught += 1
-    finally:
-        signal.signal(signal.SIGALRM, previous)
     assert raised == caught
 
 

@@ -5,6 +5,7 @@ import sys
 import traceback
 
 import pytest
+from support import on_alarm
 
 from tco import Trampoline, trampolined
 
@@ -95,14 +96,11 @@ def test_ctrl_c_at_any_moment_runs_every_finally_in_order(busy):
         finally:
             left.append((yield done(n)))
 
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
+    with on_alarm():
         for attempt in range(200):
             left = []
             assert type(error_of(descend(3, 0.0002 + attempt * 1e-6, left))) is KeyboardInterrupt
             assert left == [0, 1, 2, 3]
-    finally:
-        signal.signal(signal.SIGALRM, previous)
 
 
 @pytest.mark.parametrize(

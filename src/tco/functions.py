@@ -57,8 +57,10 @@ def replace_functions(member: Any, replace: Callable[[FunctionType], FunctionTyp
         vars(replaced).update(vars(member))
         return replaced
     if kind is property:
-        accessors = [replace_functions(each, replace) for each in (member.fget, member.fset, member.fdel)]
-        return member.getter(accessors[0]).setter(accessors[1]).deleter(accessors[2])
+        parts = (property.getter, member.fget), (property.setter, member.fset), (property.deleter, member.fdel)
+        for copy_with, accessor in parts:
+            if accessor is not None:  # Given None, some releases of 3.11 lose a reference to it, and later abort.
+                member = copy_with(member, replace_functions(accessor, replace))
     return member
 
 

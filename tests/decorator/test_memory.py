@@ -5,7 +5,7 @@ import tracemalloc
 import weakref
 
 import pytest
-from support import DEEP, Token
+from support import DEEP, Token, python
 
 from tco import tco
 
@@ -119,3 +119,25 @@ def test_a_callee_is_freed_without_the_collector(kind):
         assert alive() is None
     finally:
         gc.enable()
+
+
+def test_a_property_that_lacks_a_setter_costs_none_no_reference():
+    """Until 3.12 `None` is counted, and the interpreter aborts when the count runs out."""
+    script = """
+from tco import explain, tco
+
+def decorate():
+    @tco
+    class Link:
+        last = property(lambda self: self.find())
+        first = property(None, lambda self, value: self.put(value))
+
+    explain(Link)
+    return Link
+
+for _ in range(300):
+    Link = decorate()
+print(Link.last.fset, Link.first.fget)
+"""
+    result = python("-c", script)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "None None\n", "")

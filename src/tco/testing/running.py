@@ -16,7 +16,8 @@ from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
-_BEAT = 0.05  # Seconds.
+_BEAT = 0.005  # Seconds for which an event loop may sleep.
+_RESPITE = 0.1  # Seconds between interruptions. It is many beats, so that a loop can wake and close in between.
 
 
 class TimedOut(KeyboardInterrupt):
@@ -50,7 +51,7 @@ def within(seconds: float, call: Callable[[], Result]) -> Result:
     def watch() -> None:
         nonlocal fired
         unstarted.release()
-        while running and not unfinished.acquire(timeout=_BEAT if fired else seconds):
+        while running and not unfinished.acquire(timeout=_RESPITE if fired else seconds):
             with firing:
                 if running:
                     kind, fired = _Insisting if fired else TimedOut, True

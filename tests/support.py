@@ -29,14 +29,22 @@ def finish(coroutine):
 
 
 @contextmanager
-def on_alarm(handler=signal.default_int_handler):
-    """The collector is off meanwhile: hypothesis gives it a callback, and Python drops an error raised in one."""
-    previous = signal.signal(signal.SIGALRM, handler)
+def collector_off():
     gc.disable()
     try:
         yield
     finally:
         gc.enable()
+
+
+@contextmanager
+def on_alarm(handler=signal.default_int_handler):
+    """The collector is off meanwhile: hypothesis gives it a callback, and Python drops an error raised in one."""
+    previous = signal.signal(signal.SIGALRM, handler)
+    try:
+        with collector_off():
+            yield
+    finally:
         signal.signal(signal.SIGALRM, previous)
 
 

@@ -5,7 +5,7 @@ import tracemalloc
 import weakref
 
 import pytest
-from support import DEEP, Token, python
+from support import DEEP, Token, collector_off, python
 
 from tco import tco
 
@@ -111,14 +111,11 @@ def test_a_callee_is_freed_without_the_collector(kind):
         "decorated": decorated,
     }[kind](token)
     alive = weakref.ref(token)
-    gc.disable()
-    try:
+    with collector_off():
         for _ in range(3):
             call(callee)
         del token, callee
         assert alive() is None
-    finally:
-        gc.enable()
 
 
 def test_a_property_that_lacks_a_setter_costs_none_no_reference():

@@ -38,7 +38,9 @@ class Box:
 
 def show(value, depth=4):
     kind = type(value)
-    if value is None or kind in (int, bool, str):
+    if value is None or kind in (int, bool):
+        return repr(value)
+    if kind is str:
         return _ADDRESS.sub("", repr(value))
     if kind is Box:
         return f"Box({value.digest})"

@@ -1,13 +1,12 @@
 """`max_depth`, and tracebacks."""
 
-import gc
 import re
 import sys
 import traceback
 import weakref
 
 import pytest
-from support import DEEP, Token, finish
+from support import DEEP, Token, collector_off, finish
 
 from tco import stacksafe
 
@@ -57,13 +56,10 @@ def test_endless_recursion_gives_its_memory_back():
         alive.add(token)
         return list(map(go, [Token()]))
 
-    gc.disable()
-    try:
+    with collector_off():
         with pytest.raises(RecursionError):
             go(Token())
         assert not alive
-    finally:
-        gc.enable()
 
 
 def test_names_that_were_looked_up_on_the_way_down_are_not_kept():

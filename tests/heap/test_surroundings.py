@@ -10,7 +10,7 @@ import weakref
 
 import greenlet
 import pytest
-from support import DEEP, Token, python
+from support import DEEP, Token, collector_off, python
 
 from tco import stacksafe
 
@@ -102,14 +102,11 @@ def test_arguments_and_results_are_released_on_time(tiny_segments):
         del token
         return watch() is None, (lambda: kept)()
 
-    gc.disable()
-    try:
+    with collector_off():
         dropped, kept = drop(Token(), kept=Token())
         watch = weakref.ref(kept)
         del kept
         assert dropped and watch() is None
-    finally:
-        gc.enable()
 
 
 def test_a_function_sees_only_its_own_variables(tiny_segments):

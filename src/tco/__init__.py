@@ -15,21 +15,21 @@ __all__ = [
 
 TYPE_CHECKING = False  # Importing typing would cost more than the rest of `import tco`.
 if TYPE_CHECKING:
-    from tco.calls import TailCallError, TailCallWarning
-    from tco.decorator import tco
-    from tco.explanation import explain
-    from tco.heap import stacksafe
+    from tco.core.verdicts import TailCallError, TailCallWarning
+    from tco.deep import stacksafe
+    from tco.tailcalls.decorator import tco
+    from tco.tailcalls.explanation import explain
+    from tco.testing.unoptimised import original
     from tco.trampoline import Trampoline, trampolined
-    from tco.unoptimised import original
 else:
     _HOMES = {
-        "TailCallError": "calls",
-        "TailCallWarning": "calls",
+        "TailCallError": "core.verdicts",
+        "TailCallWarning": "core.verdicts",
         "Trampoline": "trampoline",
-        "explain": "explanation",
-        "original": "unoptimised",
-        "stacksafe": "heap",
-        "tco": "decorator",
+        "explain": "tailcalls.explanation",
+        "original": "testing.unoptimised",
+        "stacksafe": "deep",
+        "tco": "tailcalls.decorator",
         "trampolined": "trampoline",
     }
 

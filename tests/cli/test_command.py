@@ -213,7 +213,7 @@ def test_standard_input_and_a_narrow_encoding():
 def test_a_pipe_imports_nothing_heavy():
     imports = process("-X", "importtime", "-m", "tco", "-", input=GROWS, encoding="utf-8").stderr
     imported = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
-    assert "tco.source.recursion" in imported
+    assert "tco.lint.recursion" in imported
     assert imported.isdisjoint({"rich", "bytecode", "greenlet"})
 
 

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from tco import calls
 from tco.cli import main
-from tco.source.recursion import NOTHING_TO_DO
+from tco.core import verdicts
+from tco.lint.recursion import NOTHING_TO_DO
 
 DOCS = Path(__file__).parents[2] / "docs"
-CODES = sorted(reason.code for reason in [*vars(calls).values(), NOTHING_TO_DO] if isinstance(reason, calls.Reason))
+CODES = sorted(
+    reason.code for reason in [*vars(verdicts).values(), NOTHING_TO_DO] if isinstance(reason, verdicts.Reason)
+)
 IMPORTS = "import functools\nfrom tco import stacksafe, tco\n"
 
 

@@ -4,10 +4,10 @@ import warnings
 from inspect import CO_OPTIMIZED
 from types import CodeType
 
-from tco.backends import backends_named
-from tco.calls import Refusal
-from tco.runtime.plans import Options
-from tco.source.plan import SourcePlan
+from tco.core.verdicts import Refusal
+from tco.tailcalls.ast.plan import SourcePlan
+from tco.tailcalls.backends import backends_named
+from tco.tailcalls.runtime.plans import Options
 
 
 def functions_of(path):

@@ -2,10 +2,12 @@
 
 import os
 
-from tco.bytecode import find, fusing, lanes, sites, versions
-from tco.bytecode.body import Body
-from tco.bytecode.operands import CallWriter
-from tco.runtime.sites import Site
+from tco.analysis import bytecode_calls as find
+from tco.assembler import versions
+from tco.tailcalls.bytecode import fusing, lanes, sites
+from tco.tailcalls.bytecode.body import Body
+from tco.tailcalls.bytecode.operands import CallWriter
+from tco.tailcalls.runtime.sites import Site
 
 
 def _patch(holder, name, replacement):

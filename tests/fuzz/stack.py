@@ -5,8 +5,11 @@ from collections import Counter
 from greenlet import getcurrent
 
 from tco import explain
-from tco.runtime.plans import KIND, Sections, origin_of
-from tco.runtime.tracebacks import is_ours, position_in
+from tco.core.flags import KIND
+from tco.core.frames import position_in
+from tco.core.marks import origin_of
+from tco.tailcalls.runtime.plans import Sections
+from tco.tailcalls.runtime.tracebacks import is_ours
 
 _DELEGATIONS = "await ", "yield from "
 

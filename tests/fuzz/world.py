@@ -10,7 +10,7 @@ from functools import partial
 from types import CoroutineType, FunctionType, GeneratorType, MethodType, SimpleNamespace
 from weakref import ref
 
-from tco.heap.gauge import force_segments
+from tco.deep.gauge import force_segments
 
 _VARIABLE = ContextVar("variable", default="unset")
 _ADDRESS = re.compile(" at 0x[0-9a-f]+")  # Python's errors may show one, and it differs from run to run.

@@ -6,10 +6,7 @@ from pathlib import Path
 from support import python
 
 SOURCE = Path(__file__).parents[2] / "src" / "tco"
-LAYERS = [
-    *("__main__", "cli", "testing", "unoptimised", "decorator", "explanation", "diagnosis", "heap", "backends"),
-    *("functions", "bytecode", "source", "runtime", "cycles", "calls", "trampoline"),
-]
+LAYERS = ["__main__", "cli", "testing", "lint", "tailcalls", "deep", "analysis", "assembler", "core", "trampoline"]
 MODULES = {path.relative_to(SOURCE): path.read_text(encoding="utf-8") for path in SOURCE.rglob("*.py")}
 
 
@@ -27,7 +24,7 @@ def test_imports_point_one_way():
 
 def test_one_module_knows_the_version():
     checking = [path for path, text in MODULES.items() if "version_info" in text or "versions.VERSION" in text]
-    assert checking == [Path("bytecode/versions.py")]
+    assert checking == [Path("assembler/versions.py")]
 
 
 def test_heavy_libraries_wait_for_their_first_use():

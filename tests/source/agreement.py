@@ -6,9 +6,9 @@ import warnings
 from pathlib import Path
 from types import CodeType
 
-from tco.bytecode.find import find_calls
-from tco.calls import Refusal
-from tco.source.tails import Function, tail_calls
+from tco.analysis.bytecode_calls import find_calls
+from tco.analysis.syntax_calls import Function, tail_calls
+from tco.core.verdicts import Refusal
 
 
 def library_files():

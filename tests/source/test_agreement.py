@@ -18,6 +18,6 @@ def test_the_two_analyses_agree(module):
 
 
 def test_a_disagreement_would_be_seen(monkeypatch):
-    monkeypatch.setattr("tco.source.tails._only_returns", lambda point: True)
+    monkeypatch.setattr("tco.analysis.syntax_calls._only_returns", lambda point: True)
     [(_, in_source, in_bytecode)], _ = compare(b"def f():\n g()\n return 1")
     assert not same_verdict(in_source, in_bytecode)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tco.source.files import SourceFile
-from tco.source.recursion import Recursion
+from tco.lint.files import SourceFile
+from tco.lint.recursion import Recursion
 from tco.testing import assert_constant_stack
 
 HEAD = "import functools\nfrom tco import tco\n"

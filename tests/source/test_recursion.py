@@ -4,8 +4,8 @@ import textwrap
 
 import pytest
 
-from tco.source.files import SourceFile
-from tco.source.recursion import Recursion
+from tco.lint.files import SourceFile
+from tco.lint.recursion import Recursion
 
 
 def analysed(source):

@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from tco.source.tails import tail_calls
+from tco.analysis.syntax_calls import tail_calls
 
 
 def verdict(body, head="def g(n):"):

@@ -14,7 +14,7 @@ import weakref
 import pytest
 
 from tco import original, stacksafe, tco
-from tco.calls import Refusal
+from tco.core.verdicts import Refusal
 
 DEEP = 20_000
 
@@ -26,9 +26,9 @@ def rewriter(request, monkeypatch):
     def refuse(code, route):
         raise Refusal("unknown")
 
-    monkeypatch.setattr("tco.runtime.plans._results._entries", {})
+    monkeypatch.setattr("tco.core.memo._results._entries", {})
     if request.param == "source":
-        monkeypatch.setattr("tco.bytecode.routing.route_calls", refuse)
+        monkeypatch.setattr("tco.tailcalls.bytecode.routing.route_calls", refuse)
 
 
 def depth():

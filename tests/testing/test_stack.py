@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tco import tco
-from tco.calls import RESULT_USED
+from tco.core.verdicts import RESULT_USED
 from tco.testing import assert_constant_stack
 
 

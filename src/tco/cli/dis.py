@@ -9,15 +9,16 @@ import re
 import warnings
 from types import CodeType, FunctionType, MethodType
 
-from tco.backends import backends_named
-from tco.calls import Refusal, TailCallError, TailCallWarning
 from tco.cli.targets import load_target
 from tco.cli.terminal import CommandError, show
-from tco.decorator import tco
-from tco.diagnosis import functions_in
-from tco.explanation import explain
-from tco.runtime.plans import Plan, origin_of, original_code
-from tco.runtime.steps import step_for
+from tco.core.marks import origin_of, original_code
+from tco.core.verdicts import Refusal, TailCallError, TailCallWarning
+from tco.tailcalls.backends import backends_named
+from tco.tailcalls.decorator import tco
+from tco.tailcalls.diagnosis import functions_in
+from tco.tailcalls.explanation import explain
+from tco.tailcalls.runtime.plans import Plan
+from tco.tailcalls.runtime.steps import step_for
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from unicodedata import combining, east_asian_width
 
 from tco.cli.scan import Problem
 from tco.cli.terminal import Line, printable, show
-from tco.source.recursion import NOTHING_TO_DO, Finding
+from tco.lint.recursion import NOTHING_TO_DO, Finding
 
 _RECURSION = {
     "self": "self recursion",

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from tco.cli.scan import add_paths, scan
 from tco.cli.terminal import printable
-from tco.source.recursion import Recursion
-from tco.source.scopes import LINE
+from tco.lint.recursion import Recursion
+from tco.lint.scopes import LINE
 
 
 class _Node(NamedTuple):

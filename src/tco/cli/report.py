@@ -5,12 +5,12 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterator
 
-from tco.calls import NOT_DECORATED
 from tco.cli import formats
 from tco.cli.scan import Scan, add_paths, scan
 from tco.cli.terminal import Line, counted
-from tco.source.recursion import Cycle, Finding, Recursion
-from tco.source.scopes import LINE, Scope
+from tco.core.verdicts import NOT_DECORATED
+from tco.lint.recursion import Cycle, Finding, Recursion
+from tco.lint.scopes import LINE, Scope
 
 _MOST_NAMES = 8
 

@@ -15,9 +15,9 @@ from importlib.util import find_spec
 from types import ModuleType, TracebackType
 
 from tco.cli.terminal import CommandError
-from tco.heap.guard import MAX_DEPTH, Settings
-from tco.heap.imports import protect_imports, protect_package
-from tco.heap.protect import protected
+from tco.deep.guard import MAX_DEPTH, Settings
+from tco.deep.imports import protect_imports, protect_package
+from tco.deep.protect import protected
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -86,8 +86,8 @@ def execute(arguments: argparse.Namespace) -> int:
 def _put_first_on_the_path(home: str) -> None:
     """The program's own modules may have the names of some that this command uses, and each must get the right one."""
     with suppress(Exception):  # Without these, functions are protected in another way.
-        import_module("tco.heap.prologue")
-        import_module("tco.heap.explicit")
+        import_module("tco.deep.prologue")
+        import_module("tco.deep.explicit")
     sys.path[: not sys.flags.safe_path] = [home]
     for name, module in list(sys.modules.items()):
         imported = getattr(module, "__spec__", None)

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tco.cli.terminal import complain, interactive
-from tco.source.files import SourceError, SourceFile
-from tco.source.recursion import Recursion
+from tco.lint.files import SourceError, SourceFile
+from tco.lint.recursion import Recursion
 
 _NOT_THE_USERS = {"__pycache__", "node_modules", "site-packages"}
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")

@@ -12,8 +12,8 @@ from typing import Any
 
 from tco.cli.targets import load_target
 from tco.cli.terminal import CommandError, counted, show
-from tco.diagnosis import functions_in
-from tco.runtime.plans import origin_of
+from tco.core.marks import origin_of
+from tco.tailcalls.diagnosis import functions_in
 from tco.testing.equivalence import Comparison, Difference, Inconclusive, require_hypothesis
 
 _STYLES = {"same": "bold green", "differs": "bold red", "skipped": "bold yellow"}

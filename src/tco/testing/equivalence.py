@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from tco.testing.outcomes import Arguments, Outcome, observe
 from tco.testing.running import clear_of_event_loop
+from tco.testing.unoptimised import original
 from tco.testing.values import Values
-from tco.unoptimised import original
 
 if TYPE_CHECKING:
     from hypothesis import settings as Settings

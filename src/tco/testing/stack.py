@@ -11,10 +11,11 @@ from itertools import count
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from tco.backends import backends_named
-from tco.calls import Refusal
-from tco.runtime.plans import Options, Sections, origin_of, original_code
-from tco.runtime.tracebacks import position_in
+from tco.core.frames import position_in
+from tco.core.marks import origin_of, original_code
+from tco.core.verdicts import Refusal
+from tco.tailcalls.backends import backends_named
+from tco.tailcalls.runtime.plans import Options, Sections
 from tco.testing.running import clear_of_event_loop, finish
 
 _MOST_REPEATS = 8  # Under @tco a cycle may go round a few times on the stack before it is recognised.

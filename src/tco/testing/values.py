@@ -11,8 +11,8 @@ from contextlib import suppress
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar
 
-from tco.diagnosis import functions_in
-from tco.runtime.plans import original_code
+from tco.core.marks import original_code
+from tco.tailcalls.diagnosis import functions_in
 
 Value = TypeVar("Value")
 Pairs = Iterable[tuple[Any, Any]]

@@ -1,0 +1,1 @@
+"""The calls that bytecode and syntax trees hold, and the policy of which are eliminated."""

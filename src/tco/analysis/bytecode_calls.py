@@ -1,0 +1,214 @@
+"""Find every call in a code object, and decide from control and data flow whether it is a tail call."""
+
+from __future__ import annotations
+
+import dis
+from inspect import CO_ASYNC_GENERATOR, CO_OPTIMIZED
+from types import CodeType
+from typing import NamedTuple
+
+from tco.assembler import versions
+from tco.assembler.codec import decode
+from tco.assembler.flow import Flow, Value, maker
+from tco.assembler.instructions import Instruction
+from tco.core import verdicts
+from tco.core.verdicts import Call, Reason, Span
+
+_NAME_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_DEREF")
+_USES = {
+    "BUILD_STRING": "an f-string",
+    "FORMAT": "an f-string",
+    "CONVERT": "an f-string",
+    "BUILD": "a container",
+    "LIST": "a container",
+    "SET": "a container",
+    "MAP": "a container",
+    "DICT": "a container",
+    "CALL": "another call",
+    "STORE": "an assignment",
+    "UNPACK": "an assignment",
+    "LOAD": "an attribute lookup",
+    "BINARY": "a subscript",
+    "COMPARE": "a comparison",
+    "IS": "a comparison",
+    "CONTAINS": "a comparison",
+    "UNARY": "an operator",
+    "TO_BOOL": "a test",
+    "POP_JUMP": "a test",
+    "JUMP_IF": "a test",
+    "GET_AWAITABLE": "`await`",
+    "DELEGATE": "`yield from`",
+    "GET": "a loop",
+    "YIELD": "`yield`",
+    "RAISE": "`raise`",
+    "BEFORE": "`with`",
+}
+"""What to call an instruction that uses a result, by the start of its name."""
+
+
+class Found(NamedTuple):
+    """One call instruction. The compiler may make several from one call in the source."""
+
+    instruction: Instruction
+    call: Call
+    pair: tuple[Value, Value]
+    """The two slots under its arguments."""
+    last: Instruction
+    """The call, or the end of the `await` or `yield from` around it."""
+
+
+def find_calls(code: CodeType) -> list[Call]:
+    """Each call written in the body of `code`, in source order."""
+    return in_source_order(find(code, Flow(decode(code))))
+
+
+def in_source_order(found: list[Found]) -> list[Call]:
+    return sorted({each.call for each in found}, key=lambda call: (call.span.line, call.span.offset, call.span))
+
+
+def find(code: CodeType, flow: Flow) -> list[Found]:
+    users = _first_users(flow)
+    found = []
+    for each in flow.instructions:
+        if each.op not in ("CALL", "CALL_FUNCTION_EX") or each not in flow.stacks:
+            continue
+        below, above = flow.stacks[each][-versions.takes_and_leaves(each)[0] :][:2]
+        null, callee = (below, above) if versions.NULL_UNDER_CALLEE else (above, below)
+        # The compiler's own calls, as for `with`, decorators, comprehensions and classes, start in other ways.
+        written = all(made_by.op == "PUSH_NULL" or versions.loads_method(made_by) for made_by, _ in null)
+        if written and not any(_defines(flow, made_by) for made_by, _ in callee):
+            last = _end_of_delegation(flow, each) or each
+            call = _judge(code, flow, users.get(last), each, last, _spelling(flow, callee))
+            found.append(Found(each, call, (below, above), last))
+
+    # A `finally` block is compiled once for each way in. Its calls are tail calls only if they are on all of them.
+    worst: dict[tuple[Span, str], Call] = {}
+    for _, call, _, _ in sorted(
+        found, key=lambda each: (each.call.tail, each.call.obstacle != verdicts.HANDLING_EXCEPTION)
+    ):
+        worst.setdefault((call.span, call.callee), call)
+    has_columns = any(call.span.end_offset for call in worst.values())
+    return [each._replace(call=worst[each.call.span, each.call.callee]) for each in found] if has_columns else found
+
+
+def _defines(flow: Flow, callee: Instruction) -> bool:
+    """Whether calling it makes a class, or something with type parameters."""
+    while callee.op in ("SET_FUNCTION_ATTRIBUTE", "MAKE_FUNCTION") and (made_by := maker(flow.stacks[callee][-1])):
+        callee = made_by
+    is_generic = isinstance(callee.arg, CodeType) and callee.arg.co_name.startswith("<generic parameters")
+    return is_generic or callee.op == "LOAD_BUILD_CLASS"
+
+
+def _judge(
+    code: CodeType, flow: Flow, user: Instruction | None, call: Instruction, last: Instruction, callee: str
+) -> Call:
+    line, end_line, column, end_column = call.position
+    span = Span(line or code.co_firstlineno, end_line or code.co_firstlineno, column or 0, end_column or 0)
+    returned, dropped = _follow_result(flow, last)
+    obstacle: Reason | None
+    if not code.co_flags & CO_OPTIMIZED:
+        obstacle = verdicts.NOT_IN_FUNCTION
+    elif code.co_flags & CO_ASYNC_GENERATOR:
+        obstacle = verdicts.ASYNC_GENERATOR
+    elif user and user.op not in ("RETURN_VALUE", "POP_TOP"):
+        obstacle = verdicts.RESULT_USED.about(_describe(user))
+    else:
+        obstacle = _guard_in_force(flow, call) or (None if returned else verdicts.MORE_WORK)
+    return Call(span, callee, obstacle, dropped and obstacle is None, last is not call)
+
+
+def _next_with_effect(flow: Flow, each: Instruction) -> Instruction:
+    each = flow.next[each]
+    for _ in flow.instructions:  # `while True: pass` has no such instruction.
+        if each.op in versions.DOES_NOTHING:
+            each = flow.next[each]
+        elif each.op in ("JUMP", "JUMP_BACKWARD_NO_INTERRUPT"):
+            each = each.arg
+        else:
+            break
+    return each
+
+
+def _end_of_delegation(flow: Flow, call: Instruction) -> Instruction | None:
+    """For the operand of `await` or `yield from`, the instruction after which that expression's value is on top."""
+    each = _next_with_effect(flow, call)
+    if each.op != "DELEGATE" and (each.op, each.arg) != ("GET_AWAITABLE", 0):
+        return None
+    while each.op != "SEND":
+        each = flow.next[each]
+    ending = flow.next[each.arg]
+    return ending if ending.op == "END_SEND" else each.arg
+
+
+def _follow_result(flow: Flow, last: Instruction) -> tuple[bool, bool]:
+    """Whether the function returns straight after `last`, and whether it then returns None instead of the result."""
+    each = last
+    stack = ["other"] * (len(flow.stacks[flow.next[each]]) - 1) + ["result"]
+    for _ in flow.instructions:
+        each = _next_with_effect(flow, each)
+        if each.op == "SWAP":
+            stack[-1], stack[-each.arg] = stack[-each.arg], stack[-1]
+        elif each.op in ("POP_TOP", "POP_ITER"):
+            del stack[-versions.takes_and_leaves(each)[0] :]
+        elif each.op == "LOAD_CONST" and each.arg is None:
+            stack.append("None")
+        else:
+            break
+    return each.op == "RETURN_VALUE" and stack[-1] != "other", stack[-1:] == ["None"]
+
+
+def _guard_in_force(flow: Flow, call: Instruction) -> Reason | None:
+    """Only the exception table shows these: inside `try`, a return can follow a call directly."""
+    reasons = []
+    handler = call.handler
+    while handler:
+        first = flow.next[handler.target]
+        if first.op == "PUSH_EXC_INFO":
+            is_with = flow.next[first].op == "WITH_EXCEPT_START"
+            reasons.append(verdicts.INSIDE_WITH if is_with else verdicts.INSIDE_TRY)
+            assert first.handler  # This one only cleans up after the handler's own body.
+            first = flow.next[first.handler.target]
+        elif first.op != "CALL_INTRINSIC_1":  # Every generator's handler, which turns StopIteration into an error.
+            reasons.append(verdicts.HANDLING_EXCEPTION)
+        handler = first.handler
+    return min(reasons, default=None)
+
+
+def _first_users(flow: Flow) -> dict[Instruction, Instruction]:
+    """For each instruction, the first that takes or tests its result. One that does more than drop it wins."""
+    users: dict[Instruction, Instruction] = {}
+    for each in reversed(flow.instructions):
+        stack = flow.stacks.get(each, ())
+        for value in stack[len(stack) - versions.takes_and_leaves(each)[0] :]:
+            for made_by, _ in value:
+                if made_by not in users or each.op not in ("RETURN_VALUE", "POP_TOP"):
+                    users[made_by] = each
+    return users
+
+
+def _describe(user: Instruction) -> str:
+    if user.op == "BINARY_OP":
+        symbol = dis._nb_ops[user.arg][1]  # type: ignore[attr-defined]
+        return "a subscript" if symbol == "[]" else f"`{symbol}`"
+    return next((words for start, words in _USES.items() if user.op.startswith(start)), "an expression")
+
+
+def _spelling(flow: Flow, value: Value) -> str:
+    """A callee much as it is written, with `...` for the parts that aren't names."""
+    suffix = ""
+    while made_by := maker(value):
+        op, stack = made_by.op, flow.stacks[made_by]
+        if op in _NAME_LOADS:
+            return f"{made_by.arg if isinstance(made_by.arg, str) else made_by.arg.name}{suffix}"
+        if op == "LOAD_SUPER_ATTR":
+            return f"super(...).{made_by.arg}{suffix}"
+        if op in ("LOAD_ATTR", "LOAD_METHOD"):
+            suffix, value = f".{made_by.arg}{suffix}", stack[-1]
+        elif (op, made_by.arg) == versions.operator("a[b]"):
+            suffix, value = f"[...]{suffix}", stack[-2]
+        elif op == "CALL":
+            suffix = f"(...){suffix}"
+            value = stack[versions.NULL_UNDER_CALLEE - versions.takes_and_leaves(made_by)[0]]
+        else:
+            break
+    return f"(...){suffix}"

@@ -1,0 +1,113 @@
+"""Instructions that read the same on every interpreter. `versions` translates them to and from the real ones."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from tco.core.verdicts import Shape
+
+Position = tuple[int | None, int | None, int | None, int | None]
+"""Line, end line, column and end column, as from `co_positions`."""
+
+NOWHERE: Position = (None, None, None, None)
+
+
+class Slot(NamedTuple):
+    """A variable of the frame. One name can be both a local and a free variable."""
+
+    name: str
+    free: bool = False
+
+
+class Handler(NamedTuple):
+    """Where an exception goes, and how much of the stack stays."""
+
+    target: Instruction
+    depth: int
+    push_lasti: bool
+
+
+class Instruction:
+    """An operation, with the value of its argument: a constant, name, `Slot`, `Shape`, label or plain number.
+
+    A label is an instruction too, so that one instruction can be replaced by many without mending jumps.
+    """
+
+    __slots__ = ("arg", "flags", "handler", "op", "position")
+
+    def __init__(
+        self, op: str, arg: Any = 0, position: Position = NOWHERE, handler: Handler | None = None, flags: int = 0
+    ) -> None:
+        self.op = op
+        self.arg = arg
+        self.position = position
+        self.handler = handler
+        self.flags = flags
+        """The bits packed beside a name; on `LOAD_FAST`, whether the value is only borrowed."""
+
+    def becomes(self, op: str, arg: Any = 0, flags: int = 0) -> Instruction:
+        """Another instruction at the same place in the source and under the same handler."""
+        return Instruction(op, arg, self.position, self.handler, flags)
+
+    def __repr__(self) -> str:
+        return f"{self.op} at line {self.position[0]}"
+
+
+Replacements = dict[Instruction, list[Instruction]]
+
+
+def label() -> Instruction:
+    return Instruction("LABEL")
+
+
+def copied(instructions: list[Instruction], changes: Replacements) -> list[Instruction]:
+    """A copy with labels of its own, in which some instructions are replaced."""
+    labels = {each: label() for each in instructions if each.op == "LABEL"}
+    result = []
+    for each in instructions:
+        if each in changes or each in labels:
+            result += changes[each] if each in changes else [labels[each]]
+            continue
+        arg = labels.get(each.arg, each.arg) if isinstance(each.arg, Instruction) else each.arg
+        result.append(each.becomes(each.op, arg, each.flags))
+        if each.handler and each.handler.target in labels:
+            result[-1].handler = each.handler._replace(target=labels[each.handler.target])
+    return result
+
+
+class Writer:
+    """Collects new instructions, all placed as one existing instruction is."""
+
+    def __init__(self, like: Instruction) -> None:
+        self.like = like
+        self.instructions: list[Instruction] = []
+
+    def __call__(self, op: str, arg: Any = 0) -> None:
+        self.instructions.append(self.like.becomes(op, arg))
+
+    def place(self, *instructions: Instruction) -> None:
+        self.instructions += instructions
+
+    @contextmanager
+    def under(self, handler: Handler) -> Iterator[None]:
+        """Send an exception from the instructions that are written meanwhile to `handler`."""
+        first = len(self.instructions)
+        yield
+        for each in self.instructions[first:]:
+            each.handler = handler
+
+    def call(self, count: int) -> None:
+        self("CALL", Shape(count))
+
+    def jump_if_is(self, constant: object, same: bool, target: Instruction) -> None:
+        """Pop a value, and jump if its being `constant` is `same`."""
+        self("LOAD_CONST", constant)
+        self("IS_OP")
+        self("POP_JUMP_IF_TRUE" if same else "POP_JUMP_IF_FALSE", target)
+
+    def unbind(self, slot: Slot) -> None:
+        """Like `del`, but for a variable that may be unbound already."""
+        self("PUSH_NULL")
+        self("STORE_FAST", slot)

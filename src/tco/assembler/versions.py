@@ -1,0 +1,308 @@
+"""Everything that differs between CPython versions. No other module checks a version.
+
+The rest of the backend sees these instructions in place of each version's own:
+
+    CALL shape              KW_NAMES, PRECALL, CALL, CALL_KW
+    LOAD_METHOD name        LOAD_METHOD, or LOAD_ATTR with its low bit set
+    LOAD_GLOBAL name        never with a NULL, which is a PUSH_NULL of its own
+    LOAD_FAST, STORE_FAST   one variable each; LOAD_FAST_CHECK where it may be unbound
+    LOAD_CONST              RETURN_CONST's constant, and None however it is loaded
+    JUMP, POP_JUMP_IF_*     in either direction
+    DELEGATE                the start of `yield from`
+"""
+
+from __future__ import annotations
+
+import dis
+import opcode
+import sys
+from collections.abc import Mapping
+from functools import cache
+from itertools import pairwise
+from types import CodeType
+from typing import Any
+
+from tco.assembler.instructions import Instruction, Slot, Writer
+from tco.core.verdicts import Refusal, Shape
+
+VERSION = sys.version_info[:2]
+SUPPORTED = sys.implementation.name == "cpython" and (3, 11) <= VERSION <= (3, 15)
+
+NULL_UNDER_CALLEE = VERSION < (3, 13)
+"""A call starts with two slots. Where they aren't a function and its `self`, one is the callee and one is NULL."""
+
+C_CALLS_COUNT = VERSION < (3, 12)
+"""Calls through C count toward the recursion limit."""
+
+C_CALLS_ARE_SCARCE = VERSION < (3, 13)
+"""They count toward that limit, or toward another of about its size."""
+
+RELEASES_LAST_FIRST = VERSION >= (3, 14)
+"""Whether a frame that ends lets go of its variables from the last to the first."""
+
+BORROWED = 1
+
+
+def _named(opcodes: list[int]) -> frozenset[str]:
+    return frozenset(opcode.opname[number] for number in opcodes)
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+TAKES_CONSTANT = _named(opcode.hasconst)
+TAKES_NAME = _named(opcode.hasname)
+TAKES_SLOT = _named(opcode.haslocal + opcode.hasfree)
+TAKES_LABEL = _named(opcode.hasjrel)
+TAKES_TWO_SLOTS = {
+    "LOAD_FAST_LOAD_FAST": ("LOAD_FAST", "LOAD_FAST"),
+    "LOAD_FAST_BORROW_LOAD_FAST_BORROW": ("LOAD_FAST_BORROW", "LOAD_FAST_BORROW"),
+    "STORE_FAST_LOAD_FAST": ("STORE_FAST", "LOAD_FAST"),
+    "STORE_FAST_STORE_FAST": ("STORE_FAST", "STORE_FAST"),
+}
+_FUSED = {halves: op for op, halves in TAKES_TWO_SLOTS.items() if op in opcode.opmap}
+
+FLAG_BITS = {
+    "LOAD_GLOBAL": 1,
+    "LOAD_SUPER_ATTR": 2,
+    "LOAD_ATTR": 1 if VERSION >= (3, 12) else 0,
+    "IMPORT_NAME": 2 if VERSION >= (3, 15) else 0,
+}
+"""How many bits stand below the index of a name."""
+
+# Every known instruction, by how many values it leaves. What it takes follows from the interpreter's own net effect.
+_LEAVES = {
+    0: """LABEL NOP NOT_TAKEN RESUME COPY_FREE_VARS MAKE_CELL SETUP_ANNOTATIONS SWAP POP_TOP POP_ITER POP_EXCEPT END_FOR
+        END_ASYNC_FOR DELETE_ATTR DELETE_DEREF DELETE_FAST DELETE_GLOBAL DELETE_NAME DELETE_SUBSCR STORE_ATTR
+        STORE_DEREF STORE_FAST STORE_GLOBAL STORE_NAME STORE_SLICE STORE_SUBSCR DICT_MERGE DICT_UPDATE LIST_APPEND
+        LIST_EXTEND MAP_ADD SET_ADD SET_UPDATE IMPORT_STAR PRINT_EXPR RAISE_VARARGS RERAISE RETURN_VALUE JUMP
+        JUMP_BACKWARD_NO_INTERRUPT JUMP_IF_FALSE_OR_POP JUMP_IF_TRUE_OR_POP POP_JUMP_IF_FALSE POP_JUMP_IF_TRUE
+        POP_JUMP_IF_NONE POP_JUMP_IF_NOT_NONE""",
+    1: """BINARY_OP BINARY_SLICE BINARY_SUBSCR COMPARE_OP CONTAINS_OP IS_OP TO_BOOL UNARY_INVERT UNARY_NEGATIVE
+        UNARY_NOT UNARY_POSITIVE BUILD_CONST_KEY_MAP BUILD_INTERPOLATION BUILD_LIST BUILD_MAP BUILD_SET BUILD_SLICE
+        BUILD_STRING BUILD_TEMPLATE BUILD_TUPLE LIST_TO_TUPLE CALL CALL_FUNCTION_EX CALL_INTRINSIC_1 CALL_INTRINSIC_2
+        CONVERT_VALUE FORMAT_SIMPLE FORMAT_VALUE FORMAT_WITH_SPEC COPY PUSH_NULL MAKE_FUNCTION SET_FUNCTION_ATTRIBUTE
+        IMPORT_FROM IMPORT_NAME LOAD_ASSERTION_ERROR LOAD_ATTR LOAD_BUILD_CLASS LOAD_CLASSDEREF LOAD_CLOSURE
+        LOAD_COMMON_CONSTANT LOAD_CONST LOAD_DEREF LOAD_FAST LOAD_FAST_AND_CLEAR LOAD_FAST_CHECK LOAD_GLOBAL
+        LOAD_FROM_DICT_OR_DEREF LOAD_FROM_DICT_OR_GLOBALS LOAD_LOCALS LOAD_NAME LOAD_SMALL_INT GET_AITER GET_ANEXT
+        GET_AWAITABLE GET_LEN DELEGATE FOR_ITER SEND END_SEND YIELD_VALUE ASYNC_GEN_WRAP RETURN_GENERATOR MATCH_CLASS
+        MATCH_KEYS MATCH_MAPPING MATCH_SEQUENCE CHECK_EXC_MATCH PREP_RERAISE_STAR WITH_EXCEPT_START""",
+    2: "BEFORE_WITH BEFORE_ASYNC_WITH LOAD_SPECIAL LOAD_METHOD PUSH_EXC_INFO CHECK_EG_MATCH CLEANUP_THROW",
+}
+_LEFT = {op: count for count, names in _LEAVES.items() for op in _words(names)}
+_TAKEN = {"GET_ITER": 1, "UNPACK_SEQUENCE": 1, "UNPACK_EX": 1, "LOAD_SUPER_ATTR": 3}
+"""The rest, which leave a number of values that depends on their argument or on the version."""
+
+_NET_EFFECT = {"LABEL": 0, "JUMP": 0, "DELEGATE": 1 if VERSION >= (3, 15) else 0, "RETURN_GENERATOR": 1}
+_NET_EFFECT |= {"LOAD_METHOD": 1, "LOAD_FAST_CHECK": 1, "RETURN_VALUE": -1}
+_NET_EFFECT |= {op: -1 for op in _LEFT if op.startswith("POP_JUMP")}
+
+BRANCHES = frozenset(op for op in _LEFT if "JUMP" in op) | {"FOR_ITER", "SEND"}
+NEVER_FALLS_THROUGH = _words("JUMP JUMP_BACKWARD_NO_INTERRUPT RETURN_VALUE RAISE_VARARGS RERAISE")
+DOES_NOTHING = _words("LABEL NOP NOT_TAKEN")
+
+_ONLY_READS = {"BINARY_OP": 2, "COMPARE_OP": 2, "CONTAINS_OP": 2, "IS_OP": 2, "TO_BOOL": 1, "LOAD_ATTR": 1}
+_ONLY_READS |= {"POP_JUMP_IF_NONE": 1, "POP_JUMP_IF_NOT_NONE": 1}
+"""Instructions that never pass on the references that they take, so that borrowed ones will do."""
+
+_SIMPLE_LOADS = _words("LOAD_FAST LOAD_CONST LOAD_SMALL_INT")
+_YIELD_FROM = ("GET_ITER", 3) if VERSION >= (3, 15) else ("GET_YIELD_FROM_ITER", 0)
+_COMMON_NONE = 7 if VERSION >= (3, 15) else None
+
+
+def require_support() -> None:
+    if not SUPPORTED:
+        raise Refusal(f"the bytecode of {sys.implementation.name} {VERSION[0]}.{VERSION[1]} is unknown")
+
+
+def has_argument(op: str) -> bool:
+    number = opcode.opmap[op]
+    return number in opcode.hasarg if VERSION >= (3, 12) else number >= opcode.HAVE_ARGUMENT  # type: ignore[attr-defined,unused-ignore]
+
+
+@cache
+def cache_size(op: str) -> int:
+    """How many code units follow an instruction, for the interpreter's own use."""
+    sizes: Any = opcode._inline_cache_entries  # type: ignore[attr-defined]
+    return int(sizes.get(op, 0) if VERSION >= (3, 13) else sizes[opcode.opmap[op]])
+
+
+def points_backward(op: str) -> bool:
+    return "BACKWARD" in op or op == "END_ASYNC_FOR"  # From 3.14 it names the start of its loop, and doesn't go there.
+
+
+def takes_and_leaves(instruction: Instruction, jumping: bool = False) -> tuple[int, int]:
+    """How many values an instruction takes off the stack, and how many it then puts on."""
+    op, arg = instruction.op, instruction.arg
+    if op == "CALL":
+        return 2 + arg.positional + len(arg.keywords), 1
+    return _takes_and_leaves(op, arg if type(arg) is int and op != "LOAD_CONST" else instruction.flags, jumping)
+
+
+@cache
+def _takes_and_leaves(op: str, number: int, jumping: bool) -> tuple[int, int]:
+    if op not in _LEFT and op not in _TAKEN:
+        raise Refusal(f"the opcode {op} is unknown")
+    net = _NET_EFFECT.get(op)
+    if net is None:
+        net = dis.stack_effect(opcode.opmap[op], number if has_argument(op) else None, jump=jumping)
+    if op in _TAKEN:
+        return _TAKEN[op], _TAKEN[op] + net
+    if op == "FOR_ITER" and net < 0:
+        return -net, 0
+    return _LEFT[op] - net, _LEFT[op]
+
+
+def neutral(instructions: list[Instruction]) -> list[Instruction]:
+    """This interpreter's instructions in the common form."""
+    result: list[Instruction] = []
+    keywords: tuple[str, ...] = ()
+    for each in instructions:
+        op = each.op
+        if op in TAKES_TWO_SLOTS:
+            result += neutral([each.becomes(*half) for half in zip(TAKES_TWO_SLOTS[op], each.arg, strict=True)])
+            continue
+        if op == "PRECALL":
+            continue
+        if op == "KW_NAMES":
+            keywords = each.arg
+            continue
+        if op in ("CALL", "CALL_KW"):
+            keywords = result.pop().arg if op == "CALL_KW" else keywords
+            each.op, each.arg, keywords = "CALL", Shape(each.arg - len(keywords), keywords), ()
+        elif op == "LOAD_GLOBAL" and each.flags:
+            each.flags = 0
+            result += callee_pair(each)
+            continue
+        elif op == "LOAD_ATTR" and each.flags:
+            each.op, each.flags = "LOAD_METHOD", 0
+        elif op == "LOAD_FAST_BORROW":
+            each.op, each.flags = "LOAD_FAST", BORROWED
+        elif op == "LOAD_FAST" and VERSION < (3, 12):
+            each.op = "LOAD_FAST_CHECK"
+        elif op == "RETURN_CONST":
+            result.append(each.becomes("LOAD_CONST", each.arg))
+            each.op, each.arg = "RETURN_VALUE", 0
+        elif op == "LOAD_COMMON_CONSTANT" and each.arg == _COMMON_NONE:
+            each.op, each.arg = "LOAD_CONST", None
+        elif op in ("JUMP_FORWARD", "JUMP_BACKWARD") or op.startswith("POP_JUMP"):
+            each.op = op.replace("_FORWARD", "").replace("_BACKWARD", "")
+        elif (op, each.arg) == _YIELD_FROM:
+            each.op = "DELEGATE"
+        result.append(each)
+    return result
+
+
+def native(instructions: list[Instruction], numbers: Mapping[Slot, int]) -> list[Instruction]:
+    """Common instructions as this interpreter's own, fused where it has one instruction for two."""
+    result: list[Instruction] = []
+    passed: set[Instruction] = set()
+    borrowing = _safe_to_borrow(instructions) if "LOAD_FAST_BORROW" in opcode.opmap else set()
+    for each in instructions:
+        op, arg, flags = each.op, each.arg, each.flags
+        if op == "LABEL":
+            passed.add(each)
+            result.append(each)
+            continue
+        if op == "CALL":
+            result += _native_call(each)
+            continue
+        if op == "JUMP":
+            op = "JUMP_BACKWARD" if arg in passed else "JUMP_FORWARD"
+        elif op.startswith("POP_JUMP") and VERSION < (3, 12):
+            op = op.replace("_IF", "_BACKWARD_IF" if arg in passed else "_FORWARD_IF")
+        elif op == "LOAD_METHOD" and VERSION >= (3, 12):
+            op, flags = "LOAD_ATTR", 1
+        elif each in borrowing:
+            op = "LOAD_FAST_BORROW"
+        elif op == "LOAD_FAST_CHECK" and VERSION < (3, 12):
+            op = "LOAD_FAST"
+        elif op == "DELEGATE":
+            op, arg = _YIELD_FROM
+        translated = each.becomes(op, arg, flags)
+        fused = _fuse(result[-1], translated, numbers) if result else None
+        if fused:
+            result[-1] = fused
+        else:
+            result.append(translated)
+    return result
+
+
+def _safe_to_borrow(instructions: list[Instruction]) -> set[Instruction]:
+    """The loads whose value is read at once. Any other might be stored, and so must own its reference."""
+    safe = {first for first, second in pairwise(instructions) if second.op in _ONLY_READS}
+    for first, second, third in zip(instructions, instructions[1:], instructions[2:], strict=False):
+        if second.op in _SIMPLE_LOADS and _ONLY_READS.get(third.op) == 2:
+            safe.add(first)
+    return {each for each in safe if each.op == "LOAD_FAST"}
+
+
+def _native_call(call: Instruction) -> list[Instruction]:
+    keywords = call.arg.keywords
+    count = call.arg.positional + len(keywords)
+    if keywords and VERSION >= (3, 13):
+        return [call.becomes("LOAD_CONST", keywords), call.becomes("CALL_KW", count)]
+    names = [call.becomes("KW_NAMES", keywords)] if keywords else []
+    prepare = [call.becomes("PRECALL", count)] if VERSION < (3, 12) else []
+    return [*names, *prepare, call.becomes("CALL", count)]
+
+
+def _fuse(first: Instruction, second: Instruction, numbers: Mapping[Slot, int]) -> Instruction | None:
+    if first.position[0] != second.position[0] or first.handler != second.handler:
+        return None
+    ops = (first.op, second.op)
+    if ops in _FUSED and numbers[first.arg] < 16 and numbers[second.arg] < 16:
+        return first.becomes(_FUSED[ops], (first.arg, second.arg))
+    if ops == ("LOAD_CONST", "RETURN_VALUE") and "RETURN_CONST" in opcode.opmap:
+        return first.becomes("RETURN_CONST", first.arg)
+    if ops == (("PUSH_NULL", "LOAD_GLOBAL") if NULL_UNDER_CALLEE else ("LOAD_GLOBAL", "PUSH_NULL")):
+        load = second if NULL_UNDER_CALLEE else first
+        return None if load.flags else load.becomes("LOAD_GLOBAL", load.arg, flags=1)
+    return None
+
+
+def loads_method(instruction: Instruction) -> bool:
+    """Whether it leaves a function and its `self` where it can, and otherwise a callee and a NULL."""
+    return instruction.op == "LOAD_METHOD" or (instruction.op == "LOAD_SUPER_ATTR" and bool(instruction.flags & 1))
+
+
+def as_attribute_load(method: Instruction) -> Instruction:
+    """The same lookup, leaving one bound object."""
+    if method.op == "LOAD_METHOD":
+        return method.becomes("LOAD_ATTR", method.arg)
+    return method.becomes(method.op, method.arg, method.flags & ~1)
+
+
+def callee_pair(load: Instruction) -> list[Instruction]:
+    """The start of a call to what one instruction loads."""
+    null = load.becomes("PUSH_NULL")
+    return [null, load] if NULL_UNDER_CALLEE else [load, null]
+
+
+def pair_with_null(like: Instruction) -> list[Instruction]:
+    """Make the value on top of the stack the start of a call."""
+    return [like.becomes("PUSH_NULL"), like.becomes("SWAP", 2)] if NULL_UNDER_CALLEE else [like.becomes("PUSH_NULL")]
+
+
+def start_call(write: Writer, callee: object) -> None:
+    """Start a call to a constant."""
+    write.place(*callee_pair(write.like.becomes("LOAD_CONST", callee)))
+
+
+@cache
+def operator(expression: str) -> tuple[str, int]:
+    """The instruction that this compiler uses for an operator, as in ``operator("a[b]")``."""
+    *_, last, _ = dis.get_instructions(compile(expression, "", "eval"))
+    return last.opname, last.arg or 0
+
+
+def truth_test() -> tuple[str, int]:
+    """What a value that may not be a bool needs before a conditional jump."""
+    return "TO_BOOL" if "TO_BOOL" in opcode.opmap else "NOP", 0
+
+
+def slots_of(code: CodeType) -> list[Slot]:
+    """A frame's variables in the order that instructions number them."""
+    own = dict.fromkeys(code.co_varnames + code.co_cellvars)
+    return [*map(Slot, own), *(Slot(name, free=True) for name in code.co_freevars)]

@@ -1,0 +1,1 @@
+"""Analysis of a whole project's source, which runs none of it."""

@@ -1,0 +1,74 @@
+"""Which of the given files an import means. Modules are known by their path, less any suffix."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+
+from tco.lint.files import SourceFile
+from tco.lint.scopes import Import, Outline
+
+
+class Modules:
+    def __init__(self, files: Iterable[SourceFile]) -> None:
+        self.outlines: dict[str, Outline | None] = {}
+        """By path. A folder with no `__init__.py` among the files has no outline."""
+        self.paths: dict[Outline, str] = {}
+        self._folders: dict[Outline, str] = {}
+        self._roots: dict[str, str] = {}
+        self._top_level: dict[str, set[str]] = {}
+        for file in files:
+            folder, name = os.path.split(os.path.abspath(file.path))
+            path = folder if name == "__init__.py" else os.path.join(folder, name.removesuffix(".py"))
+            if path == folder or not self.outlines.get(path):  # A package hides a module of its name.
+                self.outlines[path] = file.outline
+            self.paths[file.outline] = path
+            self._folders[file.outline] = folder
+            for parent in _and_parents(folder):
+                self.outlines.setdefault(parent, None)
+            root = self._root(folder)
+            top = path[len(root) :].lstrip(os.sep).partition(os.sep)[0]
+            self._top_level.setdefault(top, set()).add(os.path.join(root, top))
+
+    def find(self, importer: Outline, imported: Import) -> str | None:
+        """The path of the module that is imported, if it is among the files."""
+        folder = self._folders[importer]
+        parts = imported.module.split(".") if imported.module else []
+        if imported.level:
+            base = os.path.normpath(os.path.join(folder, *[os.pardir] * (imported.level - 1)))
+        elif (top := self._find_top_level(self._root(folder), parts.pop(0))) is None:
+            return None
+        else:
+            base = top
+        path = os.path.join(base, *parts)
+        return path if path in self.outlines else None
+
+    def _find_top_level(self, root: str, name: str) -> str | None:
+        """Look beside the importer's top package, then above it, then for the only module of that name."""
+        beside = os.path.join(root, name)
+        if self.outlines.get(beside):
+            return beside
+        if name in sys.stdlib_module_names:
+            return None
+        elsewhere = self._top_level.get(name, set())
+        above = [path for folder in _and_parents(root) if (path := os.path.join(folder, name)) in self.outlines]
+        for path in above:
+            if path in elsewhere:
+                return path
+        if elsewhere:
+            return next(iter(elsewhere)) if len(elsewhere) == 1 else None
+        return next((path for path in above if not self.outlines[path]), None)  # A namespace package.
+
+    def _root(self, folder: str) -> str:
+        """The nearest folder, going up, that is no package."""
+        if folder not in self._roots:
+            outside = (f for f in _and_parents(folder) if not os.path.isfile(os.path.join(f, "__init__.py")))
+            self._roots[folder] = next(outside, folder)
+        return self._roots[folder]
+
+
+def _and_parents(folder: str) -> Iterator[str]:
+    yield folder
+    while (parent := os.path.dirname(folder)) != folder:
+        yield (folder := parent)

@@ -1,1 +1,0 @@
-"""What can be learnt from source code, and the fallback rewrite of it."""

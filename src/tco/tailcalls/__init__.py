@@ -1,0 +1,1 @@
+"""`@tco`: the decorator, `strict` and `explain`, over two backends and one runtime."""

@@ -1,0 +1,1 @@
+"""The AST backend, for functions whose bytecode can't be rewritten."""

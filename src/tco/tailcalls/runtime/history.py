@@ -1,0 +1,43 @@
+"""The last eliminated calls of a run, for `history=N`."""
+
+from __future__ import annotations
+
+import reprlib
+from collections import deque
+from contextlib import suppress
+from types import CodeType
+from typing import Any
+
+from tco.core.binding import parameters
+
+_HEADING = "Last tail calls (most recent last):"
+_HISTORY = 3  # Its place in a run.
+
+
+def record(run: list[Any], code: CodeType, length: int) -> None:
+    """The arguments are kept, not shown: a `__repr__` is the user's code, and mustn't run while all goes well."""
+    if len(run) == _HISTORY:
+        run.append(deque(maxlen=length))
+    run[_HISTORY].append((code, run[1]))
+
+
+def add_note(error: BaseException, run: list[Any]) -> None:
+    if len(run) == _HISTORY:
+        return
+    with suppress(Exception):  # An exception may be frozen, or have odd notes. It still has to get out.
+        if not any(note.startswith(_HEADING) for note in getattr(error, "__notes__", ())):
+            error.add_note("\n  ".join([_HEADING, *(_show(*call) for call in run[_HISTORY])]))
+
+
+def _show(code: CodeType, values: tuple[object, ...]) -> str:
+    arguments = ", ".join(f"{name}={_bounded(value)}" for name, value in zip(parameters(code), values, strict=True))
+    return f"{code.co_qualname}({arguments})"
+
+
+def _bounded(value: object) -> str:
+    try:
+        text = reprlib.repr(value)
+    except Exception:  # As for an integer with too many digits.
+        text = f"<{type(value).__name__}>"
+    text = text if text.isprintable() else ascii(text)[1:-1]
+    return text if len(text) <= 80 else f"{text[:77]}..."

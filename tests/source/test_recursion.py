@@ -221,7 +221,7 @@ def test_long_chains_end_without_an_error():
 
 
 def failures(source):
-    return [(finding.call.callee, finding.reason.code) for finding in analysed(source).failures()]
+    return [(str(finding.call.callee), finding.reason.code) for finding in analysed(source).failures()]
 
 
 GROWS = "def f(n):\n    return f(f(n))\n"

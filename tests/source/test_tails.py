@@ -10,7 +10,7 @@ from tco.analysis.syntax_calls import tail_calls
 
 def verdict(body, head="def g(n):"):
     function = ast.parse(f"{head}\n{textwrap.indent(body, ' ')}").body[0]
-    [call] = [call for call in tail_calls(function).values() if call.callee == "f"]
+    [call] = [call for call in tail_calls(function).values() if str(call.callee) == "f"]
     return call
 
 
@@ -110,7 +110,7 @@ def test_delegation(head, body, expected):
 
 def test_nested_bodies_are_left_to_themselves():
     function = ast.parse("def g():\n def h():\n  a()\n return b(lambda: c())").body[0]
-    assert [call.callee for call in tail_calls(function).values()] == ["b"]
+    assert [str(call.callee) for call in tail_calls(function).values()] == ["b"]
 
 
 def test_depth_uses_no_stack():

@@ -12,6 +12,7 @@ from tco.assembler.codec import decode
 from tco.assembler.flow import Flow, Value, maker
 from tco.assembler.instructions import Instruction
 from tco.core import verdicts
+from tco.core.callees import Callee, Operation
 from tco.core.verdicts import Call, Reason, Span
 
 _NAME_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_DEREF")
@@ -78,11 +79,11 @@ def find(code: CodeType, flow: Flow) -> list[Found]:
         written = all(made_by.op == "PUSH_NULL" or versions.loads_method(made_by) for made_by, _ in null)
         if written and not any(_defines(flow, made_by) for made_by, _ in callee):
             last = _end_of_delegation(flow, each) or each
-            call = _judge(code, flow, users.get(last), each, last, _spelling(flow, callee))
+            call = _judge(code, flow, users.get(last), each, last, callee_of(flow, callee))
             found.append(Found(each, call, (below, above), last))
 
     # A `finally` block is compiled once for each way in. Its calls are tail calls only if they are on all of them.
-    worst: dict[tuple[Span, str], Call] = {}
+    worst: dict[tuple[Span, Callee], Call] = {}
     for _, call, _, _ in sorted(
         found, key=lambda each: (each.call.tail, each.call.obstacle != verdicts.HANDLING_EXCEPTION)
     ):
@@ -100,7 +101,7 @@ def _defines(flow: Flow, callee: Instruction) -> bool:
 
 
 def _judge(
-    code: CodeType, flow: Flow, user: Instruction | None, call: Instruction, last: Instruction, callee: str
+    code: CodeType, flow: Flow, user: Instruction | None, call: Instruction, last: Instruction, callee: Callee
 ) -> Call:
     line, end_line, column, end_column = call.position
     span = Span(line or code.co_firstlineno, end_line or code.co_firstlineno, column or 0, end_column or 0)
@@ -193,22 +194,22 @@ def _describe(user: Instruction) -> str:
     return next((words for start, words in _USES.items() if user.op.startswith(start)), "an expression")
 
 
-def _spelling(flow: Flow, value: Value) -> str:
-    """A callee much as it is written, with `...` for the parts that aren't names."""
-    suffix = ""
+def callee_of(flow: Flow, value: Value) -> Callee:
+    """How a value on the stack was written."""
+    steps: tuple[str | Operation, ...] = ()
     while made_by := maker(value):
         op, stack = made_by.op, flow.stacks[made_by]
         if op in _NAME_LOADS:
-            return f"{made_by.arg if isinstance(made_by.arg, str) else made_by.arg.name}{suffix}"
+            return Callee(made_by.arg if isinstance(made_by.arg, str) else made_by.arg.name, steps)
         if op == "LOAD_SUPER_ATTR":
-            return f"super(...).{made_by.arg}{suffix}"
+            return Callee("super", (Operation.CALL, made_by.arg, *steps))
         if op in ("LOAD_ATTR", "LOAD_METHOD"):
-            suffix, value = f".{made_by.arg}{suffix}", stack[-1]
+            steps, value = (made_by.arg, *steps), stack[-1]
         elif (op, made_by.arg) == versions.operator("a[b]"):
-            suffix, value = f"[...]{suffix}", stack[-2]
+            steps, value = (Operation.SUBSCRIPT, *steps), stack[-2]
         elif op == "CALL":
-            suffix = f"(...){suffix}"
+            steps = Operation.CALL, *steps
             value = stack[versions.NULL_UNDER_CALLEE - versions.takes_and_leaves(made_by)[0]]
         else:
             break
-    return f"(...){suffix}"
+    return Callee(None, steps)

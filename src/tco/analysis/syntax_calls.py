@@ -10,6 +10,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tco.core.callees import Callee, Operation
 from tco.core.verdicts import (
     ASYNC_GENERATOR,
     HANDLING_EXCEPTION,
@@ -121,7 +122,7 @@ def tail_calls(function: Function | ast.Module) -> dict[ast.Call, Call]:
     for node, position in positions.items():
         obstacle = _first(position.obstacle, everywhere)
         dropped = position.dropped and not obstacle
-        calls[node] = Call(span_of(node), _name(node.func), obstacle, dropped, position.delegated)
+        calls[node] = Call(span_of(node), _callee_of(node.func), obstacle, dropped, position.delegated)
     return calls
 
 
@@ -232,10 +233,13 @@ def _first(one: Reason | None, other: Reason | None) -> Reason | None:
     return one or other
 
 
-def _name(callee: ast.expr) -> str:
-    """A callee's dotted name, with anything computed left out, as in ``table[...].run``."""
-    parts = []
-    while isinstance(callee, (ast.Attribute, ast.Subscript)):
-        parts.append(f".{callee.attr}" if isinstance(callee, ast.Attribute) else "[...]")
-        callee = callee.value
-    return (callee.id if isinstance(callee, ast.Name) else "(...)") + "".join(reversed(parts))
+def _callee_of(node: ast.expr) -> Callee:
+    steps: list[str | Operation] = []
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+        if isinstance(node, ast.Call):
+            steps.append(Operation.CALL)
+            node = node.func
+        else:
+            steps.append(node.attr if isinstance(node, ast.Attribute) else Operation.SUBSCRIPT)
+            node = node.value
+    return Callee(node.id if isinstance(node, ast.Name) else None, tuple(reversed(steps)))

@@ -50,7 +50,7 @@ def _extent(finding: Finding) -> tuple[int, int, int, int]:
 def _headline(finding: Finding) -> str:
     if finding.reason and finding.reason.code == NOTHING_TO_DO.code:
         return "@tco can do nothing here"
-    callee = " ".join(finding.call.callee.split()).replace(" .", ".")
+    callee = " ".join(str(finding.call.callee).split()).replace(" .", ".")
     if len(callee) > _LONGEST_CALLEE:
         callee = "..." + callee[3 - _LONGEST_CALLEE :]
     if not finding.call.tail:
@@ -124,7 +124,7 @@ def _as_data(finding: Finding) -> dict[str, object]:
         "end_line": end_line,
         "end_column": end_column,
         "function": finding.function.qualified_name,
-        "callee": finding.call.callee,
+        "callee": str(finding.call.callee),
         "tail": finding.call.tail,
         "recursion": finding.recursion,
         "code": code,

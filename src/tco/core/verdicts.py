@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from tco.core.callees import Callee
+
 
 class TailCallError(Exception):
     """A function under `strict=True` has a recursive call that uses stack."""
@@ -85,7 +87,7 @@ class Call(NamedTuple):
     """One call in a function's body, with its verdict."""
 
     span: Span
-    callee: str
+    callee: Callee
     obstacle: Reason | None
     """Why it is no tail call, or None for a tail call."""
     dropped: bool = False

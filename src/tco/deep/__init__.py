@@ -13,9 +13,10 @@ from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar, overload
 
+from tco.core.discovery import functions_in
 from tco.deep.gauge import start_afresh
 from tco.deep.guard import MAX_DEPTH, Settings
-from tco.deep.targets import functions_in, protect_class, protect_functions, renew
+from tco.deep.targets import protect_class, protect_functions, renew
 
 Target = TypeVar("Target")
 

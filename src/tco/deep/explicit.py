@@ -96,7 +96,7 @@ def _unroll(code: CodeType) -> Unrolled:
 
 
 def _own_calls(code: CodeType, flow: Flow) -> list[Found]:
-    named = (each for each in find(code, flow) if each.call.callee.rpartition(".")[2] == code.co_name)
+    named = (each for each in find(code, flow) if str(each.call.callee).rpartition(".")[2] == code.co_name)
     return [each for each in named if each.instruction.op == "CALL" and not each.instruction.handler]
 
 
@@ -107,7 +107,7 @@ def _without_method_pairs(flow: Flow, calls: list[Found]) -> tuple[Flow, dict[In
     instructions = []
     for each in flow.instructions:
         instructions += [versions.as_attribute_load(each), *versions.pair_with_null(each)] if each in loads else [each]
-    return Flow(instructions), {found.instruction: "." in found.call.callee for found in calls}
+    return Flow(instructions), {found.instruction: "." in str(found.call.callee) for found in calls}
 
 
 def _sites(code: CodeType, flow: Flow, calls: dict[Instruction, bool]) -> list[Site]:

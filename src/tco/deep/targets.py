@@ -2,23 +2,14 @@
 
 from __future__ import annotations
 
-import gc
-import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
-from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from tco.core.functions import with_code
-from tco.core.marks import origin_of
+from tco.core.discovery import functions_of_class, replace_if_unshared, rewrite_modules
 from tco.deep.guard import MAX_DEPTH, Settings
 from tco.deep.protect import protected
-
-_HOLDERS = {
-    (MethodType, staticmethod, classmethod): ("__func__",),
-    (property,): ("fget", "fset", "fdel"),
-    (partial,): ("func",),
-}
 
 
 def protect_functions(functions: Iterable[FunctionType], settings: Settings) -> None:
@@ -28,84 +19,24 @@ def protect_functions(functions: Iterable[FunctionType], settings: Settings) -> 
             function.__code__ = code
 
 
-def renew(holder: dict[str, Any], name: str, settings: Settings) -> None:
-    """Replace an unprotected function by a protected copy, if nothing but `holder` has it and so could tell.
-
-    From 3.13, calls to a function whose code was assigned to are never specialised again.
-    """
-    function = holder.get(name)
-    if type(function) is not FunctionType or origin_of(function.__code__) or weakref.getweakrefcount(function):
-        return
-    code = protected(function.__code__, settings)
-    if code is not function.__code__ and not _is_ours(function):
-        original = weakref.ref(function)
-        holder[name] = with_code(function, code, function.__closure__ or ())
-        del function
-        holder[name] = original() or holder[name]
-
-
-def functions_in(target: object) -> list[FunctionType]:
-    """What a callable or descriptor is, or wraps. This runs none of the user's code."""
-    found: list[FunctionType] = []
-    seen, waiting = set(), [target]
-    while waiting:
-        each = waiting.pop()
-        if id(each) in seen:
-            continue
-        seen.add(id(each))
-        kind = type(each)
-        marks = ("__get__", "__call__") if each is target and not issubclass(kind, type) else ("__get__",)
-        if type(each) is FunctionType:
-            found.append(each)
-        waiting += (
-            getattr(each, name) for kinds, names in _HOLDERS.items() if issubclass(kind, kinds) for name in names
-        )
-        if type(each) is FunctionType and "dispatch" in vars(each):  # From `functools.singledispatch`.
-            waiting += getattr(vars(each).get("registry"), "values", tuple)()
-        if callable(each) and "__wrapped__" in _attributes(each):
-            waiting.append(_attributes(each)["__wrapped__"])
-        elif kind is not FunctionType and any(name in vars(base) for base in kind.__mro__ for name in marks):
-            waiting += filter(callable, _attributes(each).values())  # Such as `cached_property`, or a memoiser.
-    return found
-
-
 def protect_class(owner: type, settings: Settings) -> None:
     """A visitor recurs in the methods that it inherits. Other classes share those, so they get no limit of its own."""
-    protect_functions(_functions_of_class(owner), settings)
+    protect_functions(functions_of_class(owner), settings)
     for base in owner.__mro__[1:-1]:
-        protect_functions(_functions_of_class(base), Settings(MAX_DEPTH))
-
-
-def _functions_of_class(owner: type) -> Iterator[FunctionType]:
-    """Its own, and those of the classes that are defined in it."""
-    for name, member in list(vars(owner).items()):
-        if not issubclass(type(member), type):
-            yield from functions_in(member)
-        elif member.__qualname__ == f"{owner.__qualname__}.{name}":
-            yield from _functions_of_class(member)
+        protect_functions(functions_of_class(base), Settings(MAX_DEPTH))
 
 
 def protect_modules(modules: list[ModuleType], settings: Settings) -> None:
     """Every function that was defined in them, wherever it is kept now."""
-    namespaces = {id(vars(module)): vars(module) for module in modules}
-    for namespace in namespaces.values():
-        for name in [name for name, value in list(namespace.items()) if _is_defined_in(namespaces, value)]:
-            renew(namespace, name, settings)
-    found = {each for each in gc.get_referrers(*namespaces.values()) if type(each) is FunctionType}
-    for namespace in namespaces.values():  # The collector doesn't list what `gc.freeze` has hidden.
-        for value in list(namespace.values()):
-            found.update(_functions_of_class(value) if issubclass(type(value), type) else functions_in(value))
-    protect_functions((each for each in found if _is_defined_in(namespaces, each)), settings)
+    rewrite_modules(modules, partial(_protected_code, settings=settings))
 
 
-def _is_defined_in(namespaces: dict[int, Any], value: object) -> bool:
-    return type(value) is FunctionType and id(value.__globals__) in namespaces
+def renew(holder: dict[str, Any], name: str, settings: Settings) -> None:
+    replace_if_unshared(holder, name, partial(_protected_code, settings=settings))
 
 
-def _attributes(holder: object) -> Any:
-    """A proxy may answer for `__dict__` with code of its own."""
-    descriptor = next((vars(base)["__dict__"] for base in type(holder).__mro__ if "__dict__" in vars(base)), None)
-    return descriptor.__get__(holder) if isinstance(descriptor, GetSetDescriptorType | MemberDescriptorType) else {}
+def _protected_code(function: FunctionType, settings: Settings) -> CodeType:
+    return function.__code__ if _is_ours(function) else protected(function.__code__, settings)
 
 
 def _is_ours(function: FunctionType) -> bool:

@@ -13,6 +13,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from tco.analysis.syntax_calls import Function, span_of, tail_calls
+from tco.core.callees import Callee
 from tco.core.verdicts import Call, Span
 from tco.lint.scopes import LINE, Outline, Place, Scope
 
@@ -108,7 +109,7 @@ class SourceFile:
             for node, call in tail_calls(body).items():
                 span, callee = _shifted(call.span, shift), _shifted(span_of(node.func), shift)
                 self._verdicts[span.end_line * LINE + span.end_offset] = call._replace(
-                    span=span, callee=self.text(callee)
+                    span=span, callee=Callee(self.text(callee))
                 )
 
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from tco.core.callees import Callee
 from tco.core.cycles import cycles
 from tco.core.verdicts import ASYNC_GENERATOR, NOT_DECORATED, OTHER_KIND, WRAPPED, Call, Reason, Span
 from tco.lint.files import SourceFile
@@ -274,7 +275,9 @@ class Recursion:
                 reason = NOTHING_TO_DO.about(subject.qualified_name)
                 if subject.async_generator:
                     reason = ASYNC_GENERATOR._replace(code=reason.code)
-                yield Finding(file, subject, Call(span, file.text(span).partition("(")[0], reason), "none", reason)
+                yield Finding(
+                    file, subject, Call(span, Callee(file.text(span).partition("(")[0]), reason), "none", reason
+                )
 
     def _meant_for_tco(self, function: Scope) -> bool:
         return bool(self._asked) and not self._asked.keys().isdisjoint(_outwards(function))

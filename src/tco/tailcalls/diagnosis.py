@@ -9,10 +9,10 @@ from types import CodeType, FunctionType
 from typing import NamedTuple
 
 from tco.core import verdicts
-from tco.core.callees import looks_built_in, meanings
 from tco.core.cycles import cycles
 from tco.core.flags import KIND
 from tco.core.marks import origin_of, original_code
+from tco.core.resolution import looks_built_in, meanings
 from tco.core.verdicts import Call, Reason, Refusal, TailCallError, character_column
 from tco.tailcalls.runtime.partners import TailGraph, plan_of
 from tco.tailcalls.runtime.plans import Options, Plan
@@ -96,7 +96,7 @@ def _calls_within(function: FunctionType, options: Options) -> Iterator[Call]:
             waiting += ((each, hidden) for each in code.co_consts)
             with suppress(Refusal):
                 inner = options.for_others().plan(code).calls
-                yield from (call for call in inner if not call.tail and call.callee not in hidden)
+                yield from (call for call in inner if not call.tail and str(call.callee) not in hidden)
 
 
 def recursive_links(root: FunctionType, options: Options, owner: type | None, defined: bool) -> list[Link]:
@@ -126,7 +126,7 @@ def recursive_links(root: FunctionType, options: Options, owner: type | None, de
 
     def callees(caller: FunctionType) -> list[FunctionType]:
         written = _calls_within(caller, options)
-        links[caller] = [Link(caller, call, *each) for call in written for each in targets(caller, call.callee)]
+        links[caller] = [Link(caller, call, *each) for call in written for each in targets(caller, str(call.callee))]
         return [target for _, _, target, _ in links[caller]]
 
     cycle = next((each for each in cycles([root], callees) if root in each), [])
@@ -147,7 +147,7 @@ def check_strict(function: FunctionType, options: Options, owner: type | None, d
 def futility(function: FunctionType, options: Options) -> str | None:
     """What to tell the user if a function recurs and none of its calls can be eliminated."""
     plan = plan_of(function, options)
-    if not plan or any(_may_be_eliminated(function, call.callee) for call in plan.tail_calls):
+    if not plan or any(_may_be_eliminated(function, str(call.callee)) for call in plan.tail_calls):
         return None
     for caller, call, _, _ in recursive_links(function, options, None, defined=False):
         if caller is function and call.obstacle:

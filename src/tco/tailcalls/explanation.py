@@ -6,10 +6,10 @@ import html
 from types import FunctionType, MethodType
 from typing import Any, Literal, NamedTuple
 
-from tco.core.callees import looks_built_in, meanings
 from tco.core.flags import CO_ASYNC_GENERATOR, KIND
 from tco.core.functions import replace_functions
 from tco.core.marks import origin_of
+from tco.core.resolution import looks_built_in, meanings
 from tco.core.verdicts import ASYNC_GENERATOR, Call, Reason, Refusal, character_column
 from tco.tailcalls.backends import backends_named
 from tco.tailcalls.diagnosis import functions_in, is_decorated, is_self_call, source_line, why_ordinary
@@ -117,8 +117,8 @@ def _explain_unchanged(function: FunctionType) -> Explanation:
 def _explain_call(function: FunctionType, plan: Plan, owner: type | None, jumps: set[str], call: Call) -> ExplainedCall:
     if not plan.can_eliminate(call):
         return _entry(function, call, "ordinary", call.obstacle)
-    callees = meanings(function, call.callee, owner)
-    if not callees and looks_built_in(call.callee) and not is_self_call(function, call.callee):
+    callees = meanings(function, str(call.callee), owner)
+    if not callees and looks_built_in(str(call.callee)) and not is_self_call(function, str(call.callee)):
         return _entry(function, call, "ordinary", None)
     written = [each for each in callees if functions_in(each)]
     # A plain call of a generator or coroutine function only makes an object.
@@ -128,12 +128,12 @@ def _explain_call(function: FunctionType, plan: Plan, owner: type | None, jumps:
     reasons = [why_ordinary(function, call, each, plan.options) for each in running]
     if callees and None not in reasons:
         return _entry(function, call, "ordinary", reasons[0] if reasons else None)
-    to_itself = plan.loops and not plan.options.history and plan.names_itself(call.callee)
-    is_jump = call.callee in jumps if callees else to_itself
+    to_itself = plan.loops and not plan.options.history and plan.names_itself(str(call.callee))
+    is_jump = str(call.callee) in jumps if callees else to_itself
     return _entry(function, call, "jump" if is_jump else "trampoline", None)
 
 
 def _entry(function: FunctionType, call: Call, runs: Runs, reason: Reason | None) -> ExplainedCall:
     text = source_line(function, call)
     column = character_column(text, call.span.offset) if text else call.span.offset + 1
-    return ExplainedCall(call.span.line, column, call.callee, call.tail, runs, *(reason or ()))
+    return ExplainedCall(call.span.line, column, str(call.callee), call.tail, runs, *(reason or ()))

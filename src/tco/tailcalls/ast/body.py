@@ -8,6 +8,7 @@ from functools import cached_property
 
 from tco.analysis.syntax_calls import tail_calls
 from tco.core.binding import parameters
+from tco.core.callees import Callee
 from tco.core.verdicts import FRAME_READERS, Call, Shape, Span
 from tco.tailcalls.ast.definitions import Definition, names_in
 
@@ -21,7 +22,7 @@ class Body:
         self.code, node = definition.code, definition.node
         self.parameters = parameters(self.code)
         self.calls: dict[ast.Call, Call] = {
-            each: call._replace(callee=self._spelling(each.func)) for each, call in tail_calls(node).items()
+            each: call._replace(callee=self._as_stored(call.callee)) for each, call in tail_calls(node).items()
         }
         self.docstring: list[ast.stmt] = []
         self.statements: list[ast.stmt]
@@ -40,7 +41,7 @@ class Body:
         given_an_object = {
             node.func
             for node, call in self.calls.items()
-            if call.callee in ("vars", "dir") and shape_of(node) == Shape(1)
+            if str(call.callee) in ("vars", "dir") and shape_of(node) == Shape(1)
         }
         for node in ast.walk(self.definition.node):
             match node:
@@ -107,21 +108,10 @@ class Body:
             nodes += _in_same_scope(node)
         return nodes
 
-    def _spelling(self, callee: ast.expr) -> str:
-        """A callee as `runtime/callees.py` reads it, with `...` for the parts that aren't names."""
-        suffix = ""
-        while True:
-            match callee:
-                case ast.Name():
-                    return self.definition.stored_name(callee.id) + suffix
-                case ast.Attribute():
-                    suffix, callee = f".{self.definition.stored_name(callee.attr)}{suffix}", callee.value
-                case ast.Subscript():
-                    suffix, callee = f"[...]{suffix}", callee.value
-                case ast.Call():
-                    suffix, callee = f"(...){suffix}", callee.func
-                case _:
-                    return f"(...){suffix}"
+    def _as_stored(self, callee: Callee) -> Callee:
+        stored = self.definition.stored_name
+        steps = tuple(stored(step) if isinstance(step, str) else step for step in callee.steps)
+        return Callee(callee.root and stored(callee.root), steps)
 
 
 def arguments_of(call: ast.Call) -> list[ast.expr]:

@@ -88,7 +88,7 @@ class Rewrite:
         self._free = (ITSELF,) * group.has_jumps
         self._calls = {node for node, call in body.calls.items() if plan.can_eliminate(call)}
         named = dict(group.members[0].jumps)
-        self._jumps = {node for node in self._calls if body.calls[node].callee in named}
+        self._jumps = {node for node in self._calls if str(body.calls[node].callee) in named}
         self._marks_dropping = any(body.calls[node].dropped for node in self._jumps) and body.returns_values
         self._dropped = "_run[2]" if in_step else "_dropped"
         self._breaks = 0

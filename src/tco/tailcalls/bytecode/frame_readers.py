@@ -20,15 +20,15 @@ def frame_reader(body: Body) -> str | None:
             return str(each.arg)
     if "f_locals" in body.code.co_names and not _FRAME_FINDERS.isdisjoint(body.code.co_names):
         return "f_locals"
-    return next((found.call.callee for found in body.found if found.call.callee in _QUALIFIED_READERS), None)
+    return next((str(found.call.callee) for found in body.found if str(found.call.callee) in _QUALIFIED_READERS), None)
 
 
 def _is_given_its_subject(body: Body, found: Found) -> bool:
     shape = shape_of(found)
-    if found.call.callee in ("eval", "exec") and shape in (Shape(2), Shape(3)):
+    if str(found.call.callee) in ("eval", "exec") and shape in (Shape(2), Shape(3)):
         namespaces = body.flow.stacks[found.instruction][1 - shape.positional :]
         return any(_is_never_none(body, value, follow_variables=True) for value in namespaces)
-    return found.call.callee in ("vars", "dir") and shape == Shape(1)
+    return str(found.call.callee) in ("vars", "dir") and shape == Shape(1)
 
 
 def _is_never_none(body: Body, value: Value, follow_variables: bool) -> bool:
@@ -40,5 +40,5 @@ def _is_never_none(body: Body, value: Value, follow_variables: bool) -> bool:
             stack for each, stack in body.flow.stacks.items() if each.op == "STORE_FAST" and each.arg == made_by.arg
         ]
         return all(_is_never_none(body, stack[-1], follow_variables=False) for stack in stores)
-    makers = [found.instruction for found in body.found if found.call.callee in ("dict", "globals")]
+    makers = [found.instruction for found in body.found if str(found.call.callee) in ("dict", "globals")]
     return made_by.op.startswith("BUILD") or (made_by.op, made_by.arg) == ("LOAD_ATTR", "__dict__") or made_by in makers

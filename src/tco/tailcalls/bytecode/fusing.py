@@ -60,7 +60,7 @@ def fuse(group: Group, bodies: list[Body], history: int, in_step: bool) -> tuple
 
 
 def _has_dropped_jump(member: Member) -> bool:
-    return any(call.dropped and call.callee in dict(member.jumps) for call in member.plan.tail_calls)
+    return any(call.dropped and str(call.callee) in dict(member.jumps) for call in member.plan.tail_calls)
 
 
 def _return_unless_dropped(original: Instruction) -> list[Instruction]:

@@ -23,7 +23,7 @@ def rewrite_calls(member: Member, body: Body, bodies: list[Body], history: int, 
             by_start.setdefault(found.pair, []).append(found)
     replacements: Replacements = {}
     for copies in by_start.values():
-        targets = {number: bodies[number] for callee, number in member.jumps if callee == copies[0].call.callee}
+        targets = {number: bodies[number] for callee, number in member.jumps if callee == str(copies[0].call.callee)}
         replacements |= _rewrite_call(member.plan, body, copies, targets, history, in_step)
     return replacements
 
@@ -31,7 +31,7 @@ def rewrite_calls(member: Member, body: Body, bodies: list[Body], history: int, 
 def _rewrite_call(
     plan: Plan, body: Body, copies: list[Found], targets: dict[int, Body], history: int, in_step: bool
 ) -> Replacements:
-    callee = copies[0].call.callee
+    callee = str(copies[0].call.callee)
     # A bound method is one object that can be looked at; the pair that a method load leaves may hold a NULL.
     replacements = {
         load: [versions.as_attribute_load(load), *versions.pair_with_null(load)]

@@ -75,7 +75,9 @@ def _consult_caches(
     """Types are compared first, so that no `__hash__`, `__eq__` or `__getattr__` of the user's can run."""
     function, method = label(), label()
     is_simple = site.takes_arguments_as_they_stand
-    is_name = write.found.call.callee.isidentifier()  # A bound method in a variable is too rare to pay for more code.
+    is_name = str(
+        write.found.call.callee
+    ).isidentifier()  # A bound method in a variable is too rare to pay for more code.
     _type_of_callee(write)
     write("STORE_FAST", HELD)
     write("LOAD_FAST", HELD)

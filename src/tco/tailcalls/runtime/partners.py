@@ -9,12 +9,12 @@ from contextlib import suppress
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType
 from typing import Any
 
-from tco.core.callees import is_class_or_built_in, looks_built_in, meanings
 from tco.core.cycles import cycles
 from tco.core.flags import KIND
 from tco.core.frames import position_in
 from tco.core.marks import origin_of, original_code
 from tco.core.memo import once
+from tco.core.resolution import is_class_or_built_in, looks_built_in, meanings
 from tco.core.verdicts import FRAME_READERS, Call, Refusal
 from tco.tailcalls.runtime.plans import Group, Member, Options, Plan, Sections
 from tco.tailcalls.runtime.tracebacks import is_ours
@@ -47,7 +47,7 @@ class TailGraph:
             edges = self.edges[function] = []
             if plan := plan_of(function, options):
                 self.plans[function] = plan
-            for callee in dict.fromkeys(call.callee for call in plan.tail_calls) if plan else ():
+            for callee in dict.fromkeys(str(call.callee) for call in plan.tail_calls) if plan else ():
                 for target in meanings(function, callee, owner):
                     if type(target) is not FunctionType or target.__globals__ is not root.__globals__:
                         continue
@@ -91,7 +91,7 @@ def leads_nowhere(function: FunctionType, plan: Plan) -> bool:
         name = callee.rpartition(".")[2]
         return bool(found) and all(is_class_or_built_in(each) and each.__name__ == name for each in found)
 
-    return all(is_end(call.callee) for call in plan.tail_calls)
+    return all(is_end(str(call.callee)) for call in plan.tail_calls)
 
 
 def fused_group(function: FunctionType, plan: Plan) -> tuple[Group, list[FunctionType]] | None:
@@ -145,11 +145,11 @@ def _calls_nothing_that_could_tell(function: FunctionType, plan: Plan, cycle: li
     """Python code can look at its caller's frame, as `logging` does, and must find the right function's name there."""
 
     def is_blind(call: Call) -> bool:
-        targets = meanings(function, call.callee)
+        targets = meanings(function, str(call.callee))
         if not targets:
-            return looks_built_in(call.callee)
+            return looks_built_in(str(call.callee))
         on_cycle = cycle if plan.can_eliminate(call) else ()
-        name = call.callee.rpartition(".")[2]
+        name = str(call.callee).rpartition(".")[2]
         return all(each in on_cycle if type(each) is FunctionType else _is_blind(each, name) for each in targets)
 
     return all(map(is_blind, plan.calls))

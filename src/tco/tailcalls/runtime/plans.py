@@ -100,7 +100,7 @@ class Plan(Origin):
 
     def alone(self) -> Group:
         """A group of this function only, in which each tail call to its own name is a jump."""
-        callees = dict.fromkeys(call.callee for call in self.tail_calls if self.names_itself(call.callee))
+        callees = dict.fromkeys(str(call.callee) for call in self.tail_calls if self.names_itself(str(call.callee)))
         return Group((Member(self, tuple((callee, 0) for callee in callees if self.loops)),))
 
     def check(self) -> None:

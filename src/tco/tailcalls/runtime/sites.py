@@ -7,9 +7,9 @@ from itertools import cycle
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any, Literal
 
-from tco.core.callees import is_class_or_built_in
 from tco.core.flags import KIND
 from tco.core.memo import ByCode, once
+from tco.core.resolution import is_class_or_built_in
 from tco.core.verdicts import Refusal, Shape
 from tco.tailcalls.runtime.caches import keep_until_collection, set_until_collection
 from tco.tailcalls.runtime.partners import TailGraph, last_round, leads_nowhere, plan_of, user_frames

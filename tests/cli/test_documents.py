@@ -8,7 +8,7 @@ import pytest
 
 from tco.cli import main
 from tco.core import verdicts
-from tco.lint.recursion import NOTHING_TO_DO
+from tco.lint.findings import NOTHING_TO_DO
 
 DOCS = Path(__file__).parents[2] / "docs"
 CODES = sorted(

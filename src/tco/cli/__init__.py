@@ -16,7 +16,7 @@ from tco import __version__
 from tco.cli.terminal import CommandError, complain
 
 COMMANDS = {
-    "report": "list recursive calls, and say which are tail calls (the default)",
+    "report": "find the recursion, and say what would make it safe (the default)",
     "check": "fail where a cycle through a @tco function still uses stack",
     "graph": "draw the recursion cycles, as DOT or Mermaid",
     "dis": "show a function's bytecode before and after @tco",
@@ -26,7 +26,8 @@ COMMANDS = {
 
 _EXAMPLES = """\
 examples:
-  tco src/                          which recursive calls are tail calls, and why not
+  tco src/                          the recursion cycles, worst first, and what to decorate
+  tco walk.py                       which recursive calls are tail calls, and why not
   tco check --format github src/    in CI
   tco graph src/ | dot -Tsvg        a picture of the cycles
   tco dis walk.py:descend           what @tco does to one function
@@ -39,6 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     name = words.pop(0) if words and words[0] in COMMANDS else None
     if name == "run":  # The user's program owns the streams, its exceptions and the rest of the words.
         return _execute(name, words)
+    if sys.stdout is None:
+        complain("can't write to standard output: it is closed")
+        return 2
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -49,9 +53,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _execute(name or "report", words)
         finally:
             sys.stdout.flush()
-    except BrokenPipeError:
+    except OSError as error:  # The commands deal with every other file where they open it.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits.
-        return 141
+        if isinstance(error, BrokenPipeError):  # The reader has had enough, as `head` does.
+            return 141
+        complain(f"can't write to standard output: {(error.strerror or str(error)).lower()}")
+        return 2
     except KeyboardInterrupt:
         return 130
 

@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tco.cli.scan import add_paths, scan
+from tco.cli.settings import settings_for
 from tco.cli.terminal import printable
 from tco.lint.recursion import Recursion
-from tco.lint.scopes import LINE
+from tco.lint.scopes import Scope
 
 
 class _Node(NamedTuple):
@@ -25,10 +26,12 @@ class _Edge(NamedTuple):
     callee: int
     tail: bool
     code: str | None
+    certain: bool
 
     @property
     def label(self) -> str:
-        return ("tail" if self.tail else "not tail") + (f", {self.code}" if self.code else "")
+        parts = None if self.certain else "possible", "tail" if self.tail else "not tail", self.code
+        return ", ".join(filter(None, parts))
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,27 +42,32 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "examples:\n  tco graph src/ | dot -Tsvg > cycles.svg\n  tco graph --format mermaid parser.py"
     add_paths(parser)
     parser.add_argument("--format", choices=["dot", "mermaid"], default="dot", help="default: dot")
+    parser.add_argument("--possible", action=argparse.BooleanOptionalAction, help="draw the possible cycles too")
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    scanned = scan(arguments.paths)
+    settings = settings_for(arguments)
+    scanned = scan(arguments.paths, settings)
     draw = _dot if arguments.format == "dot" else _mermaid
-    sys.stdout.writelines(f"{line}\n" for line in draw(*_graph(scanned.recursion)))
+    sys.stdout.writelines(f"{line}\n" for line in draw(*_graph(scanned.recursion, settings.possible)))
     return scanned.finish()
 
 
-def _graph(recursion: Recursion) -> tuple[list[_Node], list[_Edge]]:
-    numbers = {f: n for n, f in enumerate(function for cycle in recursion.cycles for function in cycle.functions)}
-    nodes = [
-        _Node(f.qualified_name, f"{recursion.file_of(f).path}:{f.place // LINE}", recursion.under_tco(f))
-        for f in numbers
-    ]
+def _graph(recursion: Recursion, possible: bool) -> tuple[list[_Node], list[_Edge]]:
+    cycles = [cycle for cycle in recursion.cycles if cycle.certain or possible]
+    functions = dict.fromkeys(function for cycle in cycles for function in cycle.functions)
+    numbers: dict[Scope | None, int] = {function: number for number, function in enumerate(functions)}
+    nodes = []
+    for function in functions:
+        file, decorated = recursion.file_of(function), recursion.graph.decorations.under_tco(function)
+        nodes.append(_Node(function.qualified_name, file.position_of(function).within(file.path), decorated))
     edges = []
-    for cycle in recursion.cycles:
+    for cycle in cycles:
         for link in cycle.links:
-            finding = recursion.finding(link)
-            code = finding.reason.code if finding.reason else None
-            edges.append(_Edge(numbers[link.caller], numbers[link.callee], finding.call.tail, code))
+            reason, tail = cycle.fault(link), recursion.elimination.call(link).tail
+            for callee in cycle.callees(link):
+                ends = numbers[link.source.function], numbers[callee.function]
+                edges.append(_Edge(*ends, tail, reason.code if reason else None, link.certain))
     return nodes, list(dict.fromkeys(edges))
 
 

@@ -10,8 +10,9 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tco.cli.terminal import complain, interactive
-from tco.lint.files import SourceError, SourceFile
+from tco.cli.settings import Settings
+from tco.cli.terminal import CommandError, complain, interactive
+from tco.lint.files import Position, SourceError, SourceFile
 from tco.lint.recursion import Recursion
 
 _NOT_THE_USERS = {"__pycache__", "node_modules", "site-packages"}
@@ -20,14 +21,11 @@ _PATIENCE = 0.5  # Seconds before a progress bar is worth its import.
 
 
 class Problem(NamedTuple):
+    """Why a file could not be analysed."""
+
     path: str
     message: str
-    line: int | None = None
-    column: int | None = None
-
-    @property
-    def place(self) -> str:
-        return ":".join(str(part) for part in (self.path, self.line, self.line and self.column) if part)
+    position: Position = Position()
 
 
 class Scan(NamedTuple):
@@ -39,7 +37,7 @@ class Scan(NamedTuple):
         """Name the files that could not be read, last so that they are seen, and give the exit status."""
         sys.stdout.flush()
         for problem in self.problems:
-            complain(f"{problem.place}: {problem.message}")
+            complain(f"{problem.position.within(problem.path)}: {problem.message}")
         return 2 if self.problems else status
 
 
@@ -47,14 +45,25 @@ def add_paths(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "paths", nargs="+", metavar="PATH", help="a file, a folder, or - for standard input; nothing is imported or run"
     )
+    parser.add_argument(
+        "--exclude",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="in a folder, leave out what matches, as in .gitignore; adds to `exclude` of [tool.tco]",
+    )
 
 
-def scan(arguments: list[str]) -> Scan:
+def scan(arguments: list[str], settings: Settings) -> Scan:
     problems: list[Problem] = []
     paths: dict[str, str] = {}
     for argument in arguments:
-        for path in _python_files(argument, problems) if os.path.isdir(argument) and argument != "-" else [argument]:
+        is_folder = argument != "-" and os.path.isdir(argument)
+        for path in _source_files(argument, settings, problems) if is_folder else [argument]:
             paths.setdefault(path if path == "-" else os.path.realpath(path), path)
+    if not paths and not problems:
+        left_out = " that isn't excluded" if settings.exclusions else ""
+        raise CommandError(f"found no Python file or notebook{left_out} in {', '.join(arguments)}")
     files = []
     collecting = gc.isenabled()
     gc.disable()  # Syntax trees hold no cycles, and looking for some takes a third of the time.
@@ -63,12 +72,11 @@ def scan(arguments: list[str]) -> Scan:
             name = "<stdin>" if path == "-" else path
             try:
                 with open(0 if path == "-" else path, "rb", closefd=path != "-") as stream:
-                    files.append(SourceFile(name, stream.read()))
+                    files.append(_read(name, stream.read()))
             except OSError as error:
                 problems.append(_unreadable(name, error))
             except SourceError as error:
-                line, column = (n if n and n > 0 else None for n in (error.line, error.column))
-                problems.append(Problem(name, str(error), line, column))
+                problems.append(Problem(name, str(error), error.position))
         return Scan(Recursion(files), len(files), problems)
     finally:
         gc.freeze()  # All that was built is needed to the end.
@@ -76,14 +84,24 @@ def scan(arguments: list[str]) -> Scan:
             gc.enable()
 
 
-def _python_files(top: str, problems: list[Problem]) -> Iterator[str]:
+def _read(path: str, content: bytes) -> SourceFile:
+    if not path.endswith(".ipynb"):
+        return SourceFile(path, content)
+    from tco.lint.notebooks import Notebook
+
+    return Notebook(path, content)
+
+
+def _source_files(top: str, settings: Settings, problems: list[Problem]) -> Iterator[str]:
     for folder, folders, names in os.walk(top, onerror=lambda e: problems.append(_unreadable(e.filename, e))):
-        folders[:] = sorted(name for name in folders if not _skipped(folder, name))
+        kept = (name for name in folders if not settings.excludes(os.path.join(folder, name), top, is_folder=True))
+        folders[:] = sorted(name for name in kept if not _skipped(folder, name))
         for name in sorted(names):
-            if name.endswith((".py", ".pyw")) and not name.startswith("."):
-                path = os.path.join(folder, name).removeprefix(os.curdir + os.sep)
-                if os.path.isfile(path) or not os.path.exists(path):  # Opening a named pipe would wait for ever.
-                    yield path
+            path = os.path.join(folder, name).removeprefix(os.curdir + os.sep)
+            is_source = name.endswith((".py", ".pyw", ".ipynb")) and not name.startswith(".")
+            # Opening a named pipe would wait for ever.
+            if is_source and not settings.excludes(path, top) and (os.path.isfile(path) or not os.path.exists(path)):
+                yield path
 
 
 def _skipped(parent: str, name: str) -> bool:

@@ -22,8 +22,8 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def interactive(stream: TextIO) -> bool:
-    return stream.isatty() and os.environ.get("TERM") != "dumb"
+def interactive(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
 def show(lines: Iterable[Line], stream: TextIO | None = None) -> None:
@@ -40,7 +40,8 @@ def show(lines: Iterable[Line], stream: TextIO | None = None) -> None:
 
 
 def complain(message: str) -> None:
-    show([[("error", "bold red"), (f": {message}", "")]], sys.stderr)
+    if sys.stderr:
+        show([[("error", "bold red"), (f": {message}", "")]], sys.stderr)
 
 
 def counted(number: int, noun: str) -> str:

@@ -11,22 +11,39 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import accumulate
+from typing import NamedTuple
 
 from tco.analysis.syntax_calls import Function, span_of, tail_calls
-from tco.core.callees import Callee
-from tco.core.verdicts import Call, Span
-from tco.lint.scopes import LINE, Outline, Place, Scope
+from tco.core.verdicts import NOT_DECORATED, Call, Span
+from tco.lint.scopes import CALL, LINE, Place, Scope, Site, span_of_site
+from tco.lint.statements import outline_of
 
 _IGNORE = r"#\s*tco:\s*ignore\b(?:\[([^\]]*)\])?"
+_IMPLICIT = NOT_DECORATED._replace(
+    cause="it runs a property or a special method, and @tco eliminates only calls that are written out",
+    fix="call a method, or use @stacksafe",
+)
+_DEEPEST_TREE = 100_000
+
+
+class Position(NamedTuple):
+    """Somewhere in a file, as an editor counts: from 1, and in characters."""
+
+    line: int | None = None
+    column: int | None = None
+    cell: int | None = None
+
+    def within(self, path: str) -> str:
+        parts = path, self.cell and f"cell {self.cell}", self.line, self.line and self.column
+        return ":".join(str(part) for part in parts if part)
 
 
 class SourceError(Exception):
     """A file can't be analysed. The message gives the cause."""
 
-    def __init__(self, message: str, line: int | None = None, column: int | None = None) -> None:
+    def __init__(self, message: str, position: Position | None = None) -> None:
         super().__init__(message)
-        self.line = line
-        self.column = column
+        self.position = position or Position()
 
 
 class SourceFile:
@@ -39,10 +56,12 @@ class SourceFile:
         self._offsets: dict[int, list[int]] = {}
         if b"\0" in content:
             raise SourceError("it holds null bytes: it is binary, or saved as UTF-16, which Python doesn't read")
-        with _compiling():
-            self.outline = Outline(ast.parse(content))
-            if self.outline.doubtful:
-                compile(content, "<source>", "exec", dont_inherit=True)
+        with compiling():
+            tree = ast.parse(content)
+        with compiling(headroom=_DEEPEST_TREE):
+            self.outline = outline_of(tree)
+        if self.outline.doubtful:
+            self._check_compiles()
 
     @cached_property
     def lines(self) -> list[str]:
@@ -67,11 +86,21 @@ class SourceFile:
             self._offsets[line] = list(accumulate(len(character.encode()) for character in row))
         return bisect(self._offsets[line], offset) + 1
 
-    def verdict(self, function: Scope, end: Place) -> Call:
-        """The verdict on the call that ends at `end`, in `function`, with its callee as written."""
+    def position(self, line: int, offset: int) -> Position:
+        return Position(line, self.column(line, offset))
+
+    def position_of(self, definition: Scope) -> Position:
+        return self.position(*divmod(definition.place, LINE))._replace(column=None)
+
+    def call_at(self, site: Site) -> Call:
+        """The verdict on a site's position in its function, with its callee as written."""
+        scope, expression, _, end = site
+        if expression[0] is not CALL:
+            span = span_of_site(site)
+            return Call(span, self.text(span), _IMPLICIT)
         if end not in self._verdicts:
-            with _compiling():
-                self._judge(function)
+            with compiling():
+                self._judge(scope.function)
         return self._verdicts[end]
 
     def ignores(self, span: Span, code: str) -> bool:
@@ -91,9 +120,16 @@ class SourceFile:
             if token.type == tokenize.COMMENT and (mark := re.search(_IGNORE, token.string))
         }
 
+    def _check_compiles(self) -> None:
+        with compiling():
+            compile(self.content, "<source>", "exec", dont_inherit=True)
+
     def _judge(self, function: Scope) -> None:
         """Parse again as little as holds `function`: a `def` has its lines to itself."""
         bodies: list[Function | ast.Module]
+        is_lambda = function.kind == "lambda"
+        place = function.place
+        function = next(s for s in function.outwards() if s.kind == "module" or (s.kind == "def" and s.place <= place))
         if function.kind == "def":
             first = function.place // LINE
             rows = self.lines[first - 1 : function.end_line]
@@ -104,12 +140,14 @@ class SourceFile:
         else:
             tree = ast.parse(self.content)
             shift = 0
-            bodies = [tree, *(node for node in ast.walk(tree) if isinstance(node, ast.Lambda))]
+            bodies = [tree]
+        if is_lambda:
+            bodies = [node for node in ast.walk(tree) if isinstance(node, ast.Lambda)]
         for body in bodies:
             for node, call in tail_calls(body).items():
                 span, callee = _shifted(call.span, shift), _shifted(span_of(node.func), shift)
                 self._verdicts[span.end_line * LINE + span.end_offset] = call._replace(
-                    span=span, callee=Callee(self.text(callee))
+                    span=span, callee=self.text(callee)
                 )
 
 
@@ -118,15 +156,16 @@ def _shifted(span: Span, lines: int) -> Span:
 
 
 @contextmanager
-def _compiling() -> Iterator[None]:
+def compiling(headroom: int = 100) -> Iterator[None]:
     """Let the compiler go as deep as it would for a script, keep it quiet, and word its failures."""
     limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(limit + 100)
+    sys.setrecursionlimit(limit + headroom)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     except SyntaxError as error:
-        raise SourceError(f"syntax error: {error.msg}", error.lineno, error.offset) from None
+        line, column = (number if number and number > 0 else None for number in (error.lineno, error.offset))
+        raise SourceError(f"syntax error: {error.msg}", Position(line, column)) from None
     except (RecursionError, MemoryError):
         raise SourceError("it is too deeply nested for Python to compile") from None
     except ValueError as error:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 import builtins
 import os
-from collections.abc import Callable, Hashable, Iterable
+from bisect import bisect
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
 from operator import itemgetter
 from typing import NamedTuple
@@ -13,17 +14,24 @@ from typing import NamedTuple
 from tco.lint.files import SourceFile
 from tco.lint.modules import Modules
 from tco.lint.scopes import (
+    ARGUMENT,
+    ATTRIBUTE,
+    CALL,
+    DATA,
+    ITEM,
+    LAMBDA,
     MOST_BINDINGS,
     NEVER,
     NOTHING,
-    THIS_MODULE,
+    OPAQUE,
+    UNPACKED,
     Binding,
     Expression,
     Import,
     Outline,
-    Parameter,
     Place,
     Scope,
+    is_private,
 )
 
 
@@ -31,6 +39,23 @@ class Function(NamedTuple):
     scope: Scope
     wrapped: bool = False
     """A decorator stands between a caller and the function."""
+    filled: int = 0
+    """How many of its first parameters have their arguments already, as in a bound method or a `partial`."""
+    dispatches: bool = False
+    """It is under `singledispatch`, and stands for all that is registered with it too."""
+
+
+class Registrar(NamedTuple):
+    """The `register` of a function under `singledispatch`."""
+
+    dispatcher: Scope
+
+
+class Parameter(NamedTuple):
+    """Whatever the caller gave."""
+
+    function: Scope
+    name: str
 
 
 class Member(NamedTuple):
@@ -55,7 +80,7 @@ class External(NamedTuple):
     called: bool = False
 
 
-Value = Function | Member | Module | External | Parameter | None
+Value = Function | Member | Module | External | Parameter | Registrar | None
 
 TCO = External("tco.tco")
 STACKSAFE = External("tco.stacksafe")
@@ -65,6 +90,9 @@ _OURS = {
     "tco.stacksafe": STACKSAFE,
     "tco.deep.stacksafe": STACKSAFE,
 }
+PARTIAL = External("functools.partial")
+_TYPE = External("builtins.type")
+_MODULES = External("sys.modules")
 _SUPER = External("builtins.super")
 _STATIC = External("builtins.staticmethod")
 _CLASS = External("builtins.classmethod")
@@ -73,9 +101,12 @@ _UNCHANGED = {"builtins.staticmethod", "builtins.classmethod", "abc.abstractmeth
     f"typing.{name}" for name in ("final", "override", "no_type_check")
 }
 _CACHES = {"functools.cache", "functools.lru_cache"}
+_DISPATCHERS = {"functools.singledispatch", "functools.singledispatchmethod"}
 _PROPERTIES = {"builtins.property", "functools.cached_property"}
 _EMPTY_BASES = {"builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol"}
 _IMPLICIT_CLASS_METHODS = {"__new__", "__init_subclass__", "__class_getitem__"}
+_UNDERSTOOD = _UNCHANGED | _CACHES | _DISPATCHERS | {each.name for each in (TCO, STACKSAFE, PARTIAL, _SUPER, _TYPE)}
+_LONGEST_EXPRESSION = 12
 _LONGEST_CHAIN = 40
 """Of aliases, imports or base classes that are followed at once. It keeps this module's recursion shallow."""
 
@@ -87,23 +118,48 @@ class Names:
         self._known: dict[Hashable, Value] = {}
         self._depth = 0
         self._orders: dict[Scope, list[object]] = {}
+        self._ancestries: dict[Scope, list[Scope | None]] = {}
+        self._decorators: dict[Scope, list[Value]] = {}
 
-    def evaluate(self, expression: Expression, scope: Scope, place: Place) -> Value:
-        if not expression:
+    def evaluate(self, expression: Expression, scope: Scope, place: Place, budget: int = _LONGEST_EXPRESSION) -> Value:
+        if type(expression) is str:
+            holder, bindings = self.visible(expression, scope, place)
+            if holder is None:
+                return self._once(self._unbound, scope.outline, expression)
+            return self._agreed(bindings, holder, expression)
+        form = expression[0]
+        if form is LAMBDA:
+            return Function(expression[1])
+        if not budget or not (form is ATTRIBUTE or form is CALL or form is ITEM):
             return None
-        head = expression[0]
-        value: Value
-        if type(head) is int:
-            value = Function(scope.outline.lambdas[head])
-        elif head == THIS_MODULE[0]:
-            value = Module(self.modules.paths[scope.outline])
-        else:
-            value = self._look_up(head, scope, place)
-        for step in expression[1:]:
-            if value is None:
-                break
-            value = self.attribute(value, step) if type(step) is str else self._result(value, step, scope, place)
-        return value
+        value = self.evaluate(expression[1], scope, place, budget - 1)
+        if value is None:
+            return None
+        if form is ATTRIBUTE:
+            return self.attribute(value, expression[2])
+        if form is CALL:
+            return self._result(value, expression[2], scope, place, budget // 2)
+        is_this_module = value == _MODULES and expression[2] == "__name__"
+        return Module(self.modules.paths[scope.outline]) if is_this_module else None
+
+    def visible(self, name: str, scope: Scope, place: Place) -> tuple[Scope | None, Sequence[Binding]]:
+        """The scope that holds a variable, if any does, and those of its bindings that a use at `place` may see."""
+        later = False  # Whether the use is in a function, which may run at any time after it is defined.
+        current: Scope | None = scope
+        while current:
+            if name in current.bindings and (current is scope or current.kind != "class"):
+                bindings = current.bindings[name]
+                if len(bindings) == 1 and (later or bindings[0][0] < place):  # Nearly always.
+                    return current, bindings
+                reaching = _reaching(_up_to_cell(bindings, current.outline.cell_ends, place), place, later)
+                if reaching or current.kind not in ("class", "module"):
+                    return current, reaching
+            if current.declared and type(current.declared.get(name)) is ast.Global and current.parent:
+                current, later = current.outline.top, True
+                continue
+            later = later or current.function is current
+            current = current.parent
+        return None, ()
 
     def attribute(self, value: Value, name: str) -> Value:
         if type(value) is Member:
@@ -112,49 +168,78 @@ class Names:
             return self._once(self._exported, value.path, name)
         if type(value) is External and not value.called:
             return _external(value.name, name)
+        if type(value) is Function and value.dispatches and name == "register":
+            return Registrar(value.scope)
         return None
 
     def decorators(self, scope: Scope) -> list[Value]:
         """Innermost first."""
-        around = scope.parent or scope
-        return [self.evaluate(expression, around, start) for expression, start, _ in scope.decorators]
+        if not scope.decorators:
+            return []
+        if scope not in self._decorators:
+            self._decorators[scope] = [self.evaluate(each, around, at) for around, each, at, _ in scope.decorators]
+        return self._decorators[scope]
+
+    def defined(self, scope: Scope) -> Value:
+        """What a `def`, `class` or lambda gives, once its decorators have run."""
+        value: Value = Member(scope) if scope.kind == "class" else Function(scope)
+        for decorator in self.decorators(scope):
+            if decorator == _OVERLOAD:
+                return _OVERLOAD
+            value = self.decorated(decorator, value)
+        return value
 
     def decorated(self, decorator: Value, subject: Value) -> Value:
         """What a decorator makes of a function or class."""
         if type(subject) is not Function:
             return subject if type(subject) is Member else None
-        if decorator in (TCO, STACKSAFE):
+        if decorator in (TCO, STACKSAFE) or type(decorator) is Registrar:
             return subject
         if type(decorator) is External:
             if decorator.name in _PROPERTIES:
                 return None
             if decorator.name in _UNCHANGED:
                 return subject
+            if decorator.name in _DISPATCHERS:
+                return subject._replace(dispatches=True)
         if type(decorator) is Function and self._passes_calls_on(decorator.scope):
             return subject
         return subject._replace(wrapped=True)
 
+    def implicit_arguments(self, method: Scope, on_instance: bool = True) -> int:
+        """How many parameters Python fills when a method is got from an instance, or else from its class."""
+        decorators = self.decorators(method)
+        if _STATIC in decorators or method.name == "__new__":
+            return 0
+        return int(on_instance or _CLASS in decorators)
+
+    def given(self, function: Scope, name: str) -> Member | Parameter:
+        """What a parameter holds: the first of a method is its receiver."""
+        owner = function.owner
+        if not owner or name not in function.signature.positional[:1] or _STATIC in self.decorators(function):
+            return Parameter(function, name)
+        instance = _CLASS not in self.decorators(function) and function.name not in _IMPLICIT_CLASS_METHODS
+        return Member(owner, instance, exact=False)
+
+    def imported(self, outline: Outline, imported: Import) -> Value:
+        module = self._module(outline, imported)
+        if type(module) is Module and imported.name and self.modules.outlines[module.path] is outline:
+            submodule = os.path.join(module.path, imported.name)
+            if submodule in self.modules.outlines:
+                return Module(submodule)  # `from . import name`, in the package itself.
+        return self.attribute(module, imported.name) if imported.name else module
+
+    def home(self, outline: Outline, imported: Import) -> tuple[Scope, str] | None:
+        """The module, among the files, that an imported name is taken from, and its name there."""
+        module = self._module(outline, imported)
+        source = self.modules.outlines[module.path] if type(module) is Module else None
+        return (source.top, imported.name) if source and imported.name else None
+
     def ancestry(self, owner: Scope) -> list[Scope | None]:
         """A class's method resolution order, with None for each base that is unknown."""
-        return [each if type(each) is Scope else None for each in self._linearised(owner)]
-
-    def _look_up(self, name: str, scope: Scope, place: Place) -> Value:
-        later = False  # Whether the use is in a function, which may run at any time after it is defined.
-        current: Scope | None = scope
-        while current:
-            if name in current.bindings and (current is scope or current.kind != "class"):
-                bindings = current.bindings[name]
-                if len(bindings) == 1 and (later or bindings[0][0] < place):  # Nearly always.
-                    return self._once(self._meaning, bindings[0], current) if bindings[0][2] else None
-                reaching = _reaching(bindings, place, later)
-                if reaching or current.kind not in ("class", "module"):
-                    return self._agreed(reaching, current)
-            if current.declared and type(current.declared.get(name)) is ast.Global and current.parent:
-                current, later = current.outline.top, True
-                continue
-            later = later or current.function is current
-            current = current.parent
-        return self._once(self._unbound, scope.outline, name)
+        if owner not in self._ancestries:
+            self._ancestries[owner] = [each if type(each) is Scope else None for each in self._linearised(owner)]
+        return self._ancestries[owner]
 
     def _unbound(self, outline: Outline, name: str) -> Value:
         if found := self._star_imported(outline, name):
@@ -166,7 +251,7 @@ class Names:
 
     def _star_imported(self, outline: Outline, name: str) -> Value:
         for imported in reversed(outline.star_imports):
-            module = self._imported(outline, imported)
+            module = self._module(outline, imported)
             if module == External("tco") and f"tco.{name}" in _OURS:
                 return self.attribute(module, name)
             if type(module) is Module and (source := self.modules.outlines[module.path]):
@@ -175,11 +260,11 @@ class Names:
                     return found
         return None
 
-    def _agreed(self, bindings: Iterable[Binding], scope: Scope) -> Value:
-        """The one thing that all these bindings stand for."""
-        values = [self._once(self._meaning, b, scope) if b[2] else None for b in bindings if b[2] is not NOTHING]
-        if len(values) == 1:
-            return values[0]
+    def _agreed(self, bindings: Sequence[Binding], scope: Scope, name: str) -> Value:
+        """The one thing that all these bindings of a name stand for."""
+        if len(bindings) == 1:
+            return self._once(self._meaning, scope, name, bindings[0][0])
+        values = [self._once(self._meaning, scope, name, place) for place, _, what in bindings if what is not NOTHING]
         values = [value for value in values if value is not _OVERLOAD]
         for ours in TCO, STACKSAFE:
             if ours in values:  # The others are stand-ins for when tco isn't installed.
@@ -187,63 +272,44 @@ class Names:
         meanings = {value.scope if type(value) is Function else value for value in values}
         return values[-1] if len(meanings) == 1 else None
 
-    def _meaning(self, binding: Binding, scope: Scope) -> Value:
-        place, _, what = binding
-        if isinstance(what, Scope):
-            value: Value = Member(what) if what.kind == "class" else Function(what)
-            for decorator in self.decorators(what):
-                if decorator == _OVERLOAD:
-                    return _OVERLOAD
-                value = self.decorated(decorator, value)
-            return value
-        if isinstance(what, Import):
-            return self._imported(scope.outline, what)
-        if isinstance(what, Parameter):
-            return self._receiver(what)
-        return self.evaluate(what, scope, place)
+    def _meaning(self, scope: Scope, name: str, place: Place) -> Value:
+        what = scope.bound_at(name, place)
+        if type(what) is Scope:
+            return self.defined(what)
+        if type(what) is Import:
+            return self.imported(scope.outline, what)
+        return self.given(scope, name) if what is ARGUMENT else self.evaluate(what, scope, place)
 
-    def _receiver(self, parameter: Parameter) -> Value:
-        method = parameter.function
-        if not method.parent or method.parent.kind != "class":
-            return parameter
-        decorators = self.decorators(method)
-        if _STATIC in decorators:
-            return parameter
-        instance = _CLASS not in decorators and method.name not in _IMPLICIT_CLASS_METHODS
-        return Member(method.parent, instance, exact=False)
-
-    def _imported(self, outline: Outline, imported: Import) -> Value:
-        module: Value
+    def _module(self, outline: Outline, imported: Import) -> Value:
         if imported.module.partition(".")[0] == "tco" and not imported.level:
-            module = External(imported.module)
-        elif path := self.modules.find(outline, imported):
-            module = Module(path)
-            submodule = os.path.join(path, imported.name or "")
-            if self.modules.outlines[path] is outline and submodule in self.modules.outlines:
-                return Module(submodule)  # `from . import name`, in the package itself.
-        else:
-            module = None if imported.level else External(imported.module)
-        return self.attribute(module, imported.name) if imported.name else module
+            return External(imported.module)
+        if path := self.modules.find(outline, imported):
+            return Module(path)
+        return None if imported.level else External(imported.module)
 
     def _exported(self, path: str, name: str) -> Value:
         if outline := self.modules.outlines[path]:
             if bindings := outline.top.bindings.get(name):
-                return self._agreed(_reaching(bindings, NEVER, later=True), outline.top)
+                return self._agreed(_reaching(bindings, NEVER, later=True), outline.top, name)
             if found := self._star_imported(outline, name):
                 return found
         submodule = os.path.join(path, name)
         return Module(submodule) if submodule in self.modules.outlines else None
 
     def _inherited(self, member: Member, name: str) -> Value:
-        private = name.startswith("__") and not name.endswith("__")
-        ancestry = [member.owner] if private else self.ancestry(member.owner)[member.skip :]
+        if name == "__class__" and member.instance:
+            return member._replace(instance=False)
+        ancestry = [member.owner] if is_private(name) else self.ancestry(member.owner)[member.skip :]
         if member.instance and any(owner and name in (owner.instance_names or ()) for owner in ancestry):
             return None
         for owner in ancestry:
             if owner is None:
                 return None
             if bindings := owner.bindings.get(name):
-                return self._agreed(_reaching(bindings, NEVER, later=True), owner)
+                found = self._agreed(_reaching(bindings, NEVER, later=True), owner, name)
+                if type(found) is Function and not found.filled:
+                    return found._replace(filled=self.implicit_arguments(found.scope, member.instance))
+                return found
         return External(f"builtins.object.{name}") if hasattr(object, name) else None
 
     def _linearised(self, owner: Scope) -> list[object]:
@@ -263,48 +329,59 @@ class Names:
                 self._orders[owner] = [owner, *_merged(orders)]
         return self._orders[owner]
 
-    def _result(self, callee: Value, arguments: tuple[Expression, ...], scope: Scope, place: Place) -> Value:
-        """What a call returns: an instance, a configured decorator or a decorated function."""
+    def _result(self, callee: Value, arguments: Sequence[Expression], scope: Scope, place: Place, budget: int) -> Value:
+        """What a call returns: an instance, a configured decorator, or a function that is decorated or partial."""
         if type(callee) is Member:
-            return None if callee.instance else callee._replace(instance=True)
-        if callee == _SUPER:
-            method = scope.function
-            in_class = not arguments and method.parent and method.parent.kind == "class"
-            return Member(method.parent, skip=True) if in_class and method.parent else None
-        if callee in (TCO, STACKSAFE) and not arguments:
-            return callee
-        if type(callee) is External and callee.name in ("functools.wraps", "functools.lru_cache") and not callee.called:
-            configures = callee.name == "functools.wraps" or not arguments or arguments[0] in ((), NOTHING)
-            if configures:
-                return callee._replace(called=True)
-        subject = self.evaluate(arguments[0], scope, place) if arguments else None
-        if callee in (TCO, STACKSAFE) or (type(callee) is External and callee.name in _UNCHANGED | _CACHES):
-            return self.decorated(callee, subject)
-        if type(callee) is Function and not callee.wrapped:
+            return None if callee.instance else Member(callee.owner, True, callee.exact)
+        if type(callee) is Function:
+            if callee.wrapped or callee.scope.owner:
+                return None
             returned = self._once(self._returned, callee.scope)
             inner = type(returned) is Function and returned.scope.parent is callee.scope
-            if type(subject) is Function and (inner or returned == Parameter(callee.scope)):
-                return self.decorated(callee, subject)
-            if inner or returned in (TCO, STACKSAFE):
-                return returned
-        return None
+            if len(arguments) == 1 and (inner or returned == _subject_of(callee.scope)):
+                subject = self.evaluate(arguments[0], scope, place, budget)
+                if type(subject) is Function:
+                    return self.decorated(callee, subject)
+            return returned if inner or returned in (TCO, STACKSAFE) else None
+        if type(callee) is Registrar:
+            return callee
+        if type(callee) is not External or callee.name not in _UNDERSTOOD:
+            return None
+        if callee == _SUPER:
+            owner = scope.function.owner
+            explicit = self.evaluate(arguments[0], scope, place, budget) if arguments else None
+            return Member(owner, True, skip=True) if owner and (not arguments or explicit == Member(owner)) else None
+        if not callee.called and _configures(callee, arguments):
+            return callee if callee in (TCO, STACKSAFE) else callee._replace(called=True)
+        subject = self.evaluate(arguments[0], scope, place, budget) if arguments else None
+        if callee == PARTIAL:
+            if type(subject) is not Function or any(each is UNPACKED for each in arguments):
+                return None
+            return subject._replace(filled=subject.filled + len(arguments) - 1)
+        if callee == _TYPE:
+            return subject._replace(instance=False) if type(subject) is Member and subject.instance else None
+        return self.decorated(callee, subject) if len(arguments) == 1 else None
 
     def _returned(self, function: Scope) -> Value:
-        values = {self.evaluate(expression, function, NEVER) for expression in function.returns}
-        return values.pop() if len(values) == 1 else None
+        value = None
+        for number, expression in enumerate(function.returns):
+            value, before = self.evaluate(expression, function, NEVER), value
+            if value is None or (number and value != before):
+                return None
+        return value
 
     def _passes_calls_on(self, decorator: Scope) -> bool:
         """Whether a decorator returns its subject, or a wrapper under @tco that only tail-calls its subject."""
-        returned = self._once(self._returned, decorator)
+        returned, subject = self._once(self._returned, decorator), _subject_of(decorator)
         if type(returned) is not Function:
-            return returned == Parameter(decorator)
+            return returned == subject
         wrapper = returned.scope
         if returned.wrapped or TCO not in self.decorators(wrapper):
             return False
         return all(
-            self.files[wrapper.outline].verdict(wrapper, end).tail
-            for scope, callee, start, end, _ in wrapper.sites
-            if self.evaluate(callee, scope, start) == Parameter(decorator)
+            self.files[wrapper.outline].call_at(site).tail
+            for site in wrapper.calls
+            if self.evaluate(site[1][1], site[0], site[2]) == subject
         )
 
     def _once(self, work: Callable[..., Value], *arguments: Hashable) -> Value:
@@ -320,6 +397,17 @@ class Names:
         value = self._known[key] = work(*arguments)
         self._depth -= 1
         return value
+
+
+def _subject_of(decorator: Scope) -> Parameter:
+    return Parameter(decorator, "".join(decorator.signature.positional[:1]))
+
+
+def _configures(callee: External, arguments: Sequence[Expression]) -> bool:
+    """Whether a call gives a decorator, rather than being the use of one."""
+    if callee.name == "functools.lru_cache":
+        return not arguments or arguments[0] is DATA or arguments[0] is NOTHING
+    return callee.name == "functools.wraps" or (callee in (TCO, STACKSAFE) and not arguments)
 
 
 @cache
@@ -343,10 +431,18 @@ def _merged(orders: list[list[object]]) -> list[object]:
     return merged
 
 
-def _reaching(bindings: tuple[Binding, ...], place: Place, later: bool) -> Iterable[Binding]:
+def _up_to_cell(bindings: tuple[Binding, ...], cell_ends: list[Place], place: Place) -> tuple[Binding, ...]:
+    """A notebook's cells run one by one, so a later cell that defines a name again is a new attempt."""
+    cell = bisect(cell_ends, place)
+    if cell == len(cell_ends):
+        return bindings
+    return tuple(binding for binding in bindings if binding[0] <= cell_ends[cell]) or bindings
+
+
+def _reaching(bindings: tuple[Binding, ...], place: Place, later: bool) -> Sequence[Binding]:
     """The bindings of a name that a use at `place` may see."""
     if len(bindings) >= MOST_BINDINGS:
-        return [(0, bindings[0][1], ())]
+        return [(-1, bindings[0][1], OPAQUE)]
     reaching: list[Binding] = []
     rivals = range(0)
     for binding in sorted(bindings, key=itemgetter(0)):

@@ -3,6 +3,7 @@
 import pytest
 
 from tco.lint.files import SourceFile
+from tco.lint import findings
 from tco.lint.recursion import Recursion
 from tco.testing import assert_constant_stack
 
@@ -36,7 +37,7 @@ GROWING = [
 
 
 def passes_check(source):
-    return not Recursion([SourceFile("subject.py", (HEAD + source).encode())]).failures()
+    return not findings.failures(Recursion([SourceFile("subject.py", (HEAD + source).encode())]))
 
 
 def run(source):

@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 from tco.lint.files import SourceFile
+from tco.lint import findings
 from tco.lint.recursion import Recursion
 
 
@@ -15,7 +16,7 @@ def analysed(source):
 def assert_marks_hold(recursion):
     """The first call on each line that ends in `# self`, `# mutual`, `# none` or `# unknown` is of that kind."""
     found, expected = {}, {}
-    for finding in recursion.findings(everything=True):
+    for finding in findings.findings(recursion, everything=True):
         line = finding.file.lines[finding.call.span.line - 1]
         if "  # " in line:
             key = (finding.file.path, finding.call.span.line, line.strip())
@@ -221,7 +222,7 @@ def test_long_chains_end_without_an_error():
 
 
 def failures(source):
-    return [(str(finding.call.callee), finding.reason.code) for finding in analysed(source).failures()]
+    return [(finding.call.callee, finding.reason.code) for finding in findings.failures(analysed(source))]
 
 
 GROWS = "def f(n):\n    return f(f(n))\n"
@@ -298,4 +299,4 @@ def test_failures(source, expected):
 def test_a_partner_in_another_module_needs_its_own_decorator(decorator, expected):
     left = SourceFile("left.py", b"import right\nfrom tco import tco\n@tco\ndef f(): return right.g()")
     right = SourceFile("right.py", f"from left import f, tco\n{decorator}def g(): return f()".encode())
-    assert [finding.reason.code for finding in Recursion([left, right]).failures()] == expected
+    assert [finding.reason.code for finding in findings.failures(Recursion([left, right]))] == expected

@@ -1,0 +1,67 @@
+"""Results as JSON, with one entry on each line."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+
+from tco.cli.formats import Results
+from tco.cli.scan import Problem
+from tco.lint.findings import Finding
+from tco.lint.recursion import Cycle, Recursion
+from tco.lint.scopes import Scope
+
+Entry = dict[str, object]
+
+
+def write(results: Results) -> None:
+    recursion = results.scan.recursion
+    fields = {"calls": _array(map(_call, results.findings)), "errors": _array(map(_error, results.scan.problems))}
+    if not results.are_errors:
+        fields["cycles"] = _array(_cycle(cycle, recursion) for cycle in recursion.cycles)
+        fields["unresolved"] = str(recursion.graph.count_unresolved())
+    print("{\n" + ",\n".join(f'  "{name}": {value}' for name, value in fields.items()) + "\n}")
+
+
+def _array(entries: Iterable[Entry]) -> str:
+    rows = ",\n".join(f"    {json.dumps(entry)}" for entry in entries)
+    return f"[\n{rows}\n  ]" if rows else "[]"
+
+
+def _call(finding: Finding) -> Entry:
+    start, end = finding.start, finding.end
+    code, cause, fix = finding.reason or (None, None, None)
+    return {
+        "path": finding.file.path,
+        "cell": start.cell,
+        "line": start.line,
+        "column": start.column,
+        "end_line": end.line,
+        "end_column": end.column,
+        "function": finding.function.qualified_name,
+        "callee": finding.call.callee,
+        "tail": finding.call.tail,
+        "recursion": finding.recursion,
+        "code": code,
+        "reason": cause,
+        "fix": fix,
+        "ignored": finding.ignored,
+    }
+
+
+def _error(problem: Problem) -> Entry:
+    return {"path": problem.path, "message": problem.message, **problem.position._asdict()}
+
+
+def _cycle(cycle: Cycle, recursion: Recursion) -> Entry:
+    def described(function: Scope) -> Entry:
+        file = recursion.file_of(function)
+        line, _, cell = file.position_of(function)
+        return {"path": file.path, "cell": cell, "line": line, "function": function.qualified_name}
+
+    return {
+        "certain": cycle.certain,
+        "outcome": cycle.outcome.value,
+        "functions": list(map(described, cycle.functions)),
+        "decorate": list(map(described, recursion.remedies.get(cycle, ()))),
+    }

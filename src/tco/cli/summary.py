@@ -1,0 +1,129 @@
+"""The summary of `tco report`: the cycles, worst first, and the functions to decorate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from tco.cli.formats import place
+from tco.cli.scan import Scan
+from tco.cli.terminal import Line, counted
+from tco.lint.findings import Finding, finding_of
+from tco.lint.recursion import Cycle, Outcome, Recursion
+from tco.lint.scopes import Scope
+
+_MOST_NAMES = 4
+_MOST_CYCLES = 12
+_WIDTH = 120
+_WORDING = {
+    Outcome.NEEDS_STACKSAFE: ("uses stack, so @stacksafe is the tool", "yellow"),
+    Outcome.NEEDS_TCO: ("constant stack once @tco is on {}", "cyan"),
+    Outcome.IN_DOUBT: ("safe by its certain calls, but a possible cycle through it uses stack", "yellow"),
+    Outcome.STACKSAFE: ("safe at any depth under @stacksafe", "green"),
+    Outcome.CONSTANT: ("constant stack under @tco", "green"),
+}
+_DECORATORS = {Outcome.NEEDS_STACKSAFE: "@stacksafe", Outcome.NEEDS_TCO: "@tco"}
+
+
+def summary(scanned: Scan, findings: list[Finding] | None) -> Iterator[Line]:
+    """Without `findings` it is brief: only the worst cycles, and none of their links."""
+    recursion = scanned.recursion
+    if scanned.problems and not scanned.file_count:
+        return
+    cycles = sorted(filter(lambda cycle: _is_news(cycle, recursion), recursion.cycles), key=_badness)
+    for certain, heading in (True, "Recursion cycles"), (False, "Possible cycles, by calls that names don't prove"):
+        if group := [cycle for cycle in cycles if cycle.certain == certain]:
+            yield [(heading, "bold")]
+            shown = group[:_MOST_CYCLES] if findings is None else group
+            for cycle in shown:
+                yield _heading(cycle, recursion)
+                if findings is not None and certain:
+                    yield from _links(cycle, recursion)
+            if len(shown) < len(group):
+                yield [(f"  and {len(group) - len(shown):,} more, which --detail lists", "")]
+            yield []
+    yield from _advice(recursion)
+    yield [(_totals(scanned, cycles, findings), "bold")]
+    if unresolved := recursion.graph.count_unresolved():
+        yield [(f"{counted(unresolved, 'call')} could not be resolved, and may hide more.", "")]
+    if findings and scanned.file_count > 1:
+        yield []
+
+
+def _is_news(cycle: Cycle, recursion: Recursion) -> bool:
+    """A possible cycle says nothing new if a certain one has the same functions, and the same outcome."""
+    twin = None if cycle.certain else recursion.certain_cycle.get(cycle.functions[0])
+    return not (twin and twin.functions == cycle.functions and twin.outcome is cycle.outcome)
+
+
+def _badness(cycle: Cycle) -> tuple[int, bool, int]:
+    """A larger cycle overflows sooner. One that @tco was meant to mend surprises its author."""
+    return list(Outcome).index(cycle.outcome), not cycle.decorated, -len(cycle.functions)
+
+
+def _heading(cycle: Cycle, recursion: Recursion) -> Line:
+    file = recursion.file_of(cycle.functions[0])
+    wording, colour = _WORDING[cycle.outcome]
+    if cycle.outcome is Outcome.NEEDS_TCO:
+        wider = recursion.widest[next(iter(cycle.nodes))]
+        within = (each for each, _ in recursion.remedies.items() if not each.nodes.keys().isdisjoint(wider.nodes))
+        needed = {f for each in ([cycle] if wider.certain else within) for f in recursion.remedies[each]}
+        wording = wording.format(_names(recursion.in_order(needed)))
+    where = file.position_of(cycle.functions[0]).within(file.path)
+    return [(f"  {_names(cycle.functions)}", "bold"), (f" ({where}): ", ""), (wording, colour)]
+
+
+def _links(cycle: Cycle, recursion: Recursion) -> Iterator[Line]:
+    for part in cycle.exposed:
+        for link in part.links:
+            if (reason := part.fault(link)) and link.target.function:
+                finding = finding_of(recursion, part, link, reason)
+                step = f"{finding.function.qualified_name} -> {link.target.function.qualified_name}"
+                why = f"{reason.code} {reason.cause}{' (intended)' if finding.ignored else ''}"
+                yield [(f"    {step} at {place(finding)}: {why}", "")]
+
+
+def _advice(recursion: Recursion) -> Iterator[Line]:
+    for certain, aim in (True, "To make the certain cycles safe"), (False, "To make the possible cycles safe too"):
+        for outcome, decorator in _DECORATORS.items():
+            wanted = (
+                each
+                for cycle, each in recursion.remedies.items()
+                if (cycle.certain, cycle.outcome) == (certain, outcome)
+            )
+            if functions := recursion.in_order(function for each in wanted for function in each):
+                yield [(f"{aim}, put {decorator} on {counted(len(functions), 'function')}:", "bold")]
+                yield from _by_file(functions, recursion)
+                yield []
+
+
+def _by_file(functions: list[Scope], recursion: Recursion) -> Iterator[Line]:
+    for file, group in groupby(functions, recursion.file_of):
+        row = f"  {file.path}:"
+        for number, function in enumerate(group):
+            entry = f" {function.qualified_name} ({file.position_of(function).within('').lstrip(':')})"
+            if number and len(row) + len(entry) >= _WIDTH:
+                yield [(f"{row},", "")]
+                row = f"   {entry}"
+            else:
+                row += f",{entry}" if number else entry
+        yield [(row, "")]
+
+
+def _totals(scanned: Scan, cycles: list[Cycle], findings: list[Finding] | None) -> str:
+    files = counted(scanned.file_count, "file")
+    if not cycles:
+        return f"No recursion found in {files}."
+    certain = sum(cycle.certain for cycle in cycles)
+    counts = (certain, "cycle"), (len(cycles) - certain, "possible cycle")
+    listed = " and ".join(counted(number, noun) for number, noun in counts if number)
+    if findings is None:
+        return f"{listed} in {files}; {sum(cycle.outcome.overflows for cycle in cycles):,} can overflow the stack."
+    recursive = [finding for finding in findings if finding.recursive]
+    tails = sum(finding.call.tail for finding in recursive)
+    return f"{counted(len(recursive), 'recursive call')} ({tails:,} in tail position) on {listed} in {files}."
+
+
+def _names(functions: list[Scope]) -> str:
+    names = ", ".join(function.qualified_name for function in functions[:_MOST_NAMES])
+    return f"{names} and {len(functions) - _MOST_NAMES:,} more" if len(functions) > _MOST_NAMES else names

@@ -1,0 +1,47 @@
+"""Where `@tco` and `@stacksafe` are applied."""
+
+from __future__ import annotations
+
+import os
+
+from tco.lint.names import STACKSAFE, TCO, Function, Member, Module, Names, Value
+from tco.lint.scopes import Scope, Site
+
+
+class Decorations:
+    def __init__(self, names: Names) -> None:
+        self._modules = names.modules
+        self.tco_uses: dict[Scope, Site] = {}
+        """Where @tco is applied to each function, class or module."""
+        self.beneath_wrapper: set[Scope] = set()
+        """The functions for which it lands on another decorator's wrapper instead."""
+        self._stacksafe: set[Scope] = set()
+
+    def note(self, decorator: Value, subject: Value, site: Site) -> None:
+        scopes = []
+        if type(subject) is Function:
+            scopes = [subject.scope]
+        elif type(subject) is Member:
+            scopes = [subject.owner]
+        elif type(subject) is Module and decorator == STACKSAFE:
+            inside = subject.path + os.sep
+            scopes = [each.top for each, path in self._modules.paths.items() if (path + os.sep).startswith(inside)]
+        elif type(subject) is Module and (outline := self._modules.outlines[subject.path]):
+            scopes = [outline.top]
+        if decorator == STACKSAFE:
+            self._stacksafe.update(scopes)
+        elif decorator == TCO and scopes and scopes[0] not in self.tco_uses:
+            self.tco_uses[scopes[0]] = site
+            if type(subject) is Function and subject.wrapped:
+                self.beneath_wrapper.add(subject.scope)
+
+    def meant_for_tco(self, function: Scope) -> bool:
+        return bool(self.tco_uses) and not self.tco_uses.keys().isdisjoint(function.outwards())
+
+    def under_tco(self, function: Scope) -> bool:
+        return bool(self.tco_uses) and any(
+            scope in self.tco_uses and scope not in self.beneath_wrapper for scope in function.outwards()
+        )
+
+    def under_stacksafe(self, function: Scope) -> bool:
+        return bool(self._stacksafe) and not self._stacksafe.isdisjoint(function.outwards())

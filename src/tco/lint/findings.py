@@ -1,0 +1,145 @@
+"""The calls that `tco report` lists, and those that `tco check` objects to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from tco.core.verdicts import ASYNC_GENERATOR, Call, Reason
+from tco.lint.calls import Link
+from tco.lint.files import Position, SourceFile
+from tco.lint.recursion import Cycle, Recursion
+from tco.lint.scopes import Scope, Site, span_of_site
+
+NOTHING_TO_DO = Reason(
+    "TCO010", "`{}` has no tail call that @tco can eliminate", "remove @tco, or use @stacksafe if it recurs"
+)
+
+RecursionKind = Literal["self", "mutual", "possible", "none", "unknown"]
+
+
+class Finding(NamedTuple):
+    file: SourceFile
+    function: Scope
+    call: Call
+    recursion: RecursionKind
+    reason: Reason | None
+    """Why it is no tail call or, for a tail call, why it uses stack all the same."""
+
+    @property
+    def recursive(self) -> bool:
+        return self.recursion not in ("none", "unknown")
+
+    @property
+    def ignored(self) -> bool:
+        return self.reason is not None and self.file.ignores(self.call.span, self.reason.code)
+
+    @property
+    def start(self) -> Position:
+        return self.file.position(self.call.span.line, self.call.span.offset)
+
+    @property
+    def end(self) -> Position:
+        """Just past the call's last character."""
+        return self.file.position(self.call.span.end_line, self.call.span.end_offset)
+
+
+def finding_of(recursion: Recursion, cycle: Cycle, link: Link, reason: Reason | None) -> Finding:
+    function = link.source.function
+    kind: RecursionKind = "possible" if not cycle.certain else "self" if link.target is function else "mutual"
+    return Finding(recursion.file_of(function), function, recursion.elimination.call(link), kind, reason)
+
+
+def findings(recursion: Recursion, everything: bool = False) -> list[Finding]:
+    """In source order, each recursive call and each tail call under @tco, or else every call."""
+    graph = recursion.graph
+    found: dict[int, Finding] = {}
+    for cycle in sorted(recursion.cycles, key=lambda each: not each.certain):
+        for link in cycle.links:
+            earlier = found.get(id(link.site))
+            if earlier is None:
+                found[id(link.site)] = finding_of(recursion, cycle, link, cycle.fault(link))
+            elif cycle.certain:
+                kind = "self" if link.target is link.source else earlier.recursion
+                found[id(link.site)] = earlier._replace(recursion=kind, reason=earlier.reason or cycle.fault(link))
+    for function in graph.functions:
+        if function.decorators and function in recursion.widest:
+            for site in graph.wrapper_calls(function):
+                found.setdefault(id(site), _plain_finding(recursion, site, "possible"))
+    for function in graph.functions:
+        if everything or graph.decorations.meant_for_tco(function):
+            # A nested function that calls the one around it recurs if that one calls it back.
+            open_ended = {id(link.site) for link in graph.links[function] if link.target in function.outwards()}
+            for site in function.calls:
+                if id(site) not in found and (everything or recursion.file_of(function).call_at(site).tail):
+                    is_known = id(site) in graph.proved and id(site) not in open_ended
+                    found[id(site)] = _plain_finding(recursion, site, "none" if is_known else "unknown")
+    return _in_source_order(recursion, found.values())
+
+
+def failures(recursion: Recursion, unprotected: bool = False, possible: bool = False) -> list[Finding]:
+    """In source order, what `tco check` objects to. The options widen that, as the command's do."""
+    found: dict[int, Finding] = {}
+    excused: set[Scope] = set()
+    for cycle in sorted(recursion.cycles, key=lambda each: not each.certain):
+        if not (cycle.certain or possible) or not (cycle.decorated or unprotected):
+            continue
+        for part in cycle.exposed:
+            if part.decorated or unprotected:
+                for finding, link in _growing(recursion, part, unprotected):
+                    found.setdefault(id(link.site), finding)
+                    excused.update(() if finding.ignored else cycle.functions)
+        if cycle.grows and not cycle.exposed:
+            excused.update(cycle.functions)
+    objections = [*found.values(), *_idle_decorators(recursion, excused)]
+    return _in_source_order(recursion, (finding for finding in objections if not finding.ignored))
+
+
+def _growing(recursion: Recursion, cycle: Cycle, unprotected: bool) -> list[tuple[Finding, Link]]:
+    """The links to mend. Where nothing but @tco is lacking, that is all of them."""
+    reasons = [(link, reason) for link in cycle.links if (reason := cycle.fault(link))]
+    if not reasons and unprotected:
+        reasons = [(link, reason) for link in cycle.links if (reason := cycle.reason(link))]
+    return [(finding_of(recursion, cycle, link, reason), link) for link, reason in reasons]
+
+
+def _idle_decorators(recursion: Recursion, excused: set[Scope]) -> Iterator[Finding]:
+    """Each use of @tco that eliminates no call, whether made by its function or to it."""
+    graph, elimination, decorations = recursion.graph, recursion.elimination, recursion.graph.decorations
+    if not decorations.tco_uses:
+        return
+    useful = set(excused).union(filter(decorations.under_stacksafe, graph.functions))
+    dispatching = set()  # Modules with an unknown tail call, which may reach any of their functions.
+    for node, links in graph.links.items():
+        function = node.function
+        if decorations.meant_for_tco(function) or elimination.is_covered(node):
+            file = recursion.file_of(function)
+            if any(id(site) not in graph.proved and file.call_at(site).tail for site in function.calls):
+                useful.add(function)
+                dispatching.add(function.outline)
+            for link in links:
+                if (callee := link.target.function) and not elimination.reason(link, [link.target]):
+                    useful.update((function, callee))
+    useful = {scope for function in useful for scope in function.outwards()}
+    for subject, site in decorations.tco_uses.items():
+        recurs = subject in recursion.certain_cycle
+        if subject not in useful and (subject.outline not in dispatching or recurs or subject.async_generator):
+            file, span = recursion.file_of(site[0]), span_of_site(site)
+            reason = NOTHING_TO_DO.about(subject.qualified_name)
+            if subject.async_generator:
+                reason = ASYNC_GENERATOR._replace(code=reason.code)
+            yield Finding(file, subject, Call(span, file.text(span).partition("(")[0], reason), "none", reason)
+
+
+def _plain_finding(recursion: Recursion, site: Site, kind: RecursionKind) -> Finding:
+    file = recursion.file_of(site[0])
+    call = file.call_at(site)
+    return Finding(file, site[0].function, call, kind, call.obstacle)
+
+
+def _in_source_order(recursion: Recursion, found: Iterable[Finding]) -> list[Finding]:
+    def order(finding: Finding) -> tuple[int, ...]:
+        span = finding.call.span
+        return recursion.order[finding.file.outline.top], span.line, span.offset, span.end_line, span.end_offset
+
+    return sorted(found, key=order)

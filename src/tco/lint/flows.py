@@ -1,0 +1,408 @@
+"""Which functions a call may reach, where names alone don't prove it.
+
+Functions flow through variables, attributes, arguments and results. Each of those is a `Flow`, and becomes a node of the
+call graph: the search for cycles then follows them, each once, and only those that some call leads to. A container
+stands for all that it holds. Throughout, `calls` counts the calls that come between a value and the callee: it is 1 for
+`make` in `make()(x)`.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from fnmatch import fnmatchcase
+from io import StringIO
+from typing import NamedTuple
+
+from tco.core.verdicts import Shape
+from tco.lint.expressions import with_wildcards
+from tco.lint.members import Members
+from tco.lint.names import External, Function, Member, Module, Names, Parameter, Value
+from tco.lint.receivers import Container, Receivers
+from tco.lint.scopes import (
+    ARGUMENT,
+    ATTRIBUTE,
+    CALL,
+    DISPLAY,
+    EITHER,
+    ITEM,
+    LAMBDA,
+    NEVER,
+    TEXT,
+    UNPACKED,
+    WILDCARD,
+    WITHIN,
+    Expression,
+    Import,
+    Outline,
+    Place,
+    Scope,
+    Signature,
+    Site,
+    is_private,
+    is_special,
+    last_name,
+)
+
+BUILT_IN_METHODS = {name for kind in (str, bytes, int, list, dict, set, deque, StringIO) for name in vars(kind)}
+ADDERS = {"append", "appendleft", "add", "insert", "extend", "update", "setdefault"}
+_READERS = {"get", "pop", "popleft", "values", "items", "copy", "setdefault", "__get__"}
+_MOST_CALLS = 2
+
+
+class Flow:
+    """A place that holds callables, such as a variable, or all the methods of one name."""
+
+    __slots__ = ("_arguments", "_find", "_targets")
+    function = None
+
+    def __init__(self, find: Callable[..., Iterable[Target]], arguments: tuple[Hashable, ...]) -> None:
+        self._find = find
+        self._arguments = arguments
+        self._targets: list[Target] | None = None
+
+    @property
+    def targets(self) -> list[Target]:
+        if self._targets is None:
+            self._targets = list(self._find(*self._arguments))
+        return self._targets
+
+
+Target = Scope | Flow
+Written = tuple[Expression, Scope, Place]
+
+
+class Invocation(NamedTuple):
+    """A call of a function, of which `filled` parameters had their arguments before."""
+
+    site: Site
+    filled: int
+
+
+class Flows:
+    """The public attributes are filled in by the caller, before any `Flow` is followed."""
+
+    def __init__(self, names: Names, members: Members) -> None:
+        self._names = names
+        self._members = members
+        self._receivers = Receivers(names, members)
+        self._flows: dict[Hashable, Flow] = {}
+        self.invocations: dict[Scope, list[Invocation]] = defaultdict(list)
+        """For each function or class, the calls that are proved to reach it."""
+        self.method_calls: dict[str, list[tuple[Site, Scope | None]]] = defaultdict(list)
+        """By name, each call of an attribute, with the function that it is proved to reach."""
+        self.handovers: dict[Scope, list[Invocation]] = defaultdict(list)
+        """For each function, its uses as a decorator or in a `partial`, which give it arguments too."""
+        self.registered: dict[Scope, list[Function]] = defaultdict(list)
+        """For each function under `singledispatch`, the others that it stands for."""
+        self._additions: dict[Hashable, list[Written]] = defaultdict(list)
+
+    def note_addition(self, container: Expression, items: Iterable[Expression], scope: Scope, place: Place) -> None:
+        """Note that `items` are put in a container."""
+        while container[0] is ITEM or (container[0] is CALL and container[1][0] is ATTRIBUTE):
+            container = container[1] if container[0] is ITEM else container[1][1]
+        if type(container) is str:
+            key: Hashable = self._variable_key(container, scope, place)
+        elif container[0] is ATTRIBUTE:
+            key = container[2]
+        else:
+            return
+        self._additions[key] += [(item, scope, place) for item in items]
+
+    def held_by(self, expression: Expression, scope: Scope, place: Place, calls: int = 0) -> list[Target]:
+        """What calling the value of an expression may run."""
+        found: list[Target] = []
+        pending = [(expression, scope, place, calls)]
+        for expression, scope, place, calls in pending:
+            form = expression[0]
+            if type(expression) is str:
+                found += self._named(expression, scope, place, calls)
+            elif form is ATTRIBUTE:
+                found += self.attribute(expression[1], expression[2], scope, place, calls) or ()
+            elif form is LAMBDA:
+                found += self._value(self._names.defined(expression[1]), calls)
+            elif form is ITEM:
+                pending.append((expression[1], scope, place, calls))
+            elif form is DISPLAY or form is EITHER:
+                pending += [(each, scope, place, calls) for each in expression[1]]
+            elif form is WITHIN:
+                pending.append((expression[2], expression[1], place or scope.place, calls))
+            elif form is CALL:
+                _, written, arguments, keywords = expression
+                callee = self._names.evaluate(written, scope, place)
+                if type(callee) is External:
+                    looked_up = self._reflected(callee.name, arguments, scope, place, calls)
+                    found += looked_up or ()
+                    # Otherwise the result may be any argument, as of `partial`, `dict` or `sorted`.
+                    passed = (*arguments, *[each for _, each in keywords]) if looked_up is None else arguments[2:]
+                    pending += [(each, scope, place, calls) for each in passed]
+                    continue
+                if callee is None and written[0] is ATTRIBUTE and written[2] in _READERS:
+                    pending += [(each, scope, place, calls) for each in (written[1], *arguments[1:])]
+                if calls < _MOST_CALLS:
+                    pending.append((written, scope, place, calls + 1))
+        return found
+
+    def attribute(
+        self, holder: Expression, name: str, scope: Scope, place: Place, calls: int = 0, call: Expression | None = None
+    ) -> list[Target] | None:
+        """What calling an attribute may run, as in `call`. None if its object is known to be from outside."""
+        types = self._receivers.types(holder, scope, place)
+        if types:
+            found: list[Target] = []
+            for each in types:
+                if type(each) is Member:
+                    found.append(self._flow(self._member, each, name, calls))
+                elif type(each) is Module:
+                    found.append(self._flow(self._global, each, name, calls))
+            return found or None
+        if is_private(name):
+            owner = next((each for each in scope.outwards() if each.kind == "class"), None)
+            return [self._flow(self._member, Member(owner, True), name, calls)] if owner else []
+        # Most calls of `get` or `append` are to built-in objects. Those that aren't tend to be near the class.
+        near = scope.outline if name in BUILT_IN_METHODS and name != scope.function.name else None
+        return [self._flow(self._any_member, name, calls, call and _shape(call), near)]
+
+    def accessors(self, site: Site, accessors: dict[Scope, Scope]) -> list[Target]:
+        """Those of a property's `accessors`, by class, that an attribute may run."""
+        scope, (_, holder, name), start, _ = site
+        types = self._receivers.types(holder, scope, start)
+        if not types:
+            return [self._flow(self._all_accessors, name, accessors is self._members.getters.get(name))]
+        receivers = (each for each in types if type(each) is Member and each.instance)
+        return [accessors[o] for each in receivers for o in self._members.definers_for(each, name) if o in accessors]
+
+    def special_methods(self, operand: Expression, wanted: Iterable[str], scope: Scope, place: Place) -> list[Target]:
+        """The methods that an operator or a built-in function may run, on `operand` or on what it contains."""
+        types = self._receivers.types(operand, scope, place)
+        wanted = [name for name in wanted if name in self._members.definers]
+        if types and not any(type(each) is Container for each in types):
+            receivers = [each for each in types if type(each) is Member and each.instance]
+            return [self._flow(self._member, each, name, 0) for each in receivers for name in wanted]
+        if types and _PASSED_TO_ITEMS.isdisjoint(wanted):
+            return []
+        if scope.function.name in wanted:
+            return [self._flow(self._any_member, name, 0, None, None) for name in wanted]
+        is_passed_on = not _PASSED_TO_ITEMS.isdisjoint(wanted)
+        return [self._flow(self._any_member, name, 0, None, scope.outline) for name in wanted if is_passed_on]
+
+    def passed_elsewhere(self, parameter: Parameter) -> Flow:
+        """What a parameter is given other than by the calls in `invocations`."""
+        return self._flow(self._passed_loosely, parameter, 0)
+
+    def _flow(self, find: Callable[..., Iterable[Target]], *arguments: Hashable) -> Flow:
+        key = (find, arguments)
+        flow = self._flows.get(key)
+        if flow is None:
+            flow = self._flows[key] = Flow(find, arguments)
+        return flow
+
+    def _all_held_by(self, written: Iterable[Written], calls: int) -> list[Target]:
+        return [each for expression, scope, place in written for each in self.held_by(expression, scope, place, calls)]
+
+    def _value(self, value: Value, calls: int) -> list[Target]:
+        if type(value) is Function:
+            scopes = [value.scope, *[each.scope for each in self.registered.get(value.scope, ())]]
+            return [self._flow(self._result, scope, calls - 1) if calls else scope for scope in scopes]
+        if type(value) is Parameter:
+            return [self._flow(self._passed, value, calls)]
+        if type(value) is not Member:
+            return []
+        if value.instance or calls:
+            instance = value._replace(instance=True)
+            return [self._flow(self._member, instance, "__call__", calls if value.instance else calls - 1)]
+        return [self._flow(self._member, value, name, 0) for name in ("__new__", "__init__")]
+
+    def _result(self, function: Scope, calls: int) -> list[Target]:
+        return self._all_held_by(((each, function, NEVER) for each in function.returns), calls)
+
+    # Variables.
+
+    def _named(self, name: str, scope: Scope, place: Place, calls: int) -> list[Target]:
+        holder, bindings = self._names.visible(name, scope, place)
+        if holder is None:
+            return self._value(self._names.evaluate(name, scope, place), calls)
+        found: list[Target] = [self._flow(self._bound, holder, name, binding[0], calls) for binding in bindings]
+        if (holder, name) in self._additions:
+            found.append(self._flow(self._added, (holder, name), calls))
+        return found
+
+    def _bound(self, scope: Scope, name: str, place: Place, calls: int) -> list[Target]:
+        what = scope.bound_at(name, place)
+        if what is ARGUMENT:
+            return self._value(self._names.given(scope, name), calls)
+        if type(what) is Scope:
+            is_property = what is self._members.getters.get(name, {}).get(scope)
+            return (
+                [self._flow(self._result, what, calls)]
+                if is_property
+                else self._value(self._names.defined(what), calls)
+            )
+        if type(what) is not Import:
+            return self.held_by(what, scope, place, calls)
+        home = self._names.home(scope.outline, what)
+        return self._named(home[1], home[0], NEVER, calls) if home else []
+
+    def _global(self, module: Module, name: str, calls: int) -> list[Target]:
+        outline = self._names.modules.outlines[module.path]
+        return self._named(name, outline.top, NEVER, calls) if outline else []
+
+    def _added(self, key: Hashable, calls: int) -> list[Target]:
+        return self._all_held_by(self._additions.get(key, ()), calls)
+
+    def _variable_key(self, name: str, scope: Scope, place: Place) -> tuple[Scope | None, str]:
+        holder, bindings = self._names.visible(name, scope, place)
+        imported = bindings[0][2] if bindings else None
+        return (self._names.home(scope.outline, imported) if type(imported) is Import else None) or (holder, name)
+
+    # Parameters.
+
+    def _passed(self, parameter: Parameter, calls: int) -> list[Target]:
+        given = _arguments(parameter, self.invocations.get(parameter.function, ()))
+        return [self._flow(self._passed_loosely, parameter, calls), *self._all_held_by(given, calls)]
+
+    def _passed_loosely(self, parameter: Parameter, calls: int) -> list[Target]:
+        function = parameter.function
+        invocations = list(self.handovers.get(function, ()))
+        if function.owner and not is_special(function.name):
+            filled = self._names.implicit_arguments(function)
+            by_name = self.method_calls.get(function.name, ())
+            invocations += (Invocation(site, filled) for site, proved in by_name if proved is not function)
+        around = function.parent or function
+        defaults = [
+            (each, around, function.place) for name, each in function.signature.defaults if name == parameter[1]
+        ]
+        return self._all_held_by([*defaults, *_arguments(parameter, invocations)], calls)
+
+    # Attributes.
+
+    def _member(self, receiver: Member, name: str, calls: int) -> Iterator[Target]:
+        if name == "__class__":
+            yield from self._value(receiver._replace(instance=False), calls)
+        for owner in self._members.definers_for(receiver, name):
+            yield from self._in_body(owner, name, calls)
+        if name in self._members.stores:
+            stores = self._members.stores_for(receiver, name)
+            yield from self._all_held_by(((value, site[0], site[2]) for site, value, _ in stores), calls)
+        if name in self._additions:
+            yield self._flow(self._added, name, calls)
+
+    def _any_member(self, name: str, calls: int, shape: Shape | None, near: Outline | None) -> Iterator[Target]:
+        for owner in self._members.definers.get(name, ()):
+            if near is None or near is owner.outline:
+                for target in self._in_body(owner, name, calls):
+                    if shape is None or type(target) is not Scope or _accepts(target.signature, shape):
+                        yield target
+        stores = (each for each in self._members.stores.get(name, ()) if near in (None, each.target[0].outline))
+        yield from self._all_held_by(((value, site[0], site[2]) for site, value, _ in stores), calls)
+        if name in self._additions:
+            yield self._flow(self._added, name, calls)
+
+    def _in_body(self, owner: Scope, name: str, calls: int) -> Iterator[Target]:
+        """What a class's body binds to a name or, for a field of a data class, what its constructor is given."""
+        for place, _, what in owner.bindings.get(name, ()):
+            if type(what) is Scope:
+                yield from self._bound(owner, name, place, calls)
+            else:
+                yield self._flow(self._bound, owner, name, place, calls)
+        if (owner, name) in self._additions:
+            yield self._flow(self._added, (owner, name), calls)
+        if name in owner.annotations:
+            position = list(owner.annotations).index(name)
+            for site, _ in self.invocations.get(owner, ()):
+                if argument := argument_at(site[1], position, name):
+                    yield from self.held_by(argument, site[0], site[2], calls)
+
+    def _all_accessors(self, name: str, reading: bool) -> Iterable[Target]:
+        return (self._members.getters if reading else self._members.setters)[name].values()
+
+    # Names that are computed.
+
+    def _reflected(
+        self, callee: str, arguments: tuple[Expression, ...], scope: Scope, place: Place, calls: int
+    ) -> list[Target] | None:
+        """What a built-in that looks things up may give. None for any other function."""
+        if callee == "builtins.globals":
+            return [self._flow(self._matching, Module(self._names.modules.paths[scope.outline]), WILDCARD, calls)]
+        if callee == "builtins.type" and len(arguments) == 1:
+            types = self._receivers.types(arguments[0], scope, place) or ()
+            return [self._flow(self._member, each, "__class__", calls) for each in types if type(each) is Member]
+        if callee == "operator.methodcaller" and arguments:
+            return [
+                self._flow(self._matching, None, each, calls) for each in self._patterns(arguments[0], scope, place)
+            ]
+        if callee != "builtins.getattr" or len(arguments) < 2:
+            return None
+        types = self._receivers.types(arguments[0], scope, place)
+        holders = [each for each in types if type(each) in (Member, Module)] if types else [None]
+        patterns = self._patterns(arguments[1], scope, place)
+        return [self._flow(self._matching, holder, pattern, calls) for holder in holders for pattern in patterns]
+
+    def _patterns(self, expression: Expression, scope: Scope, place: Place, follow: bool = True) -> set[str]:
+        """The strings that an expression may give, with a wildcard for each part that is unknown."""
+        if expression[0] is TEXT:
+            return {expression[1]}
+        if expression[0] is CALL and last_name(expression) == "format" and expression[1][1][0] is TEXT:
+            return {with_wildcards(expression[1][1][1])}
+        if type(expression) is str and follow:
+            holder, bindings = self._names.visible(expression, scope, place)
+            written = [(what, at) for at, _, what in bindings if type(what) is tuple]
+            if holder and written:
+                return {each for what, at in written for each in self._patterns(what, holder, at, follow=False)}
+        return {WILDCARD}
+
+    def _matching(self, holder: Member | Module | None, pattern: str, calls: int) -> Iterator[Target]:
+        """A name that may be anything is taken for a method's, and only of an object whose class is known."""
+        anything = not pattern.strip(WILDCARD + "_")
+        if type(holder) is Module:
+            outline = self._names.modules.outlines[holder.path]
+            names = outline.top.bindings if outline else ()
+            yield from (self._flow(self._global, holder, name, calls) for name in names if fnmatchcase(name, pattern))
+        elif type(holder) is Member and WILDCARD not in pattern:
+            yield self._flow(self._member, holder, pattern, calls)
+        elif type(holder) is Member:
+            relatives = () if holder.exact else self._members.relatives(holder.owner)
+            for owner in (*filter(None, self._names.ancestry(holder.owner)), *relatives):
+                for name in owner.bindings:
+                    if fnmatchcase(name, pattern) and not is_special(name):
+                        yield from self._in_body(owner, name, calls)
+        elif not anything:
+            names = [n for n in self._members.definers if fnmatchcase(n, pattern)] if WILDCARD in pattern else [pattern]
+            yield from (self._flow(self._any_member, name, calls, None, None) for name in names)
+
+
+_PASSED_TO_ITEMS = {"__str__", "__repr__", "__eq__", "__lt__", "__hash__", "__deepcopy__"}
+"""The special methods that a built-in container runs on what it holds."""
+
+
+def argument_for(parameter: Parameter, invocation: Invocation) -> Expression | None:
+    positional = parameter.function.signature.positional
+    position = positional.index(parameter.name) - invocation.filled if parameter.name in positional else -1
+    return argument_at(invocation.site[1], position, parameter.name)
+
+
+def argument_at(call: Expression, position: int, name: str) -> Expression | None:
+    """The argument that a call gives at a position, or under a name."""
+    _, _, arguments, keywords = call
+    if 0 <= position < len(arguments) and not any(each is UNPACKED for each in arguments[:position]):
+        return arguments[position]
+    return next((argument for keyword, argument in keywords if keyword == name), None)
+
+
+def _arguments(parameter: Parameter, invocations: Iterable[Invocation]) -> list[Written]:
+    given = ((argument_for(parameter, each), each.site) for each in invocations)
+    return [(argument, site[0], site[2]) for argument, site in given if argument]
+
+
+def _shape(call: Expression) -> Shape | None:
+    _, _, arguments, keywords = call
+    names = tuple([name for name, _ in keywords]) if keywords else ()
+    return None if None in names or UNPACKED in arguments else Shape(len(arguments), names)
+
+
+def _accepts(method: Signature, shape: Shape) -> bool:
+    """Whether the arguments fit, with or without a receiver: the method may be static, or got from its class."""
+    if not method.more_keywords and any(k not in method.positional + method.keyword_only for k in shape.keywords):
+        return False
+    too_many = shape.positional > len(method.positional) and not method.more_positional
+    return not too_many and shape.positional + len(shape.keywords) + 1 >= method.required

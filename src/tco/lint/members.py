@@ -1,0 +1,96 @@
+"""The attributes of the project's classes, by name: who defines each, and what is assigned to it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import TypeVar
+
+from tco.lint.names import Function, Member, Names
+from tco.lint.scopes import ATTRIBUTE, CALL, NEVER, Scope, Store, is_private, last_name
+
+T = TypeVar("T")
+
+
+class Members:
+    def __init__(self, names: Names) -> None:
+        self._names = names
+        self.definers: dict[str, dict[Scope, None]] = defaultdict(dict)
+        """By name, the classes whose bodies bind or annotate it."""
+        self.stores: dict[str, list[Store]] = defaultdict(list)
+        self.getters: dict[str, dict[Scope, Scope]] = defaultdict(dict)
+        """By name and class, the function that reading a property runs."""
+        self.setters: dict[str, dict[Scope, Scope]] = defaultdict(dict)
+        self._heirs: dict[Scope, list[Scope]] = defaultdict(list)
+        self._relatives: dict[Scope, dict[Scope, None]] = {}
+        self._stores_by_owner: dict[str, dict[Scope, list[Store]]] = {}
+        for outline in names.files:
+            for store in outline.stores:
+                if (target := store.target[1])[0] is ATTRIBUTE:
+                    self.stores[target[2]].append(store)
+            for scope in outline.scopes:
+                if scope.kind == "class":
+                    self._add_class(scope)
+
+    def definers_for(self, receiver: Member, name: str) -> list[Scope]:
+        """The classes whose definition of `name` the receiver may have."""
+        definers = self.definers.get(name, {})
+        if is_private(name):
+            return [receiver.owner] if receiver.owner in definers else []
+        ancestry = self._names.ancestry(receiver.owner)[receiver.skip :]
+        inherited = [owner for owner in ancestry if owner and owner in definers]
+        nearest = next((number for number, owner in enumerate(inherited) if name in owner.bindings), len(inherited))
+        found = inherited[: nearest + 1]
+        return found if receiver.exact else found + _in_both(definers, self.relatives(receiver.owner))
+
+    def stores_for(self, receiver: Member, name: str) -> list[Store]:
+        """The assignments to this attribute of the receiver's family, and of unknown objects in its module."""
+        if name not in self._stores_by_owner:
+            grouped = self._stores_by_owner[name] = defaultdict(list)
+            for store in self.stores.get(name, ()):
+                scope, target, start, _ = store.target
+                holder = self._names.evaluate(target[1], scope, start)
+                grouped[holder.owner if type(holder) is Member else scope.outline.top].append(store)
+        grouped = self._stores_by_owner[name]
+        owners = [*filter(None, self._names.ancestry(receiver.owner)), receiver.owner.outline.top]
+        if not receiver.exact:
+            owners += _in_both(grouped, self.relatives(receiver.owner))
+        return [store for owner in owners for store in grouped.get(owner, ())]
+
+    def relatives(self, owner: Scope) -> dict[Scope, None]:
+        """The subclasses of a class, and the other classes that they mix in."""
+        if owner not in self._relatives:
+            own = set(self._names.ancestry(owner))
+            ancestries = map(self._names.ancestry, self._heirs.get(owner, ()))
+            self._relatives[owner] = {each: None for order in ancestries for each in order if each and each not in own}
+        return self._relatives[owner]
+
+    def _add_class(self, owner: Scope) -> None:
+        for base in self._names.ancestry(owner)[1:]:
+            if base:
+                self._heirs[base].append(owner)
+        for name in owner.annotations:
+            self.definers[name][owner] = None
+        for name, bindings in owner.bindings.items():
+            self.definers[name][owner] = None
+            for _, _, what in bindings:
+                if type(what) is Scope:
+                    if what.decorators:
+                        self._add_decorated(owner, name, what)
+                elif type(what) is tuple and what[0] is CALL and last_name(what) == "property":
+                    for accessors, argument in zip((self.getters, self.setters), what[2], strict=False):
+                        if type(accessor := self._names.evaluate(argument, owner, NEVER)) is Function:
+                            accessors[name][owner] = accessor.scope
+
+    def _add_decorated(self, owner: Scope, name: str, method: Scope) -> None:
+        for (_, written, _, _), decorator in zip(method.decorators, self._names.decorators(method), strict=True):
+            is_descriptor = type(decorator) is Member and self._names.attribute(decorator, "__get__")
+            if last_name(written) == "setter":
+                self.setters[name][owner] = method
+            elif is_descriptor or "property" in last_name(written).lower():
+                self.getters[name][owner] = method
+
+
+def _in_both(one: Collection[T], other: Collection[T]) -> list[T]:
+    few, many = (one, other) if len(one) < len(other) else (other, one)
+    return [each for each in few if each in many]

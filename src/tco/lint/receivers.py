@@ -1,0 +1,264 @@
+"""Which of the project's classes an object may belong to, by its annotation or by what it was given."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Callable, Hashable, Iterable
+from itertools import chain
+from typing import NamedTuple
+
+from tco.lint.expressions import annotation_of
+from tco.lint.files import SourceError, compiling
+from tco.lint.members import Members
+from tco.lint.names import External, Function, Member, Module, Names, Value
+from tco.lint.scopes import (
+    ARGUMENT,
+    ATTRIBUTE,
+    CALL,
+    DATA,
+    DISPLAY,
+    EITHER,
+    ITEM,
+    LAMBDA,
+    NEVER,
+    NOTHING,
+    OPAQUE,
+    TEXT,
+    WITHIN,
+    Expression,
+    Import,
+    Place,
+    Scope,
+    Store,
+    last_name,
+)
+
+
+class Container(NamedTuple):
+    """A built-in container."""
+
+    items: Types
+
+
+class Foreign(NamedTuple):
+    """An object of a class from outside the project."""
+
+
+Types = frozenset[Member | Module | Container | Foreign] | None
+"""None where it may be anything. The set is empty where only `None` has been seen."""
+
+_FOREIGN: Types = frozenset({Foreign()})
+_ANY_CONTAINER: Types = frozenset({Container(None)})
+_DEEPEST = 16  # Steps that are followed at once. It keeps this module's recursion shallow.
+
+_COPIES = {"list", "tuple", "set", "frozenset", "sorted", "reversed", "iter", "deque"}
+_VIEWS = {"values", "copy"}
+_GETTERS = {"get", "pop", "popleft"}
+_PLAIN_BUILT_INS = {name for name, each in vars(builtins).items() if isinstance(each, type)} | {"open", "repr", "len"}
+_MAKERS = {"re.compile", "re.match", "re.search", "logging.getLogger", "collections.defaultdict"}
+_OPEN_TYPES = {"object", "type", "super"}
+_ABSTRACT_MODULES = ("typing.", "collections.abc.")
+_UNIONS = {"Optional", "Union"}
+_QUALIFIERS = {"Final", "ClassVar", "Annotated", "Required", "NotRequired"}
+_CONTAINERS = _COPIES | {
+    "dict", "defaultdict", "ordereddict", "iterable", "iterator", "sequence", "mutablesequence", "collection",
+    "mapping", "mutablemapping", "abstractset", "mutableset",
+}  # fmt: skip
+
+
+class Receivers:
+    def __init__(self, names: Names, members: Members) -> None:
+        self._names = names
+        self._members = members
+        self._known: dict[Hashable, Types] = {}
+        self._depth = 0
+
+    def types(self, expression: Expression, scope: Scope, place: Place) -> Types:
+        if type(expression) is str:
+            holder, bindings = self._names.visible(expression, scope, place)
+            if holder is None:
+                return _as_types(self._names.evaluate(expression, scope, place))
+            if len(bindings) == 1:
+                return self._once(self._bound, holder, expression, bindings[0][0])
+            return _union(self._once(self._bound, holder, expression, binding[0]) for binding in bindings)
+        form = expression[0]
+        if form is TEXT or form is LAMBDA or expression is DATA:
+            return _FOREIGN
+        if form is DISPLAY:
+            return _ANY_CONTAINER  # Anything may be added to it later.
+        if expression is NOTHING:
+            return frozenset()
+        if self._depth >= _DEEPEST:
+            return None
+        self._depth += 1
+        found: Types = None
+        if form is ATTRIBUTE:
+            name = expression[2]
+            if holders := self.types(expression[1], scope, place):
+                found = _union(self._once(self._attribute, each, name) for each in holders)
+            else:
+                found = self._once(self._attribute_of_any, name)
+        elif form is CALL:
+            found = self._result(expression, scope, place)
+        elif form is ITEM:
+            found = _items(self.types(expression[1], scope, place))
+        elif form is EITHER:
+            found = _union(self.types(option, scope, place) for option in expression[1])
+        elif form is WITHIN:
+            found = self.types(expression[2], expression[1], place or scope.place)
+        self._depth -= 1
+        return found
+
+    def _bound(self, scope: Scope, name: str, place: Place) -> Types:
+        if name in scope.annotations and (declared := self._annotated(scope.annotations[name], scope)):
+            return declared
+        what = scope.bound_at(name, place)
+        if what is ARGUMENT:
+            return _as_types(self._names.given(scope, name))
+        if type(what) is Scope:
+            return frozenset({Member(what)}) if what.kind == "class" else _FOREIGN
+        if type(what) is not Import:
+            return self.types(what, scope, place)
+        if value := self._names.imported(scope.outline, what):
+            return _as_types(value)
+        home = self._names.home(scope.outline, what)
+        return home and self.types(home[1], home[0], NEVER)
+
+    def _attribute(self, holder: Member | Module | Container | Foreign, name: str) -> Types:
+        if type(holder) is Module:
+            outline = self._names.modules.outlines[holder.path]
+            return _as_types(self._names.attribute(holder, name)) or (outline and self.types(name, outline.top, NEVER))
+        if type(holder) is not Member:
+            return None
+        if name == "__class__":
+            return frozenset({holder._replace(instance=False)})
+        return self._given(self._members.definers_for(holder, name), self._members.stores_for(holder, name), name)
+
+    def _attribute_of_any(self, name: str) -> Types:
+        """What every attribute of this name in the project holds."""
+        return self._given(list(self._members.definers.get(name, ())), self._members.stores.get(name, []), name, True)
+
+    def _given(self, definers: list[Scope], stores: list[Store], name: str, unrelated: bool = False) -> Types:
+        """Within a family of classes, an annotation speaks for the assignments that have none."""
+        getters = self._members.getters.get(name, {})
+        declared = [self._annotated(owner.annotations[name], owner) for owner in definers if name in owner.annotations]
+        declared += (self._annotated(store.annotation, store.target[0]) for store in stores if store.annotation)
+        declared += (self._once(self._returned, getters[owner]) for owner in definers if owner in getters)
+        if declared and not unrelated:
+            return _union(declared) or None
+        in_bodies = (
+            self.types(name, owner, NEVER) for owner in definers if name in owner.bindings and owner not in getters
+        )
+        assigned = (self.types(value, site[0], site[2]) for site, value, annotation in stores if not annotation)
+        return _union(chain(declared, in_bodies, assigned)) or None
+
+    def _result(self, call: Expression, scope: Scope, place: Place) -> Types:
+        _, written, arguments, _ = call
+        callee = self._names.evaluate(written, scope, place)
+        if type(callee) is Function:
+            return self._once(self._returned, callee.scope)
+        if type(callee) is Member:
+            return None if callee.instance else frozenset({Member(callee.owner, True, callee.exact)})
+        if type(callee) is External:
+            name = callee.name.rpartition(".")[2]
+            if name in _COPIES and arguments:
+                return frozenset({Container(_items(self.types(arguments[0], scope, place)))})
+            if name == "super":
+                return _as_types(self._names.evaluate(call, scope, place))
+            if name == "cast" and arguments:
+                return self._annotated(arguments[0], scope)
+            is_class = name[:1].isupper() or name in _PLAIN_BUILT_INS - _OPEN_TYPES or callee.name in _MAKERS
+            return _FOREIGN if is_class else None
+        if written[0] is not ATTRIBUTE or not (holders := self.types(written[1], scope, place)):
+            return None
+        return _union(self._once(self._method_result, holder, written[2]) for holder in holders)
+
+    def _method_result(self, holder: Member | Module | Container | Foreign, name: str) -> Types:
+        if type(holder) is Container:
+            return frozenset({holder}) if name in _VIEWS else holder.items if name in _GETTERS else None
+        if type(holder) is Member and type(method := self._names.attribute(holder, name)) is Function:
+            return self._once(self._returned, method.scope)
+        return _FOREIGN if type(holder) is Foreign and hasattr(str, name) else None
+
+    def _returned(self, function: Scope) -> Types:
+        if "return" in function.annotations:
+            return self._annotated(function.annotations["return"], function)
+        return _union(self.types(each, function, NEVER) for each in function.returns) or None
+
+    def _annotated(self, annotation: Expression, scope: Scope, budget: int = _DEEPEST) -> Types:
+        """The objects of a type. A parameter may have a class's name, so the type is looked up around a function."""
+        form = annotation[0]
+        if annotation is NOTHING:
+            return frozenset()
+        if not budget:
+            return None
+        if form is TEXT:
+            return self._annotated(_parsed(annotation[1]), scope, budget - 1)
+        if form is EITHER:
+            return _union(self._annotated(option, scope, budget // 2) for option in annotation[1])
+        if form is ITEM:
+            name = last_name(annotation[1])
+            arguments = annotation[2][1] if annotation[2][0] is DISPLAY else (annotation[2],)
+            types = (self._annotated(each, scope, budget // 2) for each in arguments)
+            if name in _UNIONS:
+                return _union(types)
+            if name in _QUALIFIERS:
+                return next(types, None)
+            if name.lower() in _CONTAINERS:
+                return frozenset({Container(_union(types))})
+            return self._annotated(annotation[1], scope, budget - 1)
+        around = scope.parent if scope.kind == "def" and scope.parent else scope
+        named = self._names.evaluate(annotation, around, NEVER)
+        if named is None and around.kind == "class" and around.parent:
+            named = self._names.evaluate(annotation, around.parent, NEVER)
+        if type(named) is Member:
+            is_protocol = any(last_name(base) == "Protocol" for base in named.owner.bases)
+            return None if is_protocol or named.instance else frozenset({Member(named.owner, True, exact=False)})
+        if type(named) is not External:
+            return None
+        name = named.name.rpartition(".")[2]
+        if name.lower() in _CONTAINERS:
+            return _ANY_CONTAINER
+        if name == "Self" and (owner := scope if scope.kind == "class" else scope.owner):
+            return frozenset({Member(owner, True, exact=False)})
+        return None if name in _OPEN_TYPES or named.name.startswith(_ABSTRACT_MODULES) else _FOREIGN
+
+    def _once(self, work: Callable[..., Types], *arguments: Hashable) -> Types:
+        """The remembered result of `work`. Whatever is defined in terms of itself may be anything."""
+        key = (work, arguments)
+        if key not in self._known:
+            if self._depth >= _DEEPEST:
+                return None
+            self._known[key] = None
+            self._depth += 1
+            self._known[key] = work(*arguments)
+            self._depth -= 1
+        return self._known[key]
+
+
+def _as_types(value: Value) -> Types:
+    if type(value) is Member or type(value) is Module:
+        return frozenset({value})
+    return _FOREIGN if type(value) is External or type(value) is Function else None
+
+
+def _items(containers: Types) -> Types:
+    return _union(each.items if type(each) is Container else None for each in containers) if containers else None
+
+
+def _union(options: Iterable[Types]) -> Types:
+    union: Types = frozenset()
+    for option in options:
+        if option is None:
+            return None
+        union = union | option if union else option
+    return union
+
+
+def _parsed(quoted: str) -> Expression:
+    try:
+        with compiling():
+            return annotation_of(ast.parse(quoted, mode="eval").body)
+    except SourceError:
+        return OPAQUE

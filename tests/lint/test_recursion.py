@@ -17,9 +17,9 @@ def assert_marks_hold(recursion):
     """The first call on each line that ends in `# self`, `# mutual`, `# none` or `# unknown` is of that kind."""
     found, expected = {}, {}
     for finding in findings.findings(recursion, everything=True):
-        line = finding.file.lines[finding.call.span.line - 1]
+        line = finding.file.lines[finding.span.line - 1]
         if "  # " in line:
-            key = (finding.file.path, finding.call.span.line, line.strip())
+            key = (finding.file.path, finding.span.line, line.strip())
             expected[key] = line.rpartition("  # ")[2]
             found.setdefault(key, finding.recursion)
     assert expected
@@ -222,7 +222,7 @@ def test_long_chains_end_without_an_error():
 
 
 def failures(source):
-    return [(finding.call.callee, finding.reason.code) for finding in findings.failures(analysed(source))]
+    return [(finding.callee, finding.reason.code) for finding in findings.failures(analysed(source))]
 
 
 GROWS = "def f(n):\n    return f(f(n))\n"

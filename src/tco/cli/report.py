@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+from itertools import chain
 
 from tco.cli import formats
 from tco.cli.scan import add_paths, scan
@@ -33,10 +34,14 @@ The exit status is 0, or 2 if a file could not be read, or none was found."""
 
 def execute(arguments: argparse.Namespace) -> int:
     scanned = scan(arguments.paths, settings_for(arguments))
-    is_project = scanned.file_count > 1 and any(map(os.path.isdir, arguments.paths))
-    detailed = arguments.detail or arguments.all or arguments.format != "text" or not is_project
+    is_project = scanned.file_count > 1 or any(map(os.path.isdir, arguments.paths))
+    detailed = arguments.detail or arguments.all or arguments.format != "text" or scanned.file_count == 1
     listed = findings(scanned.recursion, everything=arguments.all) if detailed else []
+    results = formats.Results(scanned, listed, are_errors=False)
     lines = summary(scanned, listed if detailed else None)
-    opening, closing = (lines, ()) if is_project else ((), lines)
-    formats.write(arguments.format, formats.Results(scanned, listed, False, opening, closing))
+    if is_project:
+        results = results._replace(opening=chain(lines, [[]] if listed else []))
+    else:
+        results = results._replace(closing=lines)
+    formats.write(arguments.format, results)
     return scanned.finish()

@@ -46,8 +46,6 @@ def summary(scanned: Scan, findings: list[Finding] | None) -> Iterator[Line]:
     yield [(_totals(scanned, cycles, findings), "bold")]
     if unresolved := recursion.graph.count_unresolved():
         yield [(f"{counted(unresolved, 'call')} could not be resolved, and may hide more.", "")]
-    if findings and scanned.file_count > 1:
-        yield []
 
 
 def _is_news(cycle: Cycle, recursion: Recursion) -> bool:
@@ -120,7 +118,7 @@ def _totals(scanned: Scan, cycles: list[Cycle], findings: list[Finding] | None) 
     if findings is None:
         return f"{listed} in {files}; {sum(cycle.outcome.overflows for cycle in cycles):,} can overflow the stack."
     recursive = [finding for finding in findings if finding.recursive]
-    tails = sum(finding.call.tail for finding in recursive)
+    tails = sum(finding.tail for finding in recursive)
     return f"{counted(len(recursive), 'recursive call')} ({tails:,} in tail position) on {listed} in {files}."
 
 

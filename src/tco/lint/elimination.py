@@ -1,26 +1,28 @@
-"""Which links of the call graph use stack under `@tco`."""
+"""Describe each link of the call graph to the policy, which says whether it uses stack."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 
+from tco.analysis.policy import Standing, Target, UsesStack, judge
 from tco.core.cycles import cycles
-from tco.core.verdicts import NOT_DECORATED, OTHER_KIND, WRAPPED, Call, Reason
+from tco.core.verdicts import NOT_DECORATED, WRAPPED, Call, Reason
 from tco.lint.calls import CallGraph, Link, Node, Route
-from tco.lint.flows import Flow
 from tco.lint.names import Function, Names
 
-_BARRIERS = {
-    Route.WRAPPER: WRAPPED,
-    Route.CLASS: NOT_DECORATED._replace(
+_OBSTRUCTED = {Route.WRAPPER: Standing.WRAPPER, Route.CLASS: Standing.OTHER, Route.LIBRARY: Standing.OTHER}
+_REWORDED = {
+    (Route.CLASS, NOT_DECORATED): NOT_DECORATED._replace(
         cause="the callee is a class, which has work to do after its constructor returns",
         fix="call a function or method, or use @stacksafe",
     ),
-    Route.LIBRARY: NOT_DECORATED._replace(
+    (Route.LIBRARY, NOT_DECORATED): NOT_DECORATED._replace(
         cause="it comes back through code from outside the project, which stays on the stack",
         fix="make the call directly, or use @stacksafe",
     ),
 }
+"""The policy's reasons, where the source tells more than the policy was told."""
 _BENEATH_WRAPPER = WRAPPED._replace(
     cause="a decorator beneath @tco wraps the callee, so @tco rewrites the wrapper instead",
     fix="put @tco directly on the function, or use @stacksafe",
@@ -28,40 +30,49 @@ _BENEATH_WRAPPER = WRAPPED._replace(
 
 
 class Elimination:
-    def __init__(self, names: Names, graph: CallGraph, certain_cycles: Iterable[list[Node]]) -> None:
+    def __init__(self, names: Names, graph: CallGraph) -> None:
         self._names = names
-        self._graph = graph
         self._decorations = graph.decorations
         self._partners: dict[Node, list[Node]] = {}
         """For each function on a cycle of tail calls with a @tco function of its module, that cycle."""
-        for cycle in certain_cycles:
-            if self._has_tco(cycle):
-                self._find_partners(cycle)
+
+    def find_partners(self, steps: Iterable[tuple[Link, list[Node]]]) -> None:
+        """Look among the links of one cycle, each with its callees."""
+        fusable: dict[Node, list[Node]] = defaultdict(list)
+        for link, callees in steps:
+            module = link.source.function.outline
+            near = [callee for callee in callees if callee.function and callee.function.outline is module]
+            fusable[link.source] += (each for each in near if not self._reason(link, each, Standing.PARTNER))
+        for group in cycles(list(fusable), fusable.__getitem__):
+            if any(map(self._is_decorated, group)):
+                self._partners.update(dict.fromkeys(group, group))
 
     def call(self, link: Link) -> Call:
         return self._names.files[link.site[0].outline].call_at(link.site)
 
     def is_covered(self, node: Node) -> bool:
         """Whether @tco acts on a function's tail calls."""
-        return node in self._partners or bool(node.function and self._decorations.under_tco(node.function))
+        return node in self._partners or self._is_decorated(node)
 
     def reason(self, link: Link, callees: Iterable[Node]) -> Reason | None:
-        """Why a link uses stack on its way to one of `callees`, if it does."""
-        if obstacle := self.call(link).obstacle:
-            return obstacle
-        missing = None
+        """Why a link uses stack on its way to one of `callees`. Want of @tco is given only if that is all."""
+        found = None
         for callee in callees:
-            if barrier := self._barrier(link, callee):
-                return barrier
-            assert callee.function
-            partners = self._partners.get(link.source)
-            shares_a_cycle = partners and self._partners.get(callee) is partners
-            if not (shares_a_cycle or self._decorations.under_tco(callee.function)):
-                missing = NOT_DECORATED
-        return missing
+            found = self._reason(link, callee, self._standing(link, callee)) or found
+            if found and found != NOT_DECORATED:
+                break
+        return found
 
-    def _barrier(self, link: Link, callee: Node) -> Reason | None:
-        """What stands between a call and its callee, so that even a tail call can't be eliminated."""
+    def _standing(self, link: Link, callee: Node) -> Standing:
+        if self._is_decorated(callee):
+            return Standing.DECORATED
+        partners = self._partners.get(link.source)
+        if partners and self._partners.get(callee) is partners:
+            return Standing.PARTNER if link.certain else Standing.POSSIBLE_PARTNER
+        return Standing.OTHER
+
+    def _reason(self, link: Link, callee: Node, standing: Standing) -> Reason | None:
+        """`standing` is that of the callee itself, whatever stands in front of it."""
         caller, function, route = link.source.function, callee.function, link.route
         assert function
         if not link.certain and route is Route.DIRECT:
@@ -70,27 +81,13 @@ class Elimination:
                 route = Route.WRAPPER
             elif function.name in ("__init__", "__new__"):
                 route = Route.CLASS
-        if route is not Route.DIRECT:
-            return _BENEATH_WRAPPER if function in self._decorations.beneath_wrapper else _BARRIERS[route]
-        is_alike = (caller.is_async, caller.yields) == (function.is_async, function.yields)
-        return OTHER_KIND if not is_alike and self.call(link).delegated else None
+        is_same_kind = (caller.is_async, caller.yields) == (function.is_async, function.yields)
+        verdict = judge(self.call(link), Target(_OBSTRUCTED.get(route, standing), is_same_kind))
+        if not isinstance(verdict, UsesStack):
+            return None
+        if verdict.reason == WRAPPED and function in self._decorations.beneath_wrapper:
+            return _BENEATH_WRAPPER
+        return _REWORDED.get((route, verdict.reason), verdict.reason)
 
-    def _find_partners(self, cycle: list[Node]) -> None:
-        members = set(cycle)
-
-        def fusable(node: Node) -> list[Node]:
-            assert not isinstance(node, Flow)
-            return [
-                link.target
-                for link in self._graph.links[node]
-                if link.certain and link.target in members and link.target.function
-                if link.target.function.outline is node.function.outline
-                if self.call(link).tail and not self._barrier(link, link.target)
-            ]
-
-        for group in cycles(cycle, fusable):
-            if self._has_tco(group):
-                self._partners.update(dict.fromkeys(group, group))
-
-    def _has_tco(self, nodes: list[Node]) -> bool:
-        return any(node.function and self._decorations.under_tco(node.function) for node in nodes)
+    def _is_decorated(self, node: Node) -> bool:
+        return bool(node.function and self._decorations.under_tco(node.function))

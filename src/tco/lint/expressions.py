@@ -121,7 +121,7 @@ class ExpressionReader:
 
     def open(self, kind: Kind, name: str, node: Any) -> Scope:
         scope = Scope(self.outline, self.scope, kind, name, node.lineno * LINE + node.col_offset)
-        scope.end_line = node.end_lineno
+        scope.end = end_of(node)
         self.outline.scopes.append(scope)
         return scope
 

@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tco.analysis.syntax_calls import Function, span_of, tail_calls
+from tco.core.callees import Callee
 from tco.core.verdicts import NOT_DECORATED, Call, Span
 from tco.lint.scopes import CALL, LINE, Place, Scope, Site, span_of_site
 from tco.lint.statements import outline_of
@@ -52,7 +53,7 @@ class SourceFile:
     def __init__(self, path: str, content: bytes) -> None:
         self.path = path
         self.content = content
-        self._verdicts: dict[Place, Call] = {}
+        self._verdicts: dict[Place, tuple[Call, Span]] = {}
         self._offsets: dict[int, list[int]] = {}
         if b"\0" in content:
             raise SourceError("it holds null bytes: it is binary, or saved as UTF-16, which Python doesn't read")
@@ -93,15 +94,12 @@ class SourceFile:
         return self.position(*divmod(definition.place, LINE))._replace(column=None)
 
     def call_at(self, site: Site) -> Call:
-        """The verdict on a site's position in its function, with its callee as written."""
-        scope, expression, _, end = site
-        if expression[0] is not CALL:
-            span = span_of_site(site)
-            return Call(span, self.text(span), _IMPLICIT)
-        if end not in self._verdicts:
-            with compiling():
-                self._judge(scope.function)
-        return self._verdicts[end]
+        """The verdict on a site's position in its function."""
+        return self._judged(site)[0]
+
+    def callee_at(self, site: Site) -> str:
+        """As it is written."""
+        return self.text(self._judged(site)[1])
 
     def ignores(self, span: Span, code: str) -> bool:
         """Whether a `# tco: ignore` comment on the span's first or last line covers this code."""
@@ -124,35 +122,38 @@ class SourceFile:
         with compiling():
             compile(self.content, "<source>", "exec", dont_inherit=True)
 
-    def _judge(self, function: Scope) -> None:
-        """Parse again as little as holds `function`: a `def` has its lines to itself."""
-        bodies: list[Function | ast.Module]
-        is_lambda = function.kind == "lambda"
-        place = function.place
-        function = next(s for s in function.outwards() if s.kind == "module" or (s.kind == "def" and s.place <= place))
-        if function.kind == "def":
-            first = function.place // LINE
-            rows = self.lines[first - 1 : function.end_line]
-            indented = rows[0].rpartition("\f")[2][:1].isspace()
-            tree = ast.parse("\n".join(["if 1:" if indented else "", *rows, "", ""]))
-            shift = first - 2
-            bodies = [next(node for node in ast.walk(tree) if isinstance(node, Function))]
-        else:
-            tree = ast.parse(self.content)
-            shift = 0
-            bodies = [tree]
-        if is_lambda:
-            bodies = [node for node in ast.walk(tree) if isinstance(node, ast.Lambda)]
-        for body in bodies:
+    def _judged(self, site: Site) -> tuple[Call, Span]:
+        scope, expression, _, end = site
+        if expression[0] is not CALL:
+            span = span_of_site(site)
+            return Call(span, Callee(None), _IMPLICIT), span
+        if end not in self._verdicts:
+            body, lines, offset = self._parse_again(scope.function)
             for node, call in tail_calls(body).items():
-                span, callee = _shifted(call.span, shift), _shifted(span_of(node.func), shift)
-                self._verdicts[span.end_line * LINE + span.end_offset] = call._replace(
-                    span=span, callee=self.text(callee)
-                )
+                span = _moved(call.span, lines, offset)
+                judged = Call(span, *call[1:]), _moved(span_of(node.func), lines, offset)
+                self._verdicts[span.end_line * LINE + span.end_offset] = judged
+        return self._verdicts[end]
+
+    def _parse_again(self, function: Scope) -> tuple[Any, int, int]:
+        """A function's tree, from its own text, and the lines and bytes by which that has moved."""
+        (line, offset), (end_line, end_offset) = divmod(function.place, LINE), divmod(function.end, LINE)
+        with compiling():
+            if function.kind == "lambda":
+                text = self.text(Span(line, end_line, offset, end_offset))
+                return ast.parse(f"(\n{text})", mode="eval").body, line - 2, offset
+            if function.kind == "module":
+                return ast.parse(self.content), 0, 0
+            rows = self.lines[line - 1 : end_line]
+            is_indented = rows[0].rpartition("\f")[2][:1].isspace()
+            first: Any = ast.parse("\n".join(["if 1:" if is_indented else "", *rows, "", ""])).body[0]
+            return first.body[0] if is_indented else first, line - 2, 0
 
 
-def _shifted(span: Span, lines: int) -> Span:
-    return Span(span.line + lines, span.end_line + lines, span.offset, span.end_offset)
+def _moved(span: Span, lines: int, offset: int) -> Span:
+    """A span in text that was parsed from line 2, as it stands in the file. Only that line has moved sideways."""
+    line, end_line, start, end = span
+    return Span(line + lines, end_line + lines, start + offset * (line == 2), end + offset * (end_line == 2))
 
 
 @contextmanager

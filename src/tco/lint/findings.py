@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from tco.core.verdicts import ASYNC_GENERATOR, Call, Reason
+from tco.core.verdicts import ASYNC_GENERATOR, Reason, Span
 from tco.lint.calls import Link
 from tco.lint.files import Position, SourceFile
 from tco.lint.recursion import Cycle, Recursion
@@ -21,7 +21,9 @@ RecursionKind = Literal["self", "mutual", "possible", "none", "unknown"]
 class Finding(NamedTuple):
     file: SourceFile
     function: Scope
-    call: Call
+    span: Span
+    callee: str
+    tail: bool
     recursion: RecursionKind
     reason: Reason | None
     """Why it is no tail call or, for a tail call, why it uses stack all the same."""
@@ -32,22 +34,22 @@ class Finding(NamedTuple):
 
     @property
     def ignored(self) -> bool:
-        return self.reason is not None and self.file.ignores(self.call.span, self.reason.code)
+        return self.reason is not None and self.file.ignores(self.span, self.reason.code)
 
     @property
     def start(self) -> Position:
-        return self.file.position(self.call.span.line, self.call.span.offset)
+        return self.file.position(self.span.line, self.span.offset)
 
     @property
     def end(self) -> Position:
         """Just past the call's last character."""
-        return self.file.position(self.call.span.end_line, self.call.span.end_offset)
+        return self.file.position(self.span.end_line, self.span.end_offset)
 
 
 def finding_of(recursion: Recursion, cycle: Cycle, link: Link, reason: Reason | None) -> Finding:
     function = link.source.function
     kind: RecursionKind = "possible" if not cycle.certain else "self" if link.target is function else "mutual"
-    return Finding(recursion.file_of(function), function, recursion.elimination.call(link), kind, reason)
+    return _finding_at(recursion, link.site, kind, reason)
 
 
 def findings(recursion: Recursion, everything: bool = False) -> list[Finding]:
@@ -65,15 +67,15 @@ def findings(recursion: Recursion, everything: bool = False) -> list[Finding]:
     for function in graph.functions:
         if function.decorators and function in recursion.widest:
             for site in graph.wrapper_calls(function):
-                found.setdefault(id(site), _plain_finding(recursion, site, "possible"))
+                found.setdefault(id(site), _finding_at(recursion, site, "possible"))
     for function in graph.functions:
         if everything or graph.decorations.meant_for_tco(function):
             # A nested function that calls the one around it recurs if that one calls it back.
-            open_ended = {id(link.site) for link in graph.links[function] if link.target in function.outwards()}
+            open_ended = {id(link.site) for link in graph.links[function] if link.target in {*function.outwards()}}
             for site in function.calls:
                 if id(site) not in found and (everything or recursion.file_of(function).call_at(site).tail):
                     is_known = id(site) in graph.proved and id(site) not in open_ended
-                    found[id(site)] = _plain_finding(recursion, site, "none" if is_known else "unknown")
+                    found[id(site)] = _finding_at(recursion, site, "none" if is_known else "unknown")
     return _in_source_order(recursion, found.values())
 
 
@@ -128,18 +130,18 @@ def _idle_decorators(recursion: Recursion, excused: set[Scope]) -> Iterator[Find
             reason = NOTHING_TO_DO.about(subject.qualified_name)
             if subject.async_generator:
                 reason = ASYNC_GENERATOR._replace(code=reason.code)
-            yield Finding(file, subject, Call(span, file.text(span).partition("(")[0], reason), "none", reason)
+            yield Finding(file, subject, span, file.text(span).partition("(")[0], False, "none", reason)
 
 
-def _plain_finding(recursion: Recursion, site: Site, kind: RecursionKind) -> Finding:
+def _finding_at(recursion: Recursion, site: Site, kind: RecursionKind, reason: Reason | None = None) -> Finding:
     file = recursion.file_of(site[0])
     call = file.call_at(site)
-    return Finding(file, site[0].function, call, kind, call.obstacle)
+    return Finding(file, site[0].function, call.span, file.callee_at(site), call.tail, kind, reason or call.obstacle)
 
 
 def _in_source_order(recursion: Recursion, found: Iterable[Finding]) -> list[Finding]:
     def order(finding: Finding) -> tuple[int, ...]:
-        span = finding.call.span
+        span = finding.span
         return recursion.order[finding.file.outline.top], span.line, span.offset, span.end_line, span.end_offset
 
     return sorted(found, key=order)

@@ -120,7 +120,10 @@ class Recursion:
         """For each function that may recur, the largest cycle that it is on."""
         self.cycles = sorted([*certain, *possible], key=lambda cycle: self.order[cycle.functions[0]])
         """In source order. A certain cycle may lie within a possible one."""
-        self.elimination = Elimination(names, self.graph, (list(cycle.nodes) for cycle in certain))
+        self.elimination = Elimination(names, self.graph)
+        for cycle in wide:
+            if cycle.decorated:
+                self.elimination.find_partners((link, cycle.callees(link)) for link in cycle.links)
 
     def file_of(self, function: Scope) -> SourceFile:
         return self._files[function.outline]

@@ -90,7 +90,7 @@ class Scope:
     """A module, class, function, lambda or comprehension."""
 
     __slots__ = (
-        "annotations", "bases", "bindings", "calls", "declared", "decorators", "end_line", "function", "implicit_calls",
+        "annotations", "bases", "bindings", "calls", "declared", "decorators", "end", "function", "implicit_calls",
         "instance_names", "is_async", "kind", "name", "outline", "parent", "place", "returns", "signature", "yields",
     )  # fmt: skip
 
@@ -100,7 +100,7 @@ class Scope:
         self.kind = kind
         self.name = name
         self.place = place
-        self.end_line = 0
+        self.end = place
         self.is_async = self.yields = False
         self.function: Scope = parent.function if parent and kind in ("class", "comprehension") else self
         """The function, or else the module, that is running while this scope does."""

@@ -56,10 +56,10 @@ def place(finding: Finding) -> str:
 def headline(finding: Finding) -> str:
     if finding.reason and finding.reason.code == NOTHING_TO_DO.code:
         return "@tco can do nothing here"
-    callee = " ".join(finding.call.callee.split()).replace(" .", ".")
+    callee = " ".join(finding.callee.split()).replace(" .", ".")
     if len(callee) > _LONGEST_CALLEE:
         callee = "..." + callee[3 - _LONGEST_CALLEE :]
-    if not finding.call.tail:
+    if not finding.tail:
         verdict = "not a tail call"
     else:
         verdict = "a tail call that still uses stack" if finding.reason else "a tail call"

@@ -56,7 +56,7 @@ def _result(finding: Finding, level: str) -> Entry:
         "message": _text((f"Cell {start.cell}, line {start.line}: " if start.cell else "") + message(finding)),
         "locations": [location],
         "suppressions": [{"kind": "inSource"}] if finding.ignored else [],
-        "properties": {"recursion": finding.recursion, "tail": finding.call.tail},
+        "properties": {"recursion": finding.recursion, "tail": finding.tail},
     }
 
 

@@ -21,7 +21,7 @@ def write(results: Results) -> None:
 
 
 def _diagnostic(finding: Finding, level: str) -> Iterator[Line]:
-    reason, file, span = finding.reason, finding.file, finding.call.span
+    reason, file, span = finding.reason, finding.file, finding.span
     style = f"bold {_COLOURS.get(level, 'cyan' if reason else 'green')}"
     code = f"{reason.code} " if reason else ""
     yield [(f"{place(finding)}: ", "bold"), (code, style), (headline(finding), "")]

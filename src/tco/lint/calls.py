@@ -8,7 +8,17 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from tco.lint.decorations import Decorations
-from tco.lint.flows import ADDERS, BUILT_IN_METHODS, Flow, Flows, Invocation, Target, argument_at, argument_for
+from tco.lint.flows import (
+    ADDERS,
+    BUILT_IN_METHODS,
+    TEXT_METHODS,
+    Flow,
+    Flows,
+    Invocation,
+    Target,
+    argument_at,
+    argument_for,
+)
 from tco.lint.members import Members
 from tco.lint.names import PARTIAL, STACKSAFE, TCO, External, Function, Member, Names, Parameter, Registrar, Value
 from tco.lint.scopes import (
@@ -34,14 +44,15 @@ _CALLERS = {
 """The library functions that call an argument, with its position and keyword."""
 _ONLY_LOOK = ("builtins.", "functools.", "typing.", "inspect.", "types.", "weakref.", "tco.")
 """Modules whose other functions never call an argument."""
-_TEXT_METHODS = ("__str__", "__repr__", "__format__")
 _SPECIAL_METHODS = {
-    **{f"builtins.{name}": (f"__{name}__",) for name in ("len", "hash", "iter", "next", "bool", "abs", "int", "float")},
-    **{f"builtins.{name}": _TEXT_METHODS for name in ("str", "repr", "format")},
-    "builtins.getattr": ("__getattr__",),
-    "copy.copy": ("__copy__",),
-    "copy.deepcopy": ("__deepcopy__",),
+    dotted: f"__{dotted.partition('.')[2]}__"
+    for dotted in (
+        *(f"builtins.{name}" for name in "len hash iter next bool abs int float str repr format getattr".split()),  # noqa: SIM905
+        "copy.copy",
+        "copy.deepcopy",
+    )
 }
+"""The library functions that run a special method of their argument."""
 
 
 class Route(Enum):
@@ -111,10 +122,10 @@ class CallGraph:
             self._link_implicit_calls(function)
 
     def successors(self, node: Node) -> Iterable[Node]:
-        return node.targets if type(node) is Flow else [link.target for link in self.links[node]]
+        return node.targets if isinstance(node, Flow) else [link.target for link in self.links[node]]
 
     def certain_successors(self, node: Node) -> Iterable[Node]:
-        return () if type(node) is Flow else [link.target for link in self.links[node] if link.certain]
+        return () if isinstance(node, Flow) else [link.target for link in self.links[node] if link.certain]
 
     def count_unresolved(self) -> int:
         """How many calls lead neither to a function of the project nor to something known to be outside it."""
@@ -186,7 +197,8 @@ class CallGraph:
         elif arguments and (callee is TCO or callee is STACKSAFE or type(callee) is Registrar):
             self._note_use(callee, self._names.evaluate(arguments[-1], scope, start), site)
         elif arguments and callee == PARTIAL:
-            if type(subject := self._names.evaluate(arguments[0], scope, start)) is Function:
+            subject = self._names.evaluate(arguments[0], scope, start)
+            if type(subject) is Function:
                 rest = (scope, (CALL, OPAQUE, arguments[1:], keywords), start, end)
                 flows.handovers[subject.scope].append(Invocation(rest, subject.filled))
         if written[0] is ATTRIBUTE:
@@ -231,7 +243,9 @@ class CallGraph:
             name = written[2]
             is_ours = name in self._members.definers or name in self._members.stores
             is_built_in = name in BUILT_IN_METHODS
-            targets = None if is_built_in and not is_ours else flows.attribute(written[1], name, scope, start, 0, call)
+            targets = (
+                None if is_built_in and not is_ours else flows.attribute(written[1], name, scope, start, call=call)
+            )
             if targets is not None and not is_built_in:
                 self._doubtful.append((site, targets))
             if is_ours:
@@ -281,7 +295,7 @@ class CallGraph:
         scope, _, start, _ = given
         value = self._names.evaluate(argument, scope, start)
         if type(value) is External:
-            wanted = _SPECIAL_METHODS.get(value.name, ())
+            wanted = _SPECIAL_METHODS.get(value.name, "")
             self._link_possible(source, site, self._flows.special_methods(OPAQUE, wanted, scope, start), Route.LIBRARY)
         elif not self._link_proved(source, site, value, route) or argument[0] is ATTRIBUTE:
             targets = self._flows.held_by(argument, scope, start)
@@ -330,10 +344,11 @@ class CallGraph:
         scope, (_, written, arguments, keywords), start, _ = site
         for argument in (*arguments, *[each for _, each in keywords]) if keywords else arguments:
             if argument[0] is LAMBDA or (name := last_name(argument)) in self._function_names or name == "partial":
-                if type(value := self._names.evaluate(argument, scope, start)) is Function:
+                value = self._names.evaluate(argument, scope, start)
+                if type(value) is Function:
                     self._link_possible(scope.function, site, [value.scope], Route.LIBRARY)
-        if scope.function.name in _TEXT_METHODS and last_name(written) == "format":
-            methods = self._flows.special_methods(OPAQUE, _TEXT_METHODS, scope, start)
+        if scope.function.name in TEXT_METHODS and last_name(written) == "format":
+            methods = self._flows.special_methods(OPAQUE, "__format__", scope, start)
             self._link_possible(scope.function, site, methods, Route.LIBRARY)
 
     def _link_implicit_calls(self, function: Scope) -> None:
@@ -341,8 +356,7 @@ class CallGraph:
         for site in function.implicit_calls:
             form, operand, name = site[1]
             if form is not ATTRIBUTE:
-                wanted = _TEXT_METHODS if name in _TEXT_METHODS else (name,)
-                self._link_possible(function, site, self._flows.special_methods(operand, wanted, site[0], site[2]))
+                self._link_possible(function, site, self._flows.special_methods(operand, name, site[0], site[2]))
             elif name in getters:
                 self._link_property(site, getters[name])
 

@@ -1,6 +1,6 @@
 """Choose few functions such that every way round a cycle passes through one of them.
 
-The least such set, a minimum feedback vertex set, is NP-hard to find. This applies the reductions of Levy and Low, which
+The least such set, a minimum feedback vertex set, is NP-hard to find. This applies Levy and Low's reductions, which
 lose nothing, and takes the busiest function whenever none applies.
 """
 

@@ -46,9 +46,13 @@ _SPECIAL_METHODS = {
     for operator, method in {
         "Add": "add", "Sub": "sub", "Mult": "mul", "MatMult": "matmul", "Div": "truediv", "FloorDiv": "floordiv",
         "Mod": "mod", "Pow": "pow", "LShift": "lshift", "RShift": "rshift", "BitOr": "or", "BitXor": "xor",
-        "BitAnd": "and", "UAdd": "pos", "USub": "neg", "Invert": "invert", "Not": "bool", "Eq": "eq", "NotEq": "eq",
+        "BitAnd": "and", "UAdd": "pos", "USub": "neg", "Invert": "invert", "Not": "bool", "Eq": "eq", "NotEq": "ne",
         "Lt": "lt", "LtE": "le", "Gt": "gt", "GtE": "ge", "In": "contains", "NotIn": "contains",
     }.items()
+}  # fmt: skip
+OPERATOR_METHODS = {
+    *_SPECIAL_METHODS.values(), "__str__", "__repr__", "__format__", "__iter__", "__getitem__", "__setitem__",
+    "__missing__", "__hash__",
 }  # fmt: skip
 
 
@@ -183,7 +187,7 @@ class ExpressionReader:
         operator = type(node.op)
         left = self._operand(node.left, _SPECIAL_METHODS[operator], node)
         if operator is ast.Mod and left[0] is TEXT:
-            self._operand(node.right, "__str__", node)
+            self._operand(node.right, "__str__" if "%s" in left[1] or "%r" not in left[1] else "__repr__", node)
             return (TEXT, with_wildcards(left[1]))
         right = self.value(node.right)
         if operator is ast.Add and (left[0] is TEXT or right[0] is TEXT):
@@ -216,7 +220,7 @@ class ExpressionReader:
         return _joined([self.value(part) for part in node.values])
 
     def _formatted_value(self, node: ast.FormattedValue) -> Expression:
-        self._operand(node.value, "__repr__" if node.conversion == ord("r") else "__str__", node.value)
+        self._operand(node.value, "__repr__" if node.conversion == ord("r") else "__format__", node.value)
         if node.format_spec:
             self.value(node.format_spec)
         return _ANY_TEXT

@@ -13,7 +13,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from tco.analysis.syntax_calls import Function, span_of, tail_calls
+from tco.analysis.syntax_calls import span_of, tail_calls
 from tco.core.callees import Callee
 from tco.core.verdicts import NOT_DECORATED, Call, Span
 from tco.lint.scopes import CALL, LINE, Place, Scope, Site, span_of_site

@@ -1,9 +1,7 @@
 """Which functions a call may reach, where names alone don't prove it.
 
-Functions flow through variables, attributes, arguments and results. Each of those is a `Flow`, and becomes a node of the
-call graph: the search for cycles then follows them, each once, and only those that some call leads to. A container
-stands for all that it holds. Throughout, `calls` counts the calls that come between a value and the callee: it is 1 for
-`make` in `make()(x)`.
+Functions flow through variables, attributes, containers, arguments and results. Each of those is a `Flow`, and becomes
+a node of the call graph: the search for cycles then follows each once, and only those that some call leads to.
 """
 
 from __future__ import annotations
@@ -12,6 +10,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from io import StringIO
+from re import Match, Pattern
 from typing import NamedTuple
 
 from tco.core.verdicts import Shape
@@ -23,6 +22,7 @@ from tco.lint.scopes import (
     ARGUMENT,
     ATTRIBUTE,
     CALL,
+    CONSTANT,
     DISPLAY,
     EITHER,
     ITEM,
@@ -44,10 +44,35 @@ from tco.lint.scopes import (
     last_name,
 )
 
-BUILT_IN_METHODS = {name for kind in (str, bytes, int, list, dict, set, deque, StringIO) for name in vars(kind)}
+BUILT_IN_METHODS = {
+    name for kind in (str, bytes, int, list, dict, set, deque, StringIO, Pattern, Match) for name in vars(kind)
+}
 ADDERS = {"append", "appendleft", "add", "insert", "extend", "update", "setdefault"}
 _READERS = {"get", "pop", "popleft", "values", "items", "copy", "setdefault", "__get__"}
+TEXT_METHODS = {"__str__", "__repr__", "__format__"}
+_CHOOSERS = {"next", "min", "max", "choice", "cast"}
+"""Library functions whose result is, or is in, any of their arguments."""
+_PLAIN_VALUES = (TEXT, CONSTANT)
+_PASSED_TO_ITEMS = {"__str__", "__repr__", "__eq__", "__lt__", "__hash__", "__deepcopy__"}
+"""The special methods that a built-in container runs on what it holds."""
+_FALLBACKS = {"__format__": ("__str__", "__repr__"), "__str__": ("__repr__",), "__ne__": ("__eq__",)}
 _MOST_CALLS = 2
+
+
+class Use(NamedTuple):
+    """What is done with a value on its way to being the callee."""
+
+    indexed: bool
+    """An item is taken from it first, at any depth."""
+    result: Use | None = None
+    """If calling it only gives a further value, as `make` does in `make()(x)`, what is done with that."""
+
+    @property
+    def calls(self) -> int:
+        return 1 + self.result.calls if self.result else 0
+
+
+CALLED = Use(False)
 
 
 class Flow:
@@ -109,42 +134,53 @@ class Flows:
             return
         self._additions[key] += [(item, scope, place) for item in items]
 
-    def held_by(self, expression: Expression, scope: Scope, place: Place, calls: int = 0) -> list[Target]:
+    def held_by(self, expression: Expression, scope: Scope, place: Place, use: Use = CALLED) -> list[Target]:
         """What calling the value of an expression may run."""
         found: list[Target] = []
-        pending = [(expression, scope, place, calls)]
-        for expression, scope, place, calls in pending:
+        pending = [(expression, scope, place, use)]
+        for expression, scope, place, use in pending:
             form = expression[0]
             if type(expression) is str:
-                found += self._named(expression, scope, place, calls)
+                found += self._named(expression, scope, place, use)
             elif form is ATTRIBUTE:
-                found += self.attribute(expression[1], expression[2], scope, place, calls) or ()
+                found += self.attribute(expression[1], expression[2], scope, place, use) or ()
             elif form is LAMBDA:
-                found += self._value(self._names.defined(expression[1]), calls)
+                found += self._value(self._names.defined(expression[1]), use)
             elif form is ITEM:
-                pending.append((expression[1], scope, place, calls))
-            elif form is DISPLAY or form is EITHER:
-                pending += [(each, scope, place, calls) for each in expression[1]]
+                pending.append((expression[1], scope, place, Use(True, use.result)))
+            elif form is EITHER or (form is DISPLAY and use.indexed):
+                pending += [(each, scope, place, use) for each in expression[1] if each[0] not in _PLAIN_VALUES]
             elif form is WITHIN:
-                pending.append((expression[2], expression[1], place or scope.place, calls))
+                pending.append((expression[2], expression[1], place or scope.place, use))
             elif form is CALL:
                 _, written, arguments, keywords = expression
                 callee = self._names.evaluate(written, scope, place)
                 if type(callee) is External:
-                    looked_up = self._reflected(callee.name, arguments, scope, place, calls)
+                    looked_up = self._reflected(callee.name, arguments, scope, place, use)
                     found += looked_up or ()
-                    # Otherwise the result may be any argument, as of `partial`, `dict` or `sorted`.
-                    passed = (*arguments, *[each for _, each in keywords]) if looked_up is None else arguments[2:]
-                    pending += [(each, scope, place, calls) for each in passed]
+                    name = callee.name.rpartition(".")[2]
+                    if looked_up is not None:
+                        pending += [(default, scope, place, use) for default in arguments[2:]]
+                    elif name in _CHOOSERS or (use.indexed and not name.startswith("partial")):
+                        passed = (*arguments, *[each for _, each in keywords])
+                        pending += [(each, scope, place, Use(True, use.result)) for each in passed]
+                    elif arguments and name != "__new__":  # It may wrap a function, as `partial` and `cache` do.
+                        pending.append((arguments[0], scope, place, Use(False, use.result)))
                     continue
                 if callee is None and written[0] is ATTRIBUTE and written[2] in _READERS:
-                    pending += [(each, scope, place, calls) for each in (written[1], *arguments[1:])]
-                if calls < _MOST_CALLS:
-                    pending.append((written, scope, place, calls + 1))
+                    pending += [(each, scope, place, Use(True, use.result)) for each in (written[1], *arguments[1:])]
+                if use.calls < _MOST_CALLS:
+                    pending.append((written, scope, place, Use(False, use)))
         return found
 
     def attribute(
-        self, holder: Expression, name: str, scope: Scope, place: Place, calls: int = 0, call: Expression | None = None
+        self,
+        holder: Expression,
+        name: str,
+        scope: Scope,
+        place: Place,
+        use: Use = CALLED,
+        call: Expression | None = None,
     ) -> list[Target] | None:
         """What calling an attribute may run, as in `call`. None if its object is known to be from outside."""
         types = self._receivers.types(holder, scope, place)
@@ -152,16 +188,18 @@ class Flows:
             found: list[Target] = []
             for each in types:
                 if type(each) is Member:
-                    found.append(self._flow(self._member, each, name, calls))
+                    found.append(self._flow(self._member, each, name, use))
                 elif type(each) is Module:
-                    found.append(self._flow(self._global, each, name, calls))
+                    found.append(self._flow(self._global, each, name, use))
             return found or None
+        if name in ("__init__", "__new__"):  # Of a base class that is unknown.
+            return []
         if is_private(name):
             owner = next((each for each in scope.outwards() if each.kind == "class"), None)
-            return [self._flow(self._member, Member(owner, True), name, calls)] if owner else []
+            return [self._flow(self._member, Member(owner, True), name, use)] if owner else []
         # Most calls of `get` or `append` are to built-in objects. Those that aren't tend to be near the class.
         near = scope.outline if name in BUILT_IN_METHODS and name != scope.function.name else None
-        return [self._flow(self._any_member, name, calls, call and _shape(call), near)]
+        return [self._flow(self._any_member, name, use, call and _shape(call), near)]
 
     def accessors(self, site: Site, accessors: dict[Scope, Scope]) -> list[Target]:
         """Those of a property's `accessors`, by class, that an attribute may run."""
@@ -172,23 +210,26 @@ class Flows:
         receivers = (each for each in types if type(each) is Member and each.instance)
         return [accessors[o] for each in receivers for o in self._members.definers_for(each, name) if o in accessors]
 
-    def special_methods(self, operand: Expression, wanted: Iterable[str], scope: Scope, place: Place) -> list[Target]:
-        """The methods that an operator or a built-in function may run, on `operand` or on what it contains."""
+    def special_methods(self, operand: Expression, method: str, scope: Scope, place: Place) -> list[Target]:
+        """What an operator or a built-in function may run by a special method, of `operand` or of what it holds."""
+        wanted = [name for name in (method, *_FALLBACKS.get(method, ())) if name in self._members.definers]
+        if not wanted:
+            return []
         types = self._receivers.types(operand, scope, place)
-        wanted = [name for name in wanted if name in self._members.definers]
         if types and not any(type(each) is Container for each in types):
             receivers = [each for each in types if type(each) is Member and each.instance]
-            return [self._flow(self._member, each, name, 0) for each in receivers for name in wanted]
+            return [self._flow(self._member, each, name, CALLED) for each in receivers for name in wanted]
         if types and _PASSED_TO_ITEMS.isdisjoint(wanted):
             return []
-        if scope.function.name in wanted:
-            return [self._flow(self._any_member, name, 0, None, None) for name in wanted]
+        caller = scope.function.name
+        if caller in wanted or (caller in TEXT_METHODS and not TEXT_METHODS.isdisjoint(wanted)):
+            return [self._flow(self._any_member, name, CALLED, None, None) for name in wanted]
         is_passed_on = not _PASSED_TO_ITEMS.isdisjoint(wanted)
-        return [self._flow(self._any_member, name, 0, None, scope.outline) for name in wanted if is_passed_on]
+        return [self._flow(self._any_member, name, CALLED, None, scope.outline) for name in wanted if is_passed_on]
 
     def passed_elsewhere(self, parameter: Parameter) -> Flow:
         """What a parameter is given other than by the calls in `invocations`."""
-        return self._flow(self._passed_loosely, parameter, 0)
+        return self._flow(self._passed_loosely, parameter, CALLED)
 
     def _flow(self, find: Callable[..., Iterable[Target]], *arguments: Hashable) -> Flow:
         key = (find, arguments)
@@ -197,58 +238,55 @@ class Flows:
             flow = self._flows[key] = Flow(find, arguments)
         return flow
 
-    def _all_held_by(self, written: Iterable[Written], calls: int) -> list[Target]:
-        return [each for expression, scope, place in written for each in self.held_by(expression, scope, place, calls)]
+    def _all_held_by(self, written: Iterable[Written], use: Use) -> list[Target]:
+        return [each for expression, scope, place in written for each in self.held_by(expression, scope, place, use)]
 
-    def _value(self, value: Value, calls: int) -> list[Target]:
+    def _value(self, value: Value, use: Use) -> list[Target]:
         if type(value) is Function:
             scopes = [value.scope, *[each.scope for each in self.registered.get(value.scope, ())]]
-            return [self._flow(self._result, scope, calls - 1) if calls else scope for scope in scopes]
+            return [self._flow(self._result, scope, use.result) if use.result else scope for scope in scopes]
         if type(value) is Parameter:
-            return [self._flow(self._passed, value, calls)]
+            return [self._flow(self._passed, value, use)]
         if type(value) is not Member:
             return []
-        if value.instance or calls:
-            instance = value._replace(instance=True)
-            return [self._flow(self._member, instance, "__call__", calls if value.instance else calls - 1)]
-        return [self._flow(self._member, value, name, 0) for name in ("__new__", "__init__")]
+        if value.instance:
+            return [self._flow(self._member, value, "__call__", Use(False, use.result))]
+        if use.result:
+            return self._value(Member(value.owner, True, value.exact), use.result)
+        return [self._flow(self._member, value, name, CALLED) for name in ("__new__", "__init__")]
 
-    def _result(self, function: Scope, calls: int) -> list[Target]:
-        return self._all_held_by(((each, function, NEVER) for each in function.returns), calls)
+    def _result(self, function: Scope, use: Use) -> list[Target]:
+        return self._all_held_by(((each, function, NEVER) for each in function.returns), use)
 
     # Variables.
 
-    def _named(self, name: str, scope: Scope, place: Place, calls: int) -> list[Target]:
+    def _named(self, name: str, scope: Scope, place: Place, use: Use) -> list[Target]:
         holder, bindings = self._names.visible(name, scope, place)
         if holder is None:
-            return self._value(self._names.evaluate(name, scope, place), calls)
-        found: list[Target] = [self._flow(self._bound, holder, name, binding[0], calls) for binding in bindings]
-        if (holder, name) in self._additions:
-            found.append(self._flow(self._added, (holder, name), calls))
+            return self._value(self._names.evaluate(name, scope, place), use)
+        found: list[Target] = [self._flow(self._bound, holder, name, binding[0], use) for binding in bindings]
+        if use.indexed and (holder, name) in self._additions:
+            found.append(self._flow(self._added, (holder, name), use))
         return found
 
-    def _bound(self, scope: Scope, name: str, place: Place, calls: int) -> list[Target]:
+    def _bound(self, scope: Scope, name: str, place: Place, use: Use) -> list[Target]:
         what = scope.bound_at(name, place)
         if what is ARGUMENT:
-            return self._value(self._names.given(scope, name), calls)
+            return self._value(self._names.given(scope, name), use)
         if type(what) is Scope:
             is_property = what is self._members.getters.get(name, {}).get(scope)
-            return (
-                [self._flow(self._result, what, calls)]
-                if is_property
-                else self._value(self._names.defined(what), calls)
-            )
+            return [self._flow(self._result, what, use)] if is_property else self._value(self._names.defined(what), use)
         if type(what) is not Import:
-            return self.held_by(what, scope, place, calls)
+            return self.held_by(what, scope, place, use)
         home = self._names.home(scope.outline, what)
-        return self._named(home[1], home[0], NEVER, calls) if home else []
+        return self._named(home[1], home[0], NEVER, use) if home else []
 
-    def _global(self, module: Module, name: str, calls: int) -> list[Target]:
+    def _global(self, module: Module, name: str, use: Use) -> list[Target]:
         outline = self._names.modules.outlines[module.path]
-        return self._named(name, outline.top, NEVER, calls) if outline else []
+        return self._named(name, outline.top, NEVER, use) if outline else []
 
-    def _added(self, key: Hashable, calls: int) -> list[Target]:
-        return self._all_held_by(self._additions.get(key, ()), calls)
+    def _added(self, key: Hashable, use: Use) -> list[Target]:
+        return self._all_held_by(self._additions.get(key, ()), use)
 
     def _variable_key(self, name: str, scope: Scope, place: Place) -> tuple[Scope | None, str]:
         holder, bindings = self._names.visible(name, scope, place)
@@ -257,61 +295,70 @@ class Flows:
 
     # Parameters.
 
-    def _passed(self, parameter: Parameter, calls: int) -> list[Target]:
+    def _passed(self, parameter: Parameter, use: Use) -> list[Target]:
         given = _arguments(parameter, self.invocations.get(parameter.function, ()))
-        return [self._flow(self._passed_loosely, parameter, calls), *self._all_held_by(given, calls)]
+        return [self._flow(self._passed_loosely, parameter, use), *self._all_held_by(given, use)]
 
-    def _passed_loosely(self, parameter: Parameter, calls: int) -> list[Target]:
+    def _passed_loosely(self, parameter: Parameter, use: Use) -> list[Target]:
         function = parameter.function
         invocations = list(self.handovers.get(function, ()))
         if function.owner and not is_special(function.name):
             filled = self._names.implicit_arguments(function)
             by_name = self.method_calls.get(function.name, ())
-            invocations += (Invocation(site, filled) for site, proved in by_name if proved is not function)
+            others = (site for site, proved in by_name if proved is not function)
+            invocations += (
+                Invocation(site, filled) for site in others if _accepts(function.signature, _shape(site[1]))
+            )
         around = function.parent or function
         defaults = [
             (each, around, function.place) for name, each in function.signature.defaults if name == parameter[1]
         ]
-        return self._all_held_by([*defaults, *_arguments(parameter, invocations)], calls)
+        return self._all_held_by([*defaults, *_arguments(parameter, invocations)], use)
 
     # Attributes.
 
-    def _member(self, receiver: Member, name: str, calls: int) -> Iterator[Target]:
+    def _member(self, receiver: Member, name: str, use: Use) -> Iterator[Target]:
         if name == "__class__":
-            yield from self._value(receiver._replace(instance=False), calls)
+            yield from self._value(receiver._replace(instance=False), use)
         for owner in self._members.definers_for(receiver, name):
-            yield from self._in_body(owner, name, calls)
+            yield from self._in_body(owner, name, use)
         if name in self._members.stores:
             stores = self._members.stores_for(receiver, name)
-            yield from self._all_held_by(((value, site[0], site[2]) for site, value, _ in stores), calls)
-        if name in self._additions:
-            yield self._flow(self._added, name, calls)
+            yield from self._all_held_by(((value, site[0], site[2]) for site, value, _ in stores), use)
+        if use.indexed and name in self._additions:
+            yield self._flow(self._added, name, use)
 
-    def _any_member(self, name: str, calls: int, shape: Shape | None, near: Outline | None) -> Iterator[Target]:
+    def _any_member(self, name: str, use: Use, shape: Shape | None, near: Outline | None) -> Iterator[Target]:
+        """Where some class has a method of the name, the name is taken to mean a method, and not a stored value."""
+        is_a_method = name in BUILT_IN_METHODS
         for owner in self._members.definers.get(name, ()):
-            if near is None or near is owner.outline:
-                for target in self._in_body(owner, name, calls):
-                    if shape is None or type(target) is not Scope or _accepts(target.signature, shape):
-                        yield target
-        stores = (each for each in self._members.stores.get(name, ()) if near in (None, each.target[0].outline))
-        yield from self._all_held_by(((value, site[0], site[2]) for site, value, _ in stores), calls)
-        if name in self._additions:
-            yield self._flow(self._added, name, calls)
+            for target in self._in_body(owner, name, use) if near is None or near is owner.outline else ():
+                is_a_method |= type(target) is Scope
+                if type(target) is not Scope or _accepts(target.signature, shape):
+                    yield target
+        if use.indexed or not is_a_method:
+            yield self._flow(self._stored, name, use)
 
-    def _in_body(self, owner: Scope, name: str, calls: int) -> Iterator[Target]:
+    def _stored(self, name: str, use: Use) -> Iterator[Target]:
+        stores = self._members.stores.get(name, ())
+        yield from self._all_held_by(((value, site[0], site[2]) for site, value, _ in stores), use)
+        if use.indexed:
+            yield from self._added(name, use)
+
+    def _in_body(self, owner: Scope, name: str, use: Use) -> Iterator[Target]:
         """What a class's body binds to a name or, for a field of a data class, what its constructor is given."""
         for place, _, what in owner.bindings.get(name, ()):
             if type(what) is Scope:
-                yield from self._bound(owner, name, place, calls)
+                yield from self._bound(owner, name, place, use)
             else:
-                yield self._flow(self._bound, owner, name, place, calls)
-        if (owner, name) in self._additions:
-            yield self._flow(self._added, (owner, name), calls)
+                yield self._flow(self._bound, owner, name, place, use)
+        if use.indexed and (owner, name) in self._additions:
+            yield self._flow(self._added, (owner, name), use)
         if name in owner.annotations:
             position = list(owner.annotations).index(name)
             for site, _ in self.invocations.get(owner, ()):
                 if argument := argument_at(site[1], position, name):
-                    yield from self.held_by(argument, site[0], site[2], calls)
+                    yield from self.held_by(argument, site[0], site[2], use)
 
     def _all_accessors(self, name: str, reading: bool) -> Iterable[Target]:
         return (self._members.getters if reading else self._members.setters)[name].values()
@@ -319,24 +366,22 @@ class Flows:
     # Names that are computed.
 
     def _reflected(
-        self, callee: str, arguments: tuple[Expression, ...], scope: Scope, place: Place, calls: int
+        self, callee: str, arguments: tuple[Expression, ...], scope: Scope, place: Place, use: Use
     ) -> list[Target] | None:
         """What a built-in that looks things up may give. None for any other function."""
         if callee == "builtins.globals":
-            return [self._flow(self._matching, Module(self._names.modules.paths[scope.outline]), WILDCARD, calls)]
+            return [self._flow(self._matching, Module(self._names.modules.paths[scope.outline]), WILDCARD, use)]
         if callee == "builtins.type" and len(arguments) == 1:
-            types = self._receivers.types(arguments[0], scope, place) or ()
-            return [self._flow(self._member, each, "__class__", calls) for each in types if type(each) is Member]
+            types = self._receivers.types(arguments[0], scope, place)
+            return [self._flow(self._member, each, "__class__", use) for each in types or () if type(each) is Member]
         if callee == "operator.methodcaller" and arguments:
-            return [
-                self._flow(self._matching, None, each, calls) for each in self._patterns(arguments[0], scope, place)
-            ]
-        if callee != "builtins.getattr" or len(arguments) < 2:
+            return [self._flow(self._matching, None, each, use) for each in self._patterns(arguments[0], scope, place)]
+        if not callee.endswith(("builtins.getattr", ".__getattribute__")) or len(arguments) < 2:
             return None
         types = self._receivers.types(arguments[0], scope, place)
         holders = [each for each in types if type(each) in (Member, Module)] if types else [None]
         patterns = self._patterns(arguments[1], scope, place)
-        return [self._flow(self._matching, holder, pattern, calls) for holder in holders for pattern in patterns]
+        return [self._flow(self._matching, holder, pattern, use) for holder in holders for pattern in patterns]
 
     def _patterns(self, expression: Expression, scope: Scope, place: Place, follow: bool = True) -> set[str]:
         """The strings that an expression may give, with a wildcard for each part that is unknown."""
@@ -351,28 +396,24 @@ class Flows:
                 return {each for what, at in written for each in self._patterns(what, holder, at, follow=False)}
         return {WILDCARD}
 
-    def _matching(self, holder: Member | Module | None, pattern: str, calls: int) -> Iterator[Target]:
+    def _matching(self, holder: Member | Module | None, pattern: str, use: Use) -> Iterator[Target]:
         """A name that may be anything is taken for a method's, and only of an object whose class is known."""
         anything = not pattern.strip(WILDCARD + "_")
         if type(holder) is Module:
             outline = self._names.modules.outlines[holder.path]
-            names = outline.top.bindings if outline else ()
-            yield from (self._flow(self._global, holder, name, calls) for name in names if fnmatchcase(name, pattern))
+            names = list(outline.top.bindings) if outline else []
+            yield from (self._flow(self._global, holder, name, use) for name in names if fnmatchcase(name, pattern))
         elif type(holder) is Member and WILDCARD not in pattern:
-            yield self._flow(self._member, holder, pattern, calls)
+            yield self._flow(self._member, holder, pattern, use)
         elif type(holder) is Member:
             relatives = () if holder.exact else self._members.relatives(holder.owner)
             for owner in (*filter(None, self._names.ancestry(holder.owner)), *relatives):
                 for name in owner.bindings:
                     if fnmatchcase(name, pattern) and not is_special(name):
-                        yield from self._in_body(owner, name, calls)
+                        yield from self._in_body(owner, name, use)
         elif not anything:
             names = [n for n in self._members.definers if fnmatchcase(n, pattern)] if WILDCARD in pattern else [pattern]
-            yield from (self._flow(self._any_member, name, calls, None, None) for name in names)
-
-
-_PASSED_TO_ITEMS = {"__str__", "__repr__", "__eq__", "__lt__", "__hash__", "__deepcopy__"}
-"""The special methods that a built-in container runs on what it holds."""
+            yield from (self._flow(self._any_member, name, use, None, None) for name in names)
 
 
 def argument_for(parameter: Parameter, invocation: Invocation) -> Expression | None:
@@ -400,8 +441,10 @@ def _shape(call: Expression) -> Shape | None:
     return None if None in names or UNPACKED in arguments else Shape(len(arguments), names)
 
 
-def _accepts(method: Signature, shape: Shape) -> bool:
+def _accepts(method: Signature, shape: Shape | None) -> bool:
     """Whether the arguments fit, with or without a receiver: the method may be static, or got from its class."""
+    if shape is None:
+        return True
     if not method.more_keywords and any(k not in method.positional + method.keyword_only for k in shape.keywords):
         return False
     too_many = shape.positional > len(method.positional) and not method.more_positional

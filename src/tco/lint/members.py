@@ -46,11 +46,12 @@ class Members:
     def stores_for(self, receiver: Member, name: str) -> list[Store]:
         """The assignments to this attribute of the receiver's family, and of unknown objects in its module."""
         if name not in self._stores_by_owner:
-            grouped = self._stores_by_owner[name] = defaultdict(list)
+            self._stores_by_owner[name] = defaultdict(list)
             for store in self.stores.get(name, ()):
                 scope, target, start, _ = store.target
                 holder = self._names.evaluate(target[1], scope, start)
-                grouped[holder.owner if type(holder) is Member else scope.outline.top].append(store)
+                owner = holder.owner if type(holder) is Member else scope.outline.top
+                self._stores_by_owner[name][owner].append(store)
         grouped = self._stores_by_owner[name]
         owners = [*filter(None, self._names.ancestry(receiver.owner)), receiver.owner.outline.top]
         if not receiver.exact:

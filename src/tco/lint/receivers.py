@@ -128,7 +128,8 @@ class Receivers:
     def _attribute(self, holder: Member | Module | Container | Foreign, name: str) -> Types:
         if type(holder) is Module:
             outline = self._names.modules.outlines[holder.path]
-            return _as_types(self._names.attribute(holder, name)) or (outline and self.types(name, outline.top, NEVER))
+            named = _as_types(self._names.attribute(holder, name))
+            return self.types(name, outline.top, NEVER) if outline and not named else named
         if type(holder) is not Member:
             return None
         if name == "__class__":

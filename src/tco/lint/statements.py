@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-from tco.lint.expressions import ExpressionReader, annotation_of, end_of, start_of
+from tco.lint.expressions import OPERATOR_METHODS, ExpressionReader, annotation_of, end_of, start_of
 from tco.lint.scopes import (
     EITHER,
     NEVER,
@@ -18,11 +18,9 @@ from tco.lint.scopes import (
     Outline,
     Place,
     Scope,
-    is_special,
 )
 
 _ANY_TIME: Block = (NEVER, NEVER, 0)
-_CONSTRUCTORS = ("__init__", "__new__")
 
 
 def outline_of(tree: ast.Module) -> Outline:
@@ -38,8 +36,7 @@ class _StatementReader(ExpressionReader):
         self._unread.append((self.scope, tree.body, WHOLE_BODY))
         while self._unread:
             self.scope, statements, self.block = self._unread.pop()
-            name = self.scope.name
-            self.in_special_method = name[0] == "_" and is_special(name) and name not in _CONSTRUCTORS
+            self.in_special_method = self.scope.name in OPERATOR_METHODS
             self._read_block(statements)
         for scope in self.outline.scopes:
             if scope.declared:

@@ -204,4 +204,17 @@ def mako():
 
 
 TUNED_ON = [sqlglot, jinja2, mistune, docutils, pyparsing, lark, yaml, jsonschema, tomlkit, pycparser, bs4, markdown]
-HELD_OUT = [parso, rich, marshmallow, jmespath, sqlparse, pyflakes, astroid, cerberus, glom, deepdiff, markdown_it, mako]
+HELD_OUT = [
+    parso,
+    rich,
+    marshmallow,
+    jmespath,
+    sqlparse,
+    pyflakes,
+    astroid,
+    cerberus,
+    glom,
+    deepdiff,
+    markdown_it,
+    mako,
+]

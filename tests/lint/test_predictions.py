@@ -2,8 +2,8 @@
 
 import pytest
 
-from tco.lint.files import SourceFile
 from tco.lint import findings
+from tco.lint.files import SourceFile
 from tco.lint.recursion import Recursion
 from tco.testing import assert_constant_stack
 

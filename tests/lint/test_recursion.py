@@ -4,8 +4,8 @@ import textwrap
 
 import pytest
 
-from tco.lint.files import SourceFile
 from tco.lint import findings
+from tco.lint.files import SourceFile
 from tco.lint.recursion import Recursion
 
 
@@ -14,7 +14,7 @@ def analysed(source):
 
 
 def assert_marks_hold(recursion):
-    """The first call on each line that ends in `# self`, `# mutual`, `# none` or `# unknown` is of that kind."""
+    """The first call on each line that ends in `# self`, `# possible` and so on is of that kind."""
     found, expected = {}, {}
     for finding in findings.findings(recursion, everything=True):
         line = finding.file.lines[finding.span.line - 1]
@@ -62,7 +62,7 @@ NAMES = {
             step()  # mutual
         def depth(n):
             return max(map(
-                lambda child: depth(child),  # unknown
+                lambda child: depth(child),  # mutual
                 n))
         count = lambda n: count(n)  # self
         """,
@@ -75,19 +75,19 @@ NAMES = {
             def f():
                 f()  # self
         def g():
-            g()  # unknown
+            g()  # possible
         old = g
         def g():
-            old()  # none
+            old()  # possible
             g()  # self
         def h():
-            h()  # unknown
+            h()  # possible
         def patch():
             global h
             h = print
         def local():
             def i():
-                i()  # unknown
+                i()  # possible
             def patch():
                 nonlocal i
                 i = print
@@ -120,7 +120,7 @@ NAMES = {
                 this.m()  # self
                 A.m(this)  # self
                 m()  # unknown
-                this.child.m()  # unknown
+                this.child.m()  # possible
                 def inner():
                     this.m()  # mutual
                 inner()
@@ -129,14 +129,14 @@ NAMES = {
                 cls.c()  # self
             @staticmethod
             def s(self):
-                self.s()  # unknown
+                self.s()  # possible
                 A.s()  # self
             @property
             def p(self):
                 self.p()  # unknown
             def replaced(self):
                 self.replaced = print
-                self.replaced()  # unknown
+                self.replaced()  # possible
             def __call__(self):
                 self()  # self
         def open():
@@ -218,7 +218,7 @@ def test_imports(tmp_path):
 
 def test_long_chains_end_without_an_error():
     aliases = "".join(f"a{n + 1} = a{n}\nclass C{n + 1}(C{n}): ...\n" for n in range(2000))
-    assert_marks_hold(analysed(f"def a0():\n a2000()  # unknown\n C2000().m()\n a0(){'.m()' * 300}\n{aliases}"))
+    assert_marks_hold(analysed(f"def a0():\n a2000()  # possible\n C2000().m()\n a0(){'.m()' * 300}\n{aliases}"))
 
 
 def failures(source):

@@ -42,7 +42,8 @@ def summary(scanned: Scan, findings: list[Finding] | None) -> Iterator[Line]:
             if len(shown) < len(group):
                 yield [(f"  and {len(group) - len(shown):,} more, which --detail lists", "")]
             yield []
-    yield from _advice(recursion)
+    if scanned.file_count > 1 or any(len(each.functions) > 1 and each.outcome.overflows for each in cycles):
+        yield from _advice(recursion)
     yield [(_totals(scanned, cycles, findings), "bold")]
     if unresolved := recursion.graph.count_unresolved():
         yield [(f"{counted(unresolved, 'call')} could not be resolved, and may hide more.", "")]

@@ -201,12 +201,13 @@ class CallGraph:
             if type(subject) is Function:
                 rest = (scope, (CALL, OPAQUE, arguments[1:], keywords), start, end)
                 flows.handovers[subject.scope].append(Invocation(rest, subject.filled))
-        if written[0] is ATTRIBUTE:
+        if callee is None and written[0] is ATTRIBUTE:
             name = written[2]
             if name in self._members.definers:
-                flows.method_calls[name].append((site, callee.scope if type(callee) is Function else None))
-            if callee is None and name in ADDERS:
-                flows.note_addition(written[1], [*arguments[-1:], *[each for _, each in keywords]], scope, start)
+                flows.method_calls[name].append(site)
+            if name in ADDERS:
+                added = [(ITEM, each, OPAQUE) if name in ("extend", "update") else each for each in arguments[-1:]]
+                flows.note_addition(written[1], [*added, *[each for _, each in keywords]], scope, start)
         return callee
 
     def _methods_of_call(self, callee: Member) -> list[Value]:
@@ -227,7 +228,7 @@ class CallGraph:
         if self._link_proved(caller, site, callee, Route.DIRECT):
             self.proved.add(id(site))
             if written[0] is ATTRIBUTE and type(callee) is Function:
-                if callee.scope.owner and len(self._members.definers[written[2]]) > 1:
+                if callee.scope.owner and len(self._members.definers.get(written[2], ())) > 1:
                     self._link_overrides(site, callee.scope)
             elif type(callee) is Member and not callee.exact:
                 self._link_possible(caller, site, flows.held_by(written, scope, start))
@@ -248,7 +249,7 @@ class CallGraph:
             )
             if targets is not None and not is_built_in:
                 self._doubtful.append((site, targets))
-            if is_ours:
+            if is_ours and written[1] in caller.signature.positional[:1]:
                 self._link_overrides(site, None)
             if (call[2] or call[3]) and not (is_ours and targets) and name not in ADDERS and name != "get":
                 self._link_callbacks(site)

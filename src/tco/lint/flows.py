@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from enum import IntEnum
 from fnmatch import fnmatchcase
 from io import StringIO
 from re import Match, Pattern
@@ -48,7 +49,8 @@ BUILT_IN_METHODS = {
     name for kind in (str, bytes, int, list, dict, set, deque, StringIO, Pattern, Match) for name in vars(kind)
 }
 ADDERS = {"append", "appendleft", "add", "insert", "extend", "update", "setdefault"}
-_READERS = {"get", "pop", "popleft", "values", "items", "copy", "setdefault", "__get__"}
+_GETTERS = {"get", "pop", "popleft", "setdefault"}
+_VIEWS = {"values", "items", "copy", "__get__"}
 TEXT_METHODS = {"__str__", "__repr__", "__format__"}
 _CHOOSERS = {"next", "min", "max", "choice", "cast"}
 """Library functions whose result is, or is in, any of their arguments."""
@@ -56,23 +58,54 @@ _PLAIN_VALUES = (TEXT, CONSTANT)
 _PASSED_TO_ITEMS = {"__str__", "__repr__", "__eq__", "__lt__", "__hash__", "__deepcopy__"}
 """The special methods that a built-in container runs on what it holds."""
 _FALLBACKS = {"__format__": ("__str__", "__repr__"), "__str__": ("__repr__",), "__ne__": ("__eq__",)}
-_MOST_CALLS = 2
+_MOST_ITEMS = 3
+_MOST_MEANINGS = 3
+
+
+class Reach(IntEnum):
+    """How far a search for functions may still go.
+
+    Nearly all values are data, and following those would take many times as long as the rest of a scan. A function that
+    is handed on is seldom taken from a container or a result as well, so a search does that only once it is near home.
+    """
+
+    HOME = 0
+    """It follows no parameter, and no attribute of an unknown object."""
+    HANDED_ON = 1
+    ANYWHERE = 2
 
 
 class Use(NamedTuple):
     """What is done with a value on its way to being the callee."""
 
-    indexed: bool
-    """An item is taken from it first, at any depth."""
+    items: int = 0
+    """How many times an item is taken from it first."""
     result: Use | None = None
     """If calling it only gives a further value, as `make` does in `make()(x)`, what is done with that."""
+    reach: Reach = Reach.ANYWHERE
 
-    @property
-    def calls(self) -> int:
-        return 1 + self.result.calls if self.result else 0
+    def indexed(self) -> Use:
+        return Use(min(self.items + 1, _MOST_ITEMS), self.result, self._narrowed())
+
+    def entered(self) -> Use:
+        """The use of a container's items."""
+        return Use(self.items - 1, self.result, self.reach)
+
+    def handed_on(self) -> Use:
+        return Use(self.items, self.result, Reach.HANDED_ON) if self.reach is Reach.ANYWHERE else self
+
+    def passed(self) -> Use:
+        """A container is followed through one parameter only."""
+        return Use(self.items, self.result, Reach.HOME if self.items else Reach.HANDED_ON)
+
+    def of_callee(self) -> Use:
+        return Use(0, Use(self.items, self.result, self._narrowed()), Reach.HOME)
+
+    def _narrowed(self) -> Reach:
+        return Reach.HOME if self.reach is Reach.HANDED_ON else self.reach
 
 
-CALLED = Use(False)
+CALLED = Use()
 
 
 class Flow:
@@ -114,8 +147,8 @@ class Flows:
         self._flows: dict[Hashable, Flow] = {}
         self.invocations: dict[Scope, list[Invocation]] = defaultdict(list)
         """For each function or class, the calls that are proved to reach it."""
-        self.method_calls: dict[str, list[tuple[Site, Scope | None]]] = defaultdict(list)
-        """By name, each call of an attribute, with the function that it is proved to reach."""
+        self.method_calls: dict[str, list[Site]] = defaultdict(list)
+        """By name, the calls of a method of an object whose class isn't proved."""
         self.handovers: dict[Scope, list[Invocation]] = defaultdict(list)
         """For each function, its uses as a decorator or in a `partial`, which give it arguments too."""
         self.registered: dict[Scope, list[Function]] = defaultdict(list)
@@ -147,30 +180,14 @@ class Flows:
             elif form is LAMBDA:
                 found += self._value(self._names.defined(expression[1]), use)
             elif form is ITEM:
-                pending.append((expression[1], scope, place, Use(True, use.result)))
-            elif form is EITHER or (form is DISPLAY and use.indexed):
-                pending += [(each, scope, place, use) for each in expression[1] if each[0] not in _PLAIN_VALUES]
+                pending.append((expression[1], scope, place, use.indexed()))
+            elif form is EITHER or (form is DISPLAY and use.items):
+                inner = use if form is EITHER else use.entered()
+                pending += [(each, scope, place, inner) for each in expression[1] if each[0] not in _PLAIN_VALUES]
             elif form is WITHIN:
                 pending.append((expression[2], expression[1], place or scope.place, use))
             elif form is CALL:
-                _, written, arguments, keywords = expression
-                callee = self._names.evaluate(written, scope, place)
-                if type(callee) is External:
-                    looked_up = self._reflected(callee.name, arguments, scope, place, use)
-                    found += looked_up or ()
-                    name = callee.name.rpartition(".")[2]
-                    if looked_up is not None:
-                        pending += [(default, scope, place, use) for default in arguments[2:]]
-                    elif name in _CHOOSERS or (use.indexed and not name.startswith("partial")):
-                        passed = (*arguments, *[each for _, each in keywords])
-                        pending += [(each, scope, place, Use(True, use.result)) for each in passed]
-                    elif arguments and name != "__new__":  # It may wrap a function, as `partial` and `cache` do.
-                        pending.append((arguments[0], scope, place, Use(False, use.result)))
-                    continue
-                if callee is None and written[0] is ATTRIBUTE and written[2] in _READERS:
-                    pending += [(each, scope, place, Use(True, use.result)) for each in (written[1], *arguments[1:])]
-                if use.calls < _MOST_CALLS:
-                    pending.append((written, scope, place, Use(False, use)))
+                found += self._returned_by(expression, scope, place, use, pending)
         return found
 
     def attribute(
@@ -229,7 +246,7 @@ class Flows:
 
     def passed_elsewhere(self, parameter: Parameter) -> Flow:
         """What a parameter is given other than by the calls in `invocations`."""
-        return self._flow(self._passed_loosely, parameter, CALLED)
+        return self._flow(self._passed_loosely, parameter, CALLED.handed_on())
 
     def _flow(self, find: Callable[..., Iterable[Target]], *arguments: Hashable) -> Flow:
         key = (find, arguments)
@@ -237,6 +254,41 @@ class Flows:
         if flow is None:
             flow = self._flows[key] = Flow(find, arguments)
         return flow
+
+    def _returned_by(
+        self,
+        call: Expression,
+        scope: Scope,
+        place: Place,
+        use: Use,
+        pending: list[tuple[Expression, Scope, Place, Use]],
+    ) -> list[Target]:
+        """What the result of a call may run, apart from what the expressions that this adds to `pending` do."""
+        _, written, arguments, keywords = call
+        callee = self._names.evaluate(written, scope, place)
+        if type(callee) is not External:
+            if callee is None and written[0] is ATTRIBUTE and written[2] in _GETTERS:
+                pending.append((written[1], scope, place, use.indexed()))
+                pending += [(default, scope, place, use) for default in arguments[1:]]
+            elif callee is None and written[0] is ATTRIBUTE and written[2] in _VIEWS:
+                pending.append((written[1], scope, place, use))
+            is_curried = use.result and use.result.result
+            if not is_curried and (callee or self._has_few_meanings(written)):
+                pending.append((written, scope, place, use.of_callee()))
+            return []
+        looked_up = self._reflected(callee.name, arguments, scope, place, use)
+        name = callee.name.rpartition(".")[2]
+        if looked_up is not None:
+            pending += [(default, scope, place, use) for default in arguments[2:]]
+        elif name in _CHOOSERS or (use.items and not name.startswith("partial")):
+            inner = use.indexed() if name in _CHOOSERS else use
+            pending += [(each, scope, place, inner) for each in (*arguments, *[each for _, each in keywords])]
+        elif arguments and name != "__new__":  # It may wrap a function, as `partial` and `cache` do.
+            pending.append((arguments[0], scope, place, use))
+        return looked_up or []
+
+    def _has_few_meanings(self, callee: Expression) -> bool:
+        return callee[0] is ATTRIBUTE and 0 < len(self._members.definers.get(callee[2], ())) <= _MOST_MEANINGS
 
     def _all_held_by(self, written: Iterable[Written], use: Use) -> list[Target]:
         return [each for expression, scope, place in written for each in self.held_by(expression, scope, place, use)]
@@ -246,17 +298,19 @@ class Flows:
             scopes = [value.scope, *[each.scope for each in self.registered.get(value.scope, ())]]
             return [self._flow(self._result, scope, use.result) if use.result else scope for scope in scopes]
         if type(value) is Parameter:
-            return [self._flow(self._passed, value, use)]
+            return [self._flow(self._passed, value, use.passed())] if use.reach else []
         if type(value) is not Member:
             return []
         if value.instance:
-            return [self._flow(self._member, value, "__call__", Use(False, use.result))]
+            return [self._flow(self._member, value, "__call__", Use(0, use.result, Reach.HOME))]
         if use.result:
             return self._value(Member(value.owner, True, value.exact), use.result)
         return [self._flow(self._member, value, name, CALLED) for name in ("__new__", "__init__")]
 
     def _result(self, function: Scope, use: Use) -> list[Target]:
-        return self._all_held_by(((each, function, NEVER) for each in function.returns), use)
+        """Not an argument that it hands back, as that would mix up all its callers' values."""
+        returned = (each for each in function.returns if each not in function.signature.positional)
+        return self._all_held_by(((each, function, NEVER) for each in returned), use)
 
     # Variables.
 
@@ -265,7 +319,7 @@ class Flows:
         if holder is None:
             return self._value(self._names.evaluate(name, scope, place), use)
         found: list[Target] = [self._flow(self._bound, holder, name, binding[0], use) for binding in bindings]
-        if use.indexed and (holder, name) in self._additions:
+        if use.items and (holder, name) in self._additions:
             found.append(self._flow(self._added, (holder, name), use))
         return found
 
@@ -274,6 +328,8 @@ class Flows:
         if what is ARGUMENT:
             return self._value(self._names.given(scope, name), use)
         if type(what) is Scope:
+            if what.kind == "def" and not what.decorators and not use.result:  # Nearly always.
+                return [what]
             is_property = what is self._members.getters.get(name, {}).get(scope)
             return [self._flow(self._result, what, use)] if is_property else self._value(self._names.defined(what), use)
         if type(what) is not Import:
@@ -286,7 +342,7 @@ class Flows:
         return self._named(name, outline.top, NEVER, use) if outline else []
 
     def _added(self, key: Hashable, use: Use) -> list[Target]:
-        return self._all_held_by(self._additions.get(key, ()), use)
+        return self._all_held_by(self._additions.get(key, ()), use.entered())
 
     def _variable_key(self, name: str, scope: Scope, place: Place) -> tuple[Scope | None, str]:
         holder, bindings = self._names.visible(name, scope, place)
@@ -300,20 +356,27 @@ class Flows:
         return [self._flow(self._passed_loosely, parameter, use), *self._all_held_by(given, use)]
 
     def _passed_loosely(self, parameter: Parameter, use: Use) -> list[Target]:
-        function = parameter.function
-        invocations = list(self.handovers.get(function, ()))
-        if function.owner and not is_special(function.name):
-            filled = self._names.implicit_arguments(function)
-            by_name = self.method_calls.get(function.name, ())
-            others = (site for site, proved in by_name if proved is not function)
-            invocations += (
-                Invocation(site, filled) for site in others if _accepts(function.signature, _shape(site[1]))
-            )
-        around = function.parent or function
-        defaults = [
-            (each, around, function.place) for name, each in function.signature.defaults if name == parameter[1]
+        function, name = parameter
+        given = _arguments(parameter, self.handovers.get(function, ()))
+        given += [
+            (each, function.parent or function, function.place) for n, each in function.signature.defaults if n == name
         ]
-        return self._all_held_by([*defaults, *_arguments(parameter, invocations)], use)
+        found = self._all_held_by(given, use)
+        if function.owner and not is_special(function.name):
+            signature = function.signature._replace(defaults=())
+            position = _position(signature, name, self._names.implicit_arguments(function))
+            found.append(self._flow(self._passed_by_name, function.name, signature, position, name, use))
+            for base in self._names.ancestry(function.owner)[1:]:  # A call of the method that it overrides.
+                if base and function.name in base.bindings:
+                    overridden = base.bindings[function.name][-1][2]
+                    invocations = self.invocations.get(overridden, ()) if type(overridden) is Scope else ()
+                    found += self._all_held_by(_arguments(parameter, invocations), use)
+        return found
+
+    def _passed_by_name(self, method: str, signature: Signature, position: int, name: str, use: Use) -> list[Target]:
+        given = ((argument_at(site[1], position, name), site) for site in self.method_calls.get(method, ()))
+        fitting = [(each, site[0], site[2]) for each, site in given if each and _accepts(signature, _shape(site[1]))]
+        return self._all_held_by(fitting, use)
 
     # Attributes.
 
@@ -324,25 +387,24 @@ class Flows:
             yield from self._in_body(owner, name, use)
         if name in self._members.stores:
             stores = self._members.stores_for(receiver, name)
-            yield from self._all_held_by(((value, site[0], site[2]) for site, value, _ in stores), use)
-        if use.indexed and name in self._additions:
+            yield from self._all_held_by(((value, site[0], site[2]) for site, value, _ in stores), use.handed_on())
+        if use.items and name in self._additions:
             yield self._flow(self._added, name, use)
 
-    def _any_member(self, name: str, use: Use, shape: Shape | None, near: Outline | None) -> Iterator[Target]:
-        """Where some class has a method of the name, the name is taken to mean a method, and not a stored value."""
-        is_a_method = name in BUILT_IN_METHODS
-        for owner in self._members.definers.get(name, ()):
-            for target in self._in_body(owner, name, use) if near is None or near is owner.outline else ():
-                is_a_method |= type(target) is Scope
-                if type(target) is not Scope or _accepts(target.signature, shape):
-                    yield target
-        if use.indexed or not is_a_method:
-            yield self._flow(self._stored, name, use)
+    def _any_member(self, name: str, use: Use, shape: Shape | None, near: Outline | None) -> list[Target]:
+        if shape:
+            unfiltered = self._flow(self._any_member, name, use, None, near).targets
+            return [each for each in unfiltered if type(each) is not Scope or _accepts(each.signature, shape)]
+        owners = [owner for owner in self._members.definers.get(name, ()) if near is None or near is owner.outline]
+        found = [target for owner in owners for target in self._in_body(owner, name, use)]
+        # Where some class has a method of the name, it is taken to mean a method, and not a stored value.
+        is_a_method = name in BUILT_IN_METHODS or any(type(each) is Scope for each in found)
+        return [*found, self._flow(self._stored, name, use)] if use.reach and (use.items or not is_a_method) else found
 
     def _stored(self, name: str, use: Use) -> Iterator[Target]:
         stores = self._members.stores.get(name, ())
-        yield from self._all_held_by(((value, site[0], site[2]) for site, value, _ in stores), use)
-        if use.indexed:
+        yield from self._all_held_by(((value, site[0], site[2]) for site, value, _ in stores), use.handed_on())
+        if use.items:
             yield from self._added(name, use)
 
     def _in_body(self, owner: Scope, name: str, use: Use) -> Iterator[Target]:
@@ -352,13 +414,13 @@ class Flows:
                 yield from self._bound(owner, name, place, use)
             else:
                 yield self._flow(self._bound, owner, name, place, use)
-        if use.indexed and (owner, name) in self._additions:
+        if use.items and (owner, name) in self._additions:
             yield self._flow(self._added, (owner, name), use)
-        if name in owner.annotations:
+        if use.reach and name in owner.annotations:
             position = list(owner.annotations).index(name)
             for site, _ in self.invocations.get(owner, ()):
                 if argument := argument_at(site[1], position, name):
-                    yield from self.held_by(argument, site[0], site[2], use)
+                    yield from self.held_by(argument, site[0], site[2], use.handed_on())
 
     def _all_accessors(self, name: str, reading: bool) -> Iterable[Target]:
         return (self._members.getters if reading else self._members.setters)[name].values()
@@ -417,15 +479,19 @@ class Flows:
 
 
 def argument_for(parameter: Parameter, invocation: Invocation) -> Expression | None:
-    positional = parameter.function.signature.positional
-    position = positional.index(parameter.name) - invocation.filled if parameter.name in positional else -1
+    position = _position(parameter.function.signature, parameter.name, invocation.filled)
     return argument_at(invocation.site[1], position, parameter.name)
+
+
+def _position(signature: Signature, name: str, filled: int) -> int:
+    """Where a parameter's argument stands in a call. It is negative if it can only be a keyword."""
+    return signature.positional.index(name) - filled if name in signature.positional else -1
 
 
 def argument_at(call: Expression, position: int, name: str) -> Expression | None:
     """The argument that a call gives at a position, or under a name."""
     _, _, arguments, keywords = call
-    if 0 <= position < len(arguments) and not any(each is UNPACKED for each in arguments[:position]):
+    if 0 <= position < len(arguments) and UNPACKED not in arguments[:position]:
         return arguments[position]
     return next((argument for keyword, argument in keywords if keyword == name), None)
 

@@ -387,11 +387,10 @@ class Names:
     def _once(self, work: Callable[..., Value], *arguments: Hashable) -> Value:
         """The remembered result of `work`. Whatever is defined in terms of itself is unknown."""
         key = (work.__name__, arguments)
-        try:
+        if key in self._known:
             return self._known[key]
-        except KeyError:
-            if self._depth >= _LONGEST_CHAIN:
-                return None
+        if self._depth >= _LONGEST_CHAIN:
+            return None
         self._known[key] = None
         self._depth += 1
         value = self._known[key] = work(*arguments)

@@ -30,7 +30,8 @@ def jinja2():
         "base": "{% block a %}{% block b %}{{ (1 + (n * 2)) | string | upper }}{% endblock %}{% endblock %}",
         "page": "{% extends 'base' %}{% block b %}{{ super() }}{% for x in xs recursive %}{% if x is iterable %}"
         "{% for y in [[1], [2]] %}{% if y %}{{ {'k': {'l': y[0]}}.k.l }}{% endif %}{% endfor %}{{ loop(x) }}{% endif %}"
-        "{% endfor %}{% macro m(k) %}{{ m(k - 1) if k and not (k > 9 or k < 0) }}{% endmacro %}{{ m(3) }}{% endblock %}",
+        "{% endfor %}{% macro m(k) %}{{ m(k - 1) if k and not (k > 9 or k < 0) }}{% endmacro %}"
+        "{{ m(3) }}{% endblock %}",
     }
     jinja2.Environment(loader=jinja2.DictLoader(pages)).get_template("page").render(n=1, xs=[[1, [2]], 3])
 

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 
@@ -12,22 +11,6 @@ import tco
 from tco.cli import COMMANDS, main
 
 GROWS = "from tco import tco\n@tco\ndef f(n):\n    return 'é' + f(n) if n else f(n)\n"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Run the command in a folder that holds `files`."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*words, files=None):
-        for name, content in (files or {}).items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        status = main(words)
-        out, err = capsys.readouterr()
-        return SimpleNamespace(status=status, out=out, err=err)
-
-    return run
 
 
 def process(*words, **options):
@@ -166,6 +149,73 @@ def test_check(run):
     assert run("check", "a.py", files={"a.py": GROWS.rstrip() + "  # tco: ignore"}).status == 0
 
 
+SAFE = "from tco import stacksafe\n@stacksafe\ndef f(n): return -f(n)\n"
+POSSIBLE = "from tco import tco\n@tco\ndef f(n): return -n.g() if n else f(n)\nclass C:\n def g(self): return f(0)\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "codes"),
+    [
+        ("def f(n): return -f(n)", [], []),
+        ("def f(n): return -f(n)", ["--unprotected"], ["TCO001"]),
+        ("def f(n): return f(n)", ["--unprotected"], ["TCO009"]),
+        ("def f(n): return -f(n)  # tco: ignore", ["--unprotected"], []),
+        (SAFE, ["--unprotected"], []),
+        ("class C:\n def f(self): return -self.next.f()", ["--unprotected"], []),
+        ("class C:\n def f(self): return -self.next.f()", ["--unprotected", "--possible"], ["TCO001"]),
+        (POSSIBLE, [], []),
+        (POSSIBLE, ["--possible"], ["TCO001"]),
+    ],
+)
+def test_what_fails_a_check(run, source, options, codes):
+    result = run("check", "--format=json", *options, "a.py", files={"a.py": source})
+    assert (result.status, [call["code"] for call in json.loads(result.out)["calls"]]) == (bool(codes), codes)
+
+
+def test_a_possible_cycle_withdraws_the_promise_of_constant_stack(run):
+    shown = run("a.py", files={"a.py": POSSIBLE}).out
+    assert "constant stack" not in shown
+    assert "f (a.py:3): safe by its certain calls" in shown
+    cycles = json.loads(run("--format=json", "a.py").out)["cycles"]
+    assert [(each["certain"], each["outcome"]) for each in cycles] == [(True, "in doubt"), (False, "needs stacksafe")]
+
+
+def test_a_folder_gets_a_summary(run):
+    files = {
+        "a.py": f"{SAFE}def loop(n): return loop(n)\ndef one(k): return -one(k())",
+        "b.py": "def x(): -hub()\ndef y(): -hub()\ndef hub(): x(); y()\nclass C:\n def m(s): -s.next.m()",
+    }
+    assert run(".", files=files).out == (
+        "Recursion cycles\n"
+        "  x, y, hub (b.py:1): uses stack, so @stacksafe is the tool\n"
+        "  one (a.py:5): uses stack, so @stacksafe is the tool\n"
+        "  loop (a.py:4): constant stack once @tco is on loop\n"
+        "  f (a.py:3): safe at any depth under @stacksafe\n\n"
+        "Possible cycles, by calls that names don't prove\n"
+        "  C.m (b.py:5): uses stack, so @stacksafe is the tool\n\n"
+        "To make the certain cycles safe, put @stacksafe on 2 functions:\n  a.py: one (5)\n  b.py: hub (3)\n\n"
+        "To make the certain cycles safe, put @tco on 1 function:\n  a.py: loop (4)\n\n"
+        "To make the possible cycles safe too, put @stacksafe on 1 function:\n  b.py: C.m (5)\n\n"
+        "4 cycles and 1 possible cycle in 2 files; 4 can overflow the stack.\n"
+        "1 call could not be resolved, and may hide more.\n"
+    )
+    detail = run("--detail", ".").out
+    assert detail.startswith("Recursion cycles")
+    assert "b.py:1:11: TCO001" in detail
+
+
+def test_finding_no_file_is_an_error(run):
+    result = run("check", ".", files={"notes.txt": ""})
+    assert (result.status, result.out, result.err) == (2, "", "error: found no Python file or notebook in .\n")
+
+
+def test_annotations(run):
+    files = {"a.py": "def f():\n return -f(\n 1)\ndef g(): -g()"}
+    spread, short = (line.split(" TCO001 ")[0] for line in run("--format=github", ".", files=files).out.splitlines())
+    assert spread == "::warning file=a.py,line=2,endLine=3,title=TCO001::a.py:2:10:"
+    assert short == "::warning file=a.py,line=4,col=11,endLine=4,endColumn=14,title=TCO001::a.py:4:11:"
+
+
 AWKWARD = 'a,b:%"\\<i>\n::error::\x1b[2J.py'
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX file names and terminals")
 
@@ -225,6 +275,15 @@ def test_a_closed_pipe():
         options = {"capture_output": False, "stdout": pipe, "stderr": subprocess.PIPE}
         result = process("-m", "tco", "-", input=GROWS.encode(), **options)
     assert (result.returncode, result.stderr) == (141, b"")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize("words", ["-", "check --format=json -", "graph -", "--all -", "--help"])
+@pytest.mark.parametrize(("redirection", "cause"), [(">/dev/full", "no space left on device"), (">&-", "it is closed")])
+def test_output_that_cannot_be_written(words, redirection, cause):
+    command = f'"{sys.executable}" -m tco {words} {redirection}'
+    result = subprocess.run(command, shell=True, input=GROWS * 40, capture_output=True, encoding="utf-8", timeout=50)
+    assert (result.returncode, result.stderr) == (2, f"error: can't write to standard output: {cause}\n")
 
 
 @pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])

@@ -16,13 +16,15 @@ def analysed(source):
 def assert_marks_hold(recursion):
     """The first call on each line that ends in `# self`, `# possible` and so on is of that kind."""
     found, expected = {}, {}
-    for finding in findings.findings(recursion, everything=True):
+    listed = findings.findings(recursion, everything=True)
+    for finding in listed:
         line = finding.file.lines[finding.span.line - 1]
         if "  # " in line:
             key = (finding.file.path, finding.span.line, line.strip())
             expected[key] = line.rpartition("  # ")[2]
             found.setdefault(key, finding.recursion)
-    assert expected
+    marked = (row for file in {f.file for f in listed} for row in file.lines if "  # " in row)
+    assert len(expected) == len(list(marked))
     assert found == expected
 
 
@@ -179,6 +181,144 @@ NAMES = {
         bottom = Bottom()
         class Bottom2(Bottom2): ...
         """,
+    "callbacks": """
+        from functools import partial, singledispatch, singledispatchmethod
+        def apply(function, x):
+            return function(x)  # mutual
+        def again(x):
+            apply(again, x)  # mutual
+        def first(x):
+            apply(second, x)  # none
+        def second(x):
+            apply(third, x)  # none
+        def third(x): ...
+        def pass_on(function):
+            apply(function, 0)  # possible
+        def far():
+            pass_on(far)  # possible
+        def ordered(xs):
+            sorted(xs, key=ordered)  # self
+            print(ordered)  # none
+        def curried(a, b):
+            later(b)  # self
+        later = partial(curried, 1)
+        @singledispatch
+        def show(x): ...
+        @show.register
+        def _(x: list):
+            show(x[0])  # self
+        def pair(x):
+            show(x[0])  # self
+        show.register(tuple, pair)
+        class Printer:
+            @singledispatchmethod
+            def show(self, x): ...
+            @show.register(list)
+            def _(self, x):
+                self.show(x[0])  # self
+        """,
+    "receivers": """
+        from typing import Optional, Protocol
+        class Leaf:
+            def size(self): ...
+        class Sized(Protocol):
+            def size(self): ...
+        class Tree:
+            leaves: list[Leaf]
+            def __init__(self, parent: "Optional[Tree]", other):
+                self.parent, self.other = parent, other
+                self.leaf = Leaf()
+                self.log = []
+            def size(self, a: Leaf | None = None, b: Sized = None, c: str = ""):
+                self.parent.size()  # possible
+                self.other.size()  # possible
+                self.other.size(1, 2, 3, 4, 5)  # unknown
+                self.other.size(wrong=1)  # unknown
+                self.leaf.size()  # unknown
+                self.log.size()  # unknown
+                [each.size() for each in self.leaves]  # unknown
+                a.size()  # unknown
+                b.size()  # possible
+                c.size()  # unknown
+            def get(self, key):
+                self.other.get(key)  # possible
+        """,
+    "tables and computed names": """
+        from dataclasses import dataclass
+        RULES = {}
+        def rule(name):
+            def register(function):
+                RULES[name] = function
+                return function
+            return register
+        @rule("-")
+        def negate(x):
+            found = RULES.get(x)
+            found(x)  # possible
+            RULES.keys()  # unknown
+        class Visitor:
+            def visit(self, node):
+                name = "visit_%s" % node
+                method = getattr(self, name, self.other)
+                method(node)  # possible
+            def other(self, node):
+                self.visit(node)  # possible
+            def leave(self, node):
+                found = getattr(self, f"leave_{node}")
+                found()  # unknown
+        class Sub(Visitor):
+            def visit_list(self, node):
+                self.visit(node)  # possible
+                self.leave(node)  # none
+        class Button:
+            def __init__(self, action):
+                self.action = action
+            def press(self):
+                self.action()  # possible
+        Button(lambda: Button(None).press())
+        @dataclass
+        class Job:
+            work: object
+        def start(job):
+            job.work(job)  # possible
+        Job(start)
+        class Matcher:
+            def __call__(self, x):
+                [each(x) for each in self.parts]  # possible
+            def __init__(self, parts):
+                self.parts = parts
+        Matcher([Matcher([])])
+        """,
+    "properties and operators": """
+        class Node:
+            @property
+            def depth(self):
+                return 1 + self.parent.depth  # possible
+            @property
+            def root(self):
+                return self.root  # self
+            @root.setter
+            def root(self, value):
+                self.parent.root = value  # possible
+            def __eq__(self, other):
+                return self.next == other.next  # possible
+            def __repr__(self):
+                return f"{self.next!r}"  # possible
+            def __iter__(self):
+                yield from self.left  # possible
+            def __len__(self):
+                len(self.next)  # possible
+                len([1])  # none
+        """,
+    "a decorator's wrapper": """
+        def logged(function):
+            def wrapper(x):
+                return function(x)  # possible
+            return wrapper
+        @logged
+        def walk(x):
+            walk(x)  # self
+        """,
     "a star import that can't be seen": """
         from elsewhere import *
         def f():
@@ -254,6 +394,8 @@ CHECKS = {
     "another library's tco": (f"from other import tco\n@tco\n{GROWS}", []),
     "stacksafe": (f"@stacksafe(max_depth=9)\n@tco\n{GROWS}", []),
     "stacksafe module": (f"@tco\n{GROWS}stacksafe(sys.modules[__name__])", []),
+    "tco module": (f"{GROWS}tco(sys.modules[__name__])", [("f", "TCO001")]),
+    "tco module that helps": (f"{LOOPS}def g(): pass\ntco(sys.modules[__name__])", []),
     "stacksafe partner": ("@tco\ndef f(n): return g(n)\n@stacksafe\ndef g(n): return -f(n)", []),
     "a way round stacksafe": (
         "@tco\ndef f(n): return g(n) if n else -f(n)\n@stacksafe\ndef g(n): return -f(n)",

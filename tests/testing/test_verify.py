@@ -112,3 +112,13 @@ def test_nothing_to_compare_is_no_success(verify, target, words):
 
 def test_help_says_that_it_runs_the_code(verify):
     assert "runs the code" in verify("--help").stdout
+
+
+def test_nested_functions_are_listed(verify, tmp_path):
+    nested = "def outer():\n @tco\n def inner(n: int): return n and inner(0)\n def plain(): ...\n return inner\n"
+    (tmp_path / "only.py").write_text(f"from tco import tco\n{nested}")
+    (tmp_path / "made.py").write_text(f"from tco import tco\n{nested}made = outer()")
+    result = verify("only.py")
+    assert result.stdout.startswith("skipped outer.<locals>.inner: it is nested")
+    assert (result.returncode, result.stdout.splitlines()[-1]) == (2, "0 same, 0 different, 1 skipped.")
+    assert verify("made.py").stdout.splitlines()[-1] == "1 same, 0 different, 0 skipped."

@@ -45,7 +45,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            # Even under `python -u`, a failure to write is to come from the last flush: argparse hides its own.
+            stream.reconfigure(errors="backslashreplace", write_through=stream is sys.stderr)
     try:
         try:
             if name is None and (not words or words[0] in ("-h", "--help", "--version")):

@@ -7,16 +7,22 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from types import MethodType, ModuleType
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from tco.cli.targets import load_target
 from tco.cli.terminal import CommandError, counted, show
+from tco.core.discovery import functions_in
 from tco.core.marks import origin_of
-from tco.tailcalls.diagnosis import functions_in
+from tco.lint.calls import CallGraph
+from tco.lint.files import SourceError, SourceFile
+from tco.lint.names import Names
 from tco.testing.equivalence import Comparison, Difference, Inconclusive, require_hypothesis
 
 _STYLES = {"same": "bold green", "differs": "bold red", "skipped": "bold yellow"}
+_NESTED = object()
+"""Stands for a function that doesn't exist until another one runs."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -64,6 +70,8 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _verify(function: Any, examples: int) -> tuple[str, str]:
+    if function is _NESTED:
+        return "skipped", "it is nested, so only the function around it can call it"
     from hypothesis import settings
 
     from tco.testing.inputs import NoInputs
@@ -93,13 +101,29 @@ def _functions(target: str) -> list[tuple[str, Any]]:
         function = named.fget if isinstance(named, property) else named
         if not callable(function):
             raise CommandError(f"`{name}` is not a function or a class, but {type(named).__name__!r}")
-        return [(name, function)]
+        return [(name, function), *_nested_in(module, f"{name}.", [function])]
     found: dict[object, tuple[str, Any]] = {}
     for each in _decorated_in(named or module, f"{name}." if named else "", module, set()):
         found.setdefault(id(each[1]), each)
-    if not found:
+    functions = list(found.values())
+    functions += _nested_in(module, f"{name}." if isinstance(named, type) else "", [each for _, each in functions])
+    if not functions:
         raise CommandError(f"{target} has no function under @tco or @stacksafe")
-    return list(found.values())
+    return functions
+
+
+def _nested_in(module: ModuleType, prefix: str, compared: list[Any]) -> list[tuple[str, Any]]:
+    """The nested functions that the source shows to be under a decorator, less those that are `compared` anyway."""
+    try:
+        path = Path(module.__file__ or "")
+        graph = CallGraph(Names([SourceFile(str(path), path.read_bytes())]))
+    except (AttributeError, OSError, SourceError):  # It has no source.
+        return []
+    reached = {each.__code__.co_qualname for function in compared for each in functions_in(function)}
+    decorations = graph.decorations
+    covered = (each for each in graph.functions if decorations.under_tco(each) or decorations.under_stacksafe(each))
+    names = dict.fromkeys(each.qualified_name for each in covered if each.kind == "def")
+    return [(name, _NESTED) for name in names if "<locals>" in name and name.startswith(prefix) and name not in reached]
 
 
 def _decorated_in(holder: Any, prefix: str, module: ModuleType, seen: set[int]) -> Iterator[tuple[str, Any]]:
@@ -113,6 +137,6 @@ def _decorated_in(holder: Any, prefix: str, module: ModuleType, seen: set[int]) 
             member = getattr(holder, name)
         elif isinstance(member, property):
             member = member.fget
-        layers = functions_in(member.__func__ if isinstance(member, MethodType) else member)
+        layers = functions_in(member)
         if any(origin_of(each.__code__) and each.__globals__ is vars(module) for each in layers):
             yield prefix + name, member

@@ -1,0 +1,58 @@
+"""`[tool.tco]`, and the options that go with it."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+FILES = dict.fromkeys(["a.py", "gen_pb2.py", "src/b.py", "src/tests/c.py", "tests/d.py"], "def f(): -f()")
+
+
+def checked(run, *words, settings=""):
+    files = {**FILES, "pyproject.toml": f"[tool.tco]\nunprotected = true\n{settings}"}
+    calls = json.loads(run("check", "--format=json", *words, files=files).out)["calls"]
+    return "".join(Path(call["path"]).name[0] for call in calls)
+
+
+@pytest.mark.parametrize(
+    ("words", "settings", "expected"),
+    [
+        (["."], "", "agbcd"),
+        ([".", "--no-unprotected"], "", ""),
+        (["."], "exclude = ['tests', '*_pb2.py']", "ab"),
+        (["."], "exclude = ['/tests']", "agbc"),
+        (["src"], "exclude = ['src/tests']", "b"),
+        ([".", "--exclude", "./src/", "--exclude=a.py"], "exclude = ['gen*']", "d"),
+        (["tests", "a.py"], "exclude = ['tests', 'a.py']", "da"),
+    ],
+)
+def test_what_is_checked(run, words, settings, expected):
+    assert checked(run, *words, settings=settings) == expected
+
+
+def test_settings_are_found_from_another_folder(run, monkeypatch, tmp_path):
+    checked(run, ".", settings="exclude = ['src/tests']")
+    monkeypatch.chdir(tmp_path / "tests")
+    assert "Found 1 problem in 1 file" in run("check", "../src").out
+
+
+def test_a_file_saved_on_windows(run):
+    settings = "# é\r\n[tool.tco]\r\nunprotected = true\r\n".encode("utf-8-sig")
+    assert run("check", ".", files={**FILES, "pyproject.toml": settings}).status == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[tool.tco", "pyproject.toml: Expected"),
+        ("[tool]\ntco = 1", "must be a table"),
+        ("[tool.tco]\nexlude = []", "no setting `exlude`"),
+        ("[tool.tco]\nexclude = 'tests'", "must be a list of strings"),
+        ("[tool.tco]\npossible = 'yes'", "must be true or false"),
+        ("[tool.tco]\nexclude = ['*']", "no Python file or notebook that isn't excluded"),
+    ],
+)
+def test_bad_settings(run, text, cause):
+    result = run("check", ".", files={**FILES, "pyproject.toml": text})
+    assert result.status == 2
+    assert cause in result.err

@@ -67,3 +67,11 @@ def python(*arguments, cwd=None, typed=None, **environment):
 
 class Token:
     """Something whose life can be watched with a weak reference."""
+
+
+def room():
+    """How many more calls fit under the recursion limit."""
+    try:
+        return 1 + room()
+    except RecursionError:
+        return 0

@@ -1,11 +1,8 @@
 import pytest
+from tiers import TIERS, forced
 
-from tco.deep import gauge
 
-
-@pytest.fixture
-def tiny_segments():
-    """Every protected call hops."""
-    gauge.force_segments(1)
-    yield
-    gauge.force_segments(0)
+@pytest.fixture(params=TIERS)
+def each_tier(request):
+    with forced(request.param):
+        yield

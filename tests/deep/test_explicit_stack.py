@@ -5,9 +5,9 @@ import textwrap
 
 import pytest
 from support import DEEP, stack_depth
+from tiers import forced
 
 from tco import stacksafe
-from tco.deep import gauge
 from tco.deep.explicit import unroll
 
 CASES = {
@@ -97,6 +97,80 @@ CASES = {
             size = staticmethod(abs)
         def go(n): return Node(Node(Node(Leaf()))).size(n)
         """,
+    "defaults": "def go(n, a=1, b=2, *, c=3): return n and (a, b, c, go(n - 1, b=n) if n % 2 else go(n - 1, n, c=a))",
+    "a default that the outermost call replaces": """
+        @decorate
+        def inner(n, a=1): return [a, n and inner(n - 1)]
+        def go(n): return inner(n, 7), inner(n)
+        """,
+    "new defaults": """
+        def go(n, a=1, *, b=2):
+            if n == 3:
+                go.__defaults__ = (10,)
+            if n == 2:
+                go.__kwdefaults__ = {"b": 20}
+            return n and (a, b, go(n - 1))
+        """,
+    "collectors": "def go(n, *rest, **more): return n and (rest, more.setdefault(n, 1), go(n - 1, n, rest), more)",
+    "a parameter that is passed on": "def go(n, seen=[], k=2): return n and (seen.append(n), go(n - 1, seen, k), k)",
+    "a temporary in a loop": """
+        def go(n):
+            for each in range(n):
+                try:
+                    log(below.name)
+                except UnboundLocalError as error:
+                    log(str(error))
+                below = Noisy((n, each, go(each)))
+                if each == 2:
+                    del below
+            return n
+        """,
+    "leaving a loop": """
+        def go(n):
+            for each in [n - 1, n - 2, -1]:
+                if each < 0:
+                    break
+                if go(each) > 3:
+                    return each
+            return n + 2
+        """,
+    "cells": """
+        def go(n):
+            if n % 2:
+                odd = Noisy(n)
+            peek = lambda: (n, n % 2 and odd.name)
+            inner = n and go(n - 1)
+            n += 10
+            return inner, peek()
+        """,
+    "a comprehension": "def go(n, k=9): return n and go(n - 1) + sum([go(k) + k for k in range(n - 1)]) + k",
+    "a lambda": "go = lambda n: n and 1 + go(n - 1)",
+    "by way of the class": """
+        class Tree:
+            @staticmethod
+            @decorate
+            def static(n): return n and 1 + Tree.static(n - 1)
+            @classmethod
+            @decorate
+            def shared(cls, n): return n and 1 + cls.shared(n - 1)
+            @decorate
+            def plain(self, n): return n and Tree.plain(self, n - 1) + self.plain(n - 1) + max(1, self.plain(n // 2))
+        def go(n): return Tree.static(n), Tree.shared(n), Tree().plain(n)
+        """,
+    "a method that an attribute hides": """
+        class Node:
+            @decorate
+            def size(self, n=0): return n + 1 + self.child.size(*()) if n > 90 else self.child.size(n + 1)
+        class Holder:
+            def __init__(self): self.size = Node.size
+        def go(n):
+            nodes = [Node() for _ in range(n)]
+            for node, child in zip(nodes, [*nodes[1:], Holder()]): node.child = child
+            try:
+                return nodes[0].size()
+            except AttributeError as error:
+                return str(error)
+        """,
     "closures": """
         def make(step):
             @decorate
@@ -128,24 +202,35 @@ def outcome(source, decorate):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_the_meaning_is_kept(case, tiny_segments, monkeypatch):
+def test_the_meaning_is_kept(case, monkeypatch):
     made = []
-    monkeypatch.setattr("tco.deep.explicit.unroll", lambda code: made.append(unroll(code)) or made[-1])
-    assert outcome(CASES[case], stacksafe) == outcome(CASES[case], lambda plain: plain)
+    monkeypatch.setattr("tco.deep.explicit.unroll", lambda *given: made.append(unroll(*given)) or made[-1])
+    with forced("explicit"):
+        assert outcome(CASES[case], stacksafe) == outcome(CASES[case], lambda plain: plain)
     assert any(made)
 
 
-def test_it_takes_no_more_segments():
+def test_it_starts_only_past_the_limit():
     @stacksafe
     def go(n):
-        return go(n - 1) + 0 if n else stack_depth() + sum(gauge.current().depths.values())
+        return go(n - 1) + 0 if n else stack_depth()
 
-    assert go(DEEP) < 400
+    assert go(800) == stack_depth() + 801
+    assert go(10 * DEEP) < 2000
 
 
-def test_a_function_that_looks_at_frames_keeps_them(tiny_segments):
+def test_a_function_that_looks_at_frames_keeps_them():
+    @stacksafe
     def go(n):
-        return n and go(n - 1) + len(sys._getframe().f_locals)
+        return n and go(n - 1) + (sys._getframe(1).f_locals.get("n") == n + 1)
 
-    assert unroll(go.__code__) is None
-    assert stacksafe(go)(3) == 6
+    assert go(DEEP) == DEEP - 1
+
+
+def test_each_of_many_calls_resumes_at_its_own_site():
+    lines = "".join(f"    if n and op == {k}: result = {k} + go(n - 1, op)\n" for k in range(300))
+    namespace = {"__name__": "case", "depths": [], "stack_depth": stack_depth}
+    exec(f"def go(n, op):\n    result = 0\n{lines}    n or depths.append(stack_depth())\n    return result", namespace)
+    go = stacksafe(namespace["go"])
+    assert [go(2500, op) for op in (0, 5, 257, 299)] == [0, 5 * 2500, 257 * 2500, 299 * 2500]
+    assert max(namespace["depths"]) < 2000

@@ -9,10 +9,11 @@ import pytest
 from support import DEEP, Token, collector_off, finish
 
 from tco import stacksafe
+from tco.core.frames import is_ours
 
 SHAPES = {
     "explicit stack": "def go(n, bottom): return 1 + go(n - 1, bottom) if n > 1 else bottom()",
-    "segments": "def go(n, bottom): return 1 + next(map(go, [n - 1], [bottom])) if n > 1 else bottom()",
+    "through C": "def go(n, bottom): return 1 + next(map(go, [n - 1], [bottom])) if n > 1 else bottom()",
     "coroutines": "async def go(n, bottom): return 1 + await go(n - 1, bottom) if n > 1 else bottom()",
 }
 
@@ -30,7 +31,7 @@ def make(request):
     return make
 
 
-@pytest.mark.parametrize("max_depth", [1, 20, 239, 240, 479, 480, 777, 3001])
+@pytest.mark.parametrize("max_depth", [1, 20, 232, 456, 457, 777, 3001, 20_001])
 def test_the_limit_is_exact(make, max_depth):
     go = make(max_depth=max_depth)
     assert go(max_depth, int) == max_depth - 1
@@ -70,11 +71,11 @@ def test_names_that_were_looked_up_on_the_way_down_are_not_kept():
         return next(map(go, [n - 1])) if n else hasattr(Token(), name)
 
     before = sys.getrefcount(name)
-    go(30_000)
+    go(100_000)
     assert sys.getrefcount(name) == before
 
 
-@pytest.mark.parametrize("depth", [5, 300, DEEP])
+@pytest.mark.parametrize("depth", [5, 800, DEEP])
 def test_a_traceback_accounts_for_every_frame(make, depth):
     with pytest.raises(ZeroDivisionError) as caught:
         make()(depth, lambda: 1 / 0)
@@ -82,9 +83,9 @@ def test_a_traceback_accounts_for_every_frame(make, depth):
     names = [entry.name for entry in entries]
     gaps = re.findall(r"\[([\d,]+) frames? left out\]", "".join(traceback.format_exception(caught.value)))
     assert names.count("go") + sum(int(gap.replace(",", "")) for gap in gaps) == depth
-    assert names[-2:] == ["go", "<lambda>"] and len(names) < 800
-    assert len(gaps) <= (depth > 5)
-    assert not [entry for entry in entries if "heap" in entry.filename and entry.filename != __file__]
+    assert names[-2:] == ["go", "<lambda>"] and len(names) < 1000
+    assert len(gaps) <= 2 * (depth > 1000)
+    assert not [frame for frame, _ in traceback.walk_tb(caught.value.__traceback__) if is_ours(frame.f_code)]
     assert caught.getrepr()
 
 
@@ -97,7 +98,7 @@ def test_unprotected_frames_are_bounded_too(monkeypatch):
     def elsewhere(n, seen):
         return elsewhere(n - 1, seen) if n else enter(seen)
 
-    monkeypatch.setattr("tco.deep.guard.MAX_DEPTH", 1)
+    monkeypatch.setattr("tco.deep.loans.MAX_DEPTH", 1)
     with pytest.raises(RecursionError, match="max_depth"):
         enter(seen := [])
     assert DEEP // 12 < len(seen) < DEEP // 8

@@ -7,11 +7,9 @@ import sys
 import threading
 
 import pytest
-from greenlet import getcurrent
-from support import DEEP, python, stack_depth
+from support import DEEP, python, room, stack_depth
 
 from tco import original, stacksafe, tco
-from tco.deep import gauge
 
 NESTED = functools.reduce(lambda child, _: [child], range(DEEP), [])
 
@@ -61,7 +59,7 @@ def test_through_other_code(step):
     assert size(NESTED) == DEEP + 1
 
 
-@pytest.mark.parametrize("frames", [25, 70, 300])
+@pytest.mark.parametrize("frames", [25, 300, 495])
 def test_one_function_of_a_long_cycle_after_much_shallow_work(frames):
     @stacksafe
     def enter(n):
@@ -76,7 +74,7 @@ def test_one_function_of_a_long_cycle_after_much_shallow_work(frames):
 
     @stacksafe
     def passes_itself(n):
-        return n and 1 + under(min(frames, 70), functools.partial(passes_itself, n - 1))
+        return n and 1 + under(frames, functools.partial(passes_itself, n - 1))
 
     for go, warm_up in itertools.product([enter, passes_a_lambda, passes_itself], range(100, 106)):
         assert [go(0) for _ in range(warm_up)] == [0] * warm_up
@@ -222,7 +220,7 @@ def test_entered_close_to_the_limit(warm_up):
     assert count(DEEP) == DEEP
     for go in count, size:
         assert [go(0) for _ in range(warm_up)] + [go(warm_up // 4)] == [0] * warm_up + [warm_up // 4]
-        assert under(gauge.room(1000) - 30, functools.partial(go, 100)) == 100
+        assert under(room() - 30, functools.partial(go, 100)) == 100
 
 
 def test_a_limit_that_is_lowered_after_shallow_work():
@@ -260,7 +258,7 @@ def test_a_call_that_only_just_fits_still_does():
 
     safe = stacksafe(lambda n: n and 1 + safe(n - 1))
     for spare in range(40):
-        frames = gauge.room(1000) - spare
+        frames = room() - spare
         try:
             under(frames, lambda: plain(3))
         except RecursionError:
@@ -337,17 +335,6 @@ def test_a_thread_that_was_idle_joins_a_long_cycle_between_busy_calls():
 
     busy(threading.Thread(target=lambda: (turn.wait(), results.append(go(30)))))
     assert results == [30]
-
-
-def test_a_wide_level_stops_hopping_wherever_it_is():
-    @stacksafe
-    def go(n):
-        if n == 0:
-            return getcurrent()
-        return go(n - 1) if n > 1 else sum(go(0) is not getcurrent() for _ in range(200))
-
-    hops = [go(n) for n in range(1, gauge.FIRST_FRAMES + 40)]
-    assert 0 < sum(hops) < 200
 
 
 def test_a_function_that_does_not_recur_always_sees_its_caller():

@@ -1,4 +1,4 @@
-"""Below a hop, a program sees what it would have seen without one."""
+"""On a segment, a program sees what it would have seen without one."""
 
 import contextvars
 import dataclasses
@@ -7,12 +7,22 @@ import signal
 import sys
 import threading
 import weakref
+from pathlib import Path
 
 import greenlet
 import pytest
 from support import DEEP, Token, collector_off, python
 
 from tco import stacksafe
+from tco.deep import loans
+
+TESTS = Path(__file__).parents[1]
+
+
+@pytest.fixture(autouse=True)
+def short_stack(monkeypatch):
+    """Each loan moves to a segment."""
+    monkeypatch.setattr(loans, "is_short", lambda room, needed: True)
 
 
 @stacksafe
@@ -95,7 +105,7 @@ def test_any_result_passes_untouched(value):
     assert descend(DEEP, lambda: value) is value
 
 
-def test_arguments_and_results_are_released_on_time(tiny_segments):
+def test_arguments_and_results_are_released_on_time(each_tier):
     @stacksafe
     def drop(token, *, kept):
         watch = weakref.ref(token)
@@ -109,7 +119,7 @@ def test_arguments_and_results_are_released_on_time(tiny_segments):
         assert dropped and watch() is None
 
 
-def test_a_function_sees_only_its_own_variables(tiny_segments):
+def test_a_function_sees_only_its_own_variables(each_tier):
     @stacksafe
     def look(a, b=2):
         c = 3
@@ -192,9 +202,10 @@ def test_a_finaliser_that_recurs_while_the_collector_runs_deep():
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an interval timer")
 def test_an_interrupt_at_any_moment():
     script = """
-import random, signal, tco
+import gc, random, signal, tco
 from greenlet import getcurrent
-from tco.deep import gauge
+from support import room
+from tiers import forced
 
 @tco.stacksafe
 def go(n):
@@ -203,17 +214,18 @@ def go(n):
 signal.signal(signal.SIGALRM, signal.default_int_handler)
 random.seed(0)
 main = getcurrent()
-go(2000)
-gauge.force_segments(8)
-for _ in range(300):
-    try:
-        signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 1e-3))
-        assert set(map(go, [12] * 10_000)) == {12}
-        print("lost")
-    except KeyboardInterrupt:
-        assert getcurrent() is main
-gauge.force_segments(0)
-print(go(2000))
+go(40_000)
+gc.disable()
+before = room()
+with forced("segments"):
+    for _ in range(1000):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 5e-4))
+            assert set(map(go, [3] * 10_000)) == {3}
+            print("lost")
+        except KeyboardInterrupt:
+            assert getcurrent() is main
+print(go(2000), gc.callbacks, room() - before)
 """
-    result = python("-c", script)
-    assert (result.stdout, result.stderr) == ("2000\n", "")
+    result = python("-c", script, cwd=TESTS)
+    assert (result.stdout, result.stderr) == ("2000 [] 0\n", "")

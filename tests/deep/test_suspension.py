@@ -65,6 +65,20 @@ def test_every_level_finishes(by_delegation, ending):
     assert closed == list(range(DEEP + 1))
 
 
+def test_closing_takes_more_frames_than_resuming():
+    @stacksafe
+    def leaves(n):
+        with contextlib.closing(leaves(n - 1) if n else (each for each in "ab")) as inner:
+            for leaf in inner:  # noqa: UP028
+                yield leaf
+            log.append("finished")
+
+    log, unfinished = [], leaves(DEEP)
+    log.append(next(unfinished))
+    unfinished.close()
+    assert log == ["a"] and unfinished.gi_frame is None
+
+
 def test_a_chain_without_handlers_is_dropped_or_left_at_exit():
     script = """
 import tco
@@ -98,7 +112,7 @@ def stubborn(log):
 
 
 @pytest.mark.parametrize("actions", list(itertools.product(["send", "close", KeyError, GeneratorExit], repeat=3)))
-def test_a_generator_behaves_as_it_would_have(actions, tiny_segments):
+def test_a_generator_behaves_as_it_would_have(actions, each_tier):
     def outcome(function):
         log = []
         generator = function(log)
@@ -156,7 +170,7 @@ def test_tasks_keep_their_identity():
     assert asyncio.run(main()) == ["a", "b"]
 
 
-def test_a_coroutine_in_garbage_is_closed_quietly(tiny_segments, monkeypatch):
+def test_a_coroutine_in_garbage_is_closed_quietly(each_tier, monkeypatch):
     @stacksafe
     async def wait(holder):
         try:

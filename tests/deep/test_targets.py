@@ -16,7 +16,7 @@ from tco import stacksafe
 from tco.assembler.codec import decode
 from tco.assembler.verify import verify
 from tco.core.marks import original_code
-from tco.deep.guard import MAX_DEPTH, Settings, guard_of
+from tco.deep.guard import MAX_DEPTH, guard_of
 from tco.deep.protect import protected
 
 
@@ -94,7 +94,7 @@ def test_spliced_code_verifies_and_keeps_its_body(module):
         return [(each.op, each.position, each.handler and each.handler[1:]) for each in instructions]
 
     plain = compile(inspect.getsource(module), "module", "exec")
-    guarded = [each for each in codes_in(protected(plain, Settings(MAX_DEPTH))) if guard_of(each)]
+    guarded = [each for each in codes_in(protected(plain, MAX_DEPTH)) if guard_of(each)]
     assert len(guarded) > 40
     for code in guarded:
         verify(code)
@@ -191,11 +191,25 @@ print(*items(5000), asyncio.run(waits(5000)), inspect.iscoroutinefunction(waits)
     assert result.stdout == "10004 Its own words. (n, /, *rest, relay=0, **more)\na b 5000 True\n", result.stderr
 
 
-def test_greenlet_is_first_needed_close_to_the_limit():
+def test_greenlet_waits_until_the_c_stack_is_short():
     script = """
 import sys, tco
-go = tco.stacksafe(lambda n: n and 1 + go(n - 1))
-under = lambda frames: under(frames - 1) if frames else go(5000)
-print(go(50), "greenlet" in sys.modules, under(965), sys.getrecursionlimit())
+go = tco.stacksafe(lambda n: n and 1 + sum(map(go, [n - 1])))
+under = lambda frames: under(frames - 1) if frames else go(100_000)
+print(go(2000), "greenlet" in sys.modules, under(990), "greenlet" in sys.modules, sys.getrecursionlimit())
 """
-    assert python("-c", script).stdout == "50 False 5000 1000\n"
+    assert python("-c", script).stdout == "2000 False 100000 True 1000\n"
+
+
+@pytest.mark.parametrize("listed", ["__all__ = ['depth']", ""])
+def test_what_a_package_hands_on(tmp_path, listed):
+    (tmp_path / "engine").mkdir()
+    write(tmp_path / "engine" / "__init__.py", "from engine import inner\ndef depth(n): return inner.go(n)")
+    write(tmp_path / "engine" / "inner.py", "def go(n): return n and 1 + go(n - 1)")
+    write(tmp_path / "front.py", f"from copy import deepcopy\nfrom engine import depth\n{listed}")
+    script = """
+import copy, front, tco
+code = copy.deepcopy.__code__
+print(tco.stacksafe(front).depth(5000), copy.deepcopy.__code__ is code)
+"""
+    assert python("-c", script, cwd=tmp_path).stdout == "5000 True\n"

@@ -127,7 +127,7 @@ def _start(outside, target):
     arguments = target.signature.arguments(draw, lambda name: "done" if name == "then" else f"V + {name!r}")
     prompts = [draw.pick(*_PROMPTS) for _ in range(draw.below(7))] if target.kind != "plain" else []
     prompts = ["next"] * (draw.below(6) if prompts else 0) + prompts
-    settings = f"fuel={8 + draw.below(10)}, segment={draw.pick(1, 6, 7, 10)}"
+    settings = f"fuel={8 + draw.below(10)}, tier={draw.pick('loans', 'explicit', 'explicit', 'segments')!r}"
     settings += f", prompts={' '.join(prompts)!r}" * bool(prompts)
     # With no decorator at all, 3.13.0 crashes if a debugger reads a frame whose comprehension is making a cell.
     settings += ", traced=True" * (draw.chance(5) and not outside.features["comprehension"])

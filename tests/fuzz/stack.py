@@ -49,6 +49,7 @@ class Watch:
 
     def __call__(self, frame):
         self.ways["segment"] += getcurrent().parent is not None
+        self.ways["explicit stack"] += ".refuel" in frame.f_code.co_varnames
         if frame.f_trace:
             pass
         elif frame.f_trace_lines:

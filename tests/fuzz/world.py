@@ -4,13 +4,13 @@ import gc
 import re
 import sys
 import zlib
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import Context, ContextVar
 from functools import partial
 from types import CoroutineType, FunctionType, GeneratorType, MethodType, SimpleNamespace
 from weakref import ref
 
-from tco.deep.gauge import force_segments
+from tiers import forced
 
 _VARIABLE = ContextVar("variable", default="unset")
 _ADDRESS = re.compile(" at 0x[0-9a-f]+")  # Python's errors may show one, and it differs from run to run.
@@ -235,10 +235,10 @@ class World:
 
     def run(self):
         """The log, as text."""
-        with unraisable_to(self._note_unraisable), ExitStack() as afterwards:
-            afterwards.callback(force_segments, 0)
+        with unraisable_to(self._note_unraisable):
             for start in self.names["STARTS"]:
-                Context().run(self._start, **start)
+                with forced(start["tier"]):
+                    Context().run(self._start, **start)
         return [each if type(each) is str else show(each) for each in self.log]
 
     def _note_unraisable(self, report):
@@ -246,9 +246,8 @@ class World:
         if "ignored GeneratorExit" in str(report.exc_value) and self.ordered_up_to is None:
             self.ordered_up_to = self._prompted_at
 
-    def _start(self, call, fuel, segment, prompts="", traced=False):
+    def _start(self, call, fuel, tier, prompts="", traced=False):
         """`prompts` are what to do to a generator or coroutine before running it to its end."""
-        force_segments(segment)
         self._debugger = self._debug if traced else None
         self._fuel.left, self.names["turns"] = fuel, iter(range(fuel, 0, -1))
         result = self._attempt("call", call)

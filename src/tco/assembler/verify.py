@@ -13,7 +13,7 @@ from tco.assembler.instructions import Instruction, Slot
 from tco.core.binding import parameters
 from tco.core.verdicts import Refusal
 
-_ACCEPTS_NULL = ("CALL_FUNCTION_EX", "SEND", "END_SEND", "CLEANUP_THROW", "POP_ITER")
+_ACCEPTS_NULL = ("CALL_FUNCTION_EX", "SEND", "END_SEND", "CLEANUP_THROW", "POP_ITER", *versions.MORE_ACCEPT_NULL)
 _NEEDS_CELL = ("LOAD_DEREF", "STORE_DEREF", "DELETE_DEREF")
 _CHANGES_VARIABLES = {
     "COPY_FREE_VARS",

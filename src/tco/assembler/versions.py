@@ -31,30 +31,37 @@ SUPPORTED = sys.implementation.name == "cpython" and (3, 11) <= VERSION <= (3, 1
 NULL_UNDER_CALLEE = VERSION < (3, 13)
 """A call starts with two slots. Where they aren't a function and its `self`, one is the callee and one is NULL."""
 
-C_CALLS_COUNT = VERSION < (3, 12)
-"""Calls through C count toward the recursion limit."""
+HAS_C_COUNTER = (3, 12) <= VERSION < (3, 14)
+"""Calls through C have a recursion counter of their own. Before, they share one. After, the stack is measured."""
 
-C_CALLS_ARE_SCARCE = VERSION < (3, 13)
-"""They count toward that limit, or toward another of about its size."""
+TRACES_HIDDEN_RETURNS = VERSION < (3, 13)
+"""A tracer is told of a return from a frame that has run no RESUME. Later it is told only of an exception."""
+
+DEFERS_REFERENCES = "free-threading" in sys.version
+"""Frames don't count their references to some objects. The garbage collector looks for those on the stack."""
 
 RELEASES_LAST_FIRST = VERSION >= (3, 14)
 """Whether a frame that ends lets go of its variables from the last to the first."""
 
+MORE_ACCEPT_NULL = ("POP_TOP",) if VERSION >= (3, 15) else ()
+"""`break` drops a loop's second slot, which may be NULL, with this."""
+
 BORROWED = 1
 
 
-def _named(opcodes: list[int]) -> frozenset[str]:
-    return frozenset(opcode.opname[number] for number in opcodes)
+def _named(*tables: str) -> frozenset[str]:
+    """`hasjrel` is deprecated for `hasjump`, so either may be missing."""
+    return frozenset(opcode.opname[number] for table in tables for number in getattr(opcode, table, ()))
 
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-TAKES_CONSTANT = _named(opcode.hasconst)
-TAKES_NAME = _named(opcode.hasname)
-TAKES_SLOT = _named(opcode.haslocal + opcode.hasfree)
-TAKES_LABEL = _named(opcode.hasjrel)
+TAKES_CONSTANT = _named("hasconst")
+TAKES_NAME = _named("hasname")
+TAKES_SLOT = _named("haslocal", "hasfree")
+TAKES_LABEL = _named("hasjrel", "hasjump")
 TAKES_TWO_SLOTS = {
     "LOAD_FAST_LOAD_FAST": ("LOAD_FAST", "LOAD_FAST"),
     "LOAD_FAST_BORROW_LOAD_FAST_BORROW": ("LOAD_FAST_BORROW", "LOAD_FAST_BORROW"),

@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from types import ModuleType, TracebackType
 
 from tco.cli.terminal import CommandError
-from tco.deep.guard import MAX_DEPTH, Settings
+from tco.deep.guard import MAX_DEPTH
 from tco.deep.imports import protect_imports, protect_package
 from tco.deep.protect import protected
 
@@ -117,7 +117,7 @@ def _run_file(path: str, main: ModuleType, max_depth: int) -> None:
     else:  # Not `get_code`, which would leave a cache beside the script.
         code = compile(loader.get_data(path), path, "exec", dont_inherit=True)
     assert code
-    exec(protected(code, Settings(max_depth)), vars(main))
+    exec(protected(code, max_depth), vars(main))
 
 
 def _from_the_program(entry: TracebackType | None) -> TracebackType | None:

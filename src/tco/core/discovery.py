@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import weakref
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
@@ -59,6 +60,10 @@ def rewrite_modules(modules: list[ModuleType], new_code: Callable[[FunctionType]
     for namespace in namespaces.values():
         for name in [name for name, value in list(namespace.items()) if _is_defined_in(namespaces, value)]:
             replace_if_unshared(namespace, name, new_code)
+        for owner in [value for value in list(namespace.values()) if issubclass(type(value), type)]:
+            replace_unshared_methods(
+                owner, lambda each: new_code(each) if _is_defined_in(namespaces, each) else each.__code__
+            )
     found = {each for each in gc.get_referrers(*namespaces.values()) if type(each) is FunctionType}
     for namespace in namespaces.values():  # The collector doesn't list what `gc.freeze` has hidden.
         for value in list(namespace.values()):
@@ -68,7 +73,9 @@ def rewrite_modules(modules: list[ModuleType], new_code: Callable[[FunctionType]
             function.__code__ = code
 
 
-def replace_if_unshared(holder: dict[str, Any], name: str, new_code: Callable[[FunctionType], CodeType]) -> None:
+def replace_if_unshared(
+    holder: dict[str, Any] | _Members, name: str, new_code: Callable[[FunctionType], CodeType]
+) -> None:
     """Replace a function by a copy with new code, if nothing but `holder` has it and so could tell.
 
     From 3.13, calls to a function whose code was assigned to are never specialised again.
@@ -81,7 +88,25 @@ def replace_if_unshared(holder: dict[str, Any], name: str, new_code: Callable[[F
         original = weakref.ref(function)
         holder[name] = with_code(function, code, function.__closure__ or ())
         del function
-        holder[name] = original() or holder[name]
+        holder[name] = original() or holder.get(name)
+
+
+def replace_unshared_methods(owner: type, new_code: Callable[[FunctionType], CodeType]) -> None:
+    """The same for a class's plain methods."""
+    for name in [name for name, member in vars(owner).items() if type(member) is FunctionType]:
+        with suppress(TypeError):  # Its metaclass is written in C, and has its own way to set attributes.
+            replace_if_unshared(_Members(owner), name, new_code)
+
+
+class _Members:
+    """A class's namespace, written to behind the back of its metaclass."""
+
+    def __init__(self, owner: type) -> None:
+        self.get = vars(owner).get
+        self._owner = owner
+
+    def __setitem__(self, name: str, member: object) -> None:
+        type.__setattr__(self._owner, name, member)
 
 
 def _is_defined_in(namespaces: dict[int, Any], value: object) -> bool:

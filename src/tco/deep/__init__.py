@@ -1,9 +1,12 @@
 """`@stacksafe`: any recursion, at any depth.
 
 At decoration, `targets` and `imports` find the functions, and `protect` starts each with a depth check: one of the
-`templates`, assembled by `prologue` and put in by `splice`. At run time that check asks the `gauge`. A call that is too
-deep goes to its `guard`, which makes one of the `hops` to the fresh stacks of `segments`, and there runs a copy of the
-function: as it is, behind a `relay` if it can be suspended, or with the `explicit` stack that `unrolled` runs.
+`templates`, assembled by `prologue` and put in by `splice`. That `check` reads the interpreter's own `counters`.
+
+A call that fails it asks its `guard`, and `calls` then runs a copy of the function on one of the `loans`: more frames,
+in place. Past the recursion limit, a function's `self_calls` go on an `explicit` stack, which `unrolled` runs. A
+generator runs behind a `relay`, which skips the levels of mere `delegation`. Only when the C stack is short does a loan
+move to one of the `segments`. `hidden` keeps the frames of all this from the program's sight.
 """
 
 from __future__ import annotations
@@ -14,8 +17,7 @@ from types import FunctionType, ModuleType
 from typing import Any, TypeVar, overload
 
 from tco.core.discovery import functions_in
-from tco.deep.gauge import start_afresh
-from tco.deep.guard import MAX_DEPTH, Settings
+from tco.deep.guard import MAX_DEPTH
 from tco.deep.targets import protect_class, protect_functions, renew
 
 Target = TypeVar("Target")
@@ -42,21 +44,20 @@ def stacksafe(target: Any = _ABSENT, /, *, max_depth: int = MAX_DEPTH) -> Any:
     if type(target) is FunctionType:
         holder = {"target": target}
         del target
-        renew(holder, "target", Settings(max_depth, alone=True))
+        renew(holder, "target", max_depth)
         target = holder["target"]
     if isinstance(target, ModuleType):
         from tco.deep.imports import protect_package
 
         protect_package(target.__name__, max_depth, also=[target])
     elif isinstance(target, type):
-        protect_class(target, Settings(max_depth))
+        protect_class(target, max_depth)
     elif functions := functions_in(target):
-        protect_functions(functions, Settings(max_depth, alone=True))
+        protect_functions(functions, max_depth)
     else:
         raise TypeError(
             f"@stacksafe needs a Python function, a class or a module, not {type(target).__name__!r}: {_advice(target)}"
         )
-    start_afresh()
     return target
 
 

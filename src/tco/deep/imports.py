@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import MethodType, ModuleType
 from typing import Any
 
-from tco.deep.guard import Settings
+from tco.core.discovery import functions_in
 from tco.deep.protect import protected
 from tco.deep.targets import protect_modules
 
@@ -40,7 +40,7 @@ class _Loader:
     def __init__(self, spec: ModuleSpec, max_depth: int) -> None:
         self._loader: Any = spec.loader
         self._spec = spec
-        self._settings = Settings(max_depth)
+        self._max_depth = max_depth
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
@@ -48,7 +48,7 @@ class _Loader:
     def get_code(self, name: str) -> Any:
         self._step_aside(sys.modules.get(name))
         code = self._loader.get_code(name)
-        return code and protected(code, self._settings)
+        return code and protected(code, self._max_depth)
 
     @property
     def exec_module(self) -> Callable[[ModuleType], None]:
@@ -60,7 +60,7 @@ class _Loader:
     def _run_and_protect(self, module: ModuleType) -> None:
         self._step_aside(module)
         self._loader.exec_module(module)
-        protect_modules([module], self._settings)
+        protect_modules([module], self._max_depth)
 
     def _step_aside(self, module: ModuleType | None) -> None:
         self._spec.loader = self._loader
@@ -72,12 +72,48 @@ _finder = _Finder()
 
 
 def protect_package(name: str, max_depth: int, also: Sequence[ModuleType] = ()) -> None:
-    """A module and those under it, whether they are imported already or later."""
-    under = [module for key, module in list(sys.modules.items()) if f"{key}.".startswith(f"{name}.")]
-    if modules := [module for module in (*also, *under) if issubclass(type(module), ModuleType)]:
-        protect_modules(modules, Settings(max_depth))
-    _finder.packages[name] = max_depth
+    """A module and those under it, whether they are imported already or later, and the homes of what they export."""
+    modules = [*also, *_imported(name)]
+    homes = {home for module in modules for home in _homes_of_exports(module, name.partition(".")[0])}
+    names = {name, *(home for home in homes if not f"{home}.".startswith(f"{name}."))}
+    modules += (module for home in names - {name} for module in _imported(home))
+    protect_modules(modules, max_depth)
+    _finder.packages |= dict.fromkeys(names, max_depth)
     _install()
+
+
+def _imported(package: str) -> list[ModuleType]:
+    under = (module for key, module in list(sys.modules.items()) if f"{key}.".startswith(f"{package}."))
+    return [module for module in under if issubclass(type(module), ModuleType)]
+
+
+def _homes_of_exports(module: ModuleType, package: str) -> Iterator[str]:
+    """Where the functions and classes that a module hands on were written: `attrs.asdict` recurs in `attr`.
+
+    Without `__all__`, only a package or a module with no functions of its own is taken to export what it imports.
+    """
+    namespace = vars(module)
+    homes = {name: _home_of(value) for name, value in list(namespace.items())}
+    listed = namespace.get("__all__")
+    if not isinstance(listed, list | tuple):
+        is_front = "__path__" in namespace or namespace.get("__name__") not in homes.values()
+        listed = [name for name, home in homes.items() if is_front and not name.startswith("_") and not _is_std(home)]
+    for home in filter(None, map(homes.get, listed)):
+        top = home.partition(".")[0]
+        if top not in ("tco", "builtins", "__main__"):
+            yield home if top == package or _is_std(home) else top
+
+
+def _home_of(value: object) -> str:
+    if issubclass(type(value), type):
+        home = type.__dict__["__dict__"].__get__(value).get("__module__")
+    else:
+        home = next((each.__globals__.get("__name__") for each in functions_in(value)[-1:]), None)
+    return home if type(home) is str else ""
+
+
+def _is_std(name: str) -> bool:
+    return name.partition(".")[0] in sys.stdlib_module_names
 
 
 def protect_imports(test: Callable[[ModuleSpec], bool], max_depth: int) -> None:

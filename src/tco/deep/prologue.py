@@ -1,8 +1,9 @@
-"""The depth check as bytes, ready to go after the RESUME of any function with a certain layout of frame."""
+"""The depth check as bytes, ready to go at the start of any function with a certain layout of frame."""
 
 from __future__ import annotations
 
 from functools import cache
+from itertools import pairwise
 from types import CodeType
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from tco.assembler.flow import Flow
 from tco.assembler.instructions import Instruction, Slot, label
 from tco.assembler.verify import verify
 from tco.assembler.versions import takes_and_leaves
+from tco.deep.hidden import with_exits_announced
 from tco.deep.splice import Prologue, end_of_head, handlers_of
 from tco.deep.templates import template
 
@@ -49,7 +51,7 @@ def prologue(layout: Layout) -> Prologue:
         [(begin - first, size, target - first, depth) for begin, size, target, depth in handlers_of(code)],
         code.co_consts[layout.constants :],
         code.co_names[layout.names :],
-        code.co_stacksize,
+        code.co_stacksize - 1,  # No call in it has keywords.
     )
 
 
@@ -72,7 +74,17 @@ def _instructions(resumable: bool, arity: int, cells: tuple[int, ...], free: int
             instructions.append(each.becomes("POP_TOP"))
         elif each.op.startswith("LOAD_FAST") and each.arg == Slot("relay"):
             instructions.append(each.becomes("COPY", len(flow.stacks[each])))  # It is the loop's iterator too.
-        elif each.op != "GET_ITER" or takes_and_leaves(each) != (1, 1):  # Each loop is over an iterator already.
-            instructions.append(each)
+        elif each.op != "NOP" and (each.op != "GET_ITER" or takes_and_leaves(each) != (1, 1)):
+            instructions.append(each)  # Each loop is over an iterator already.
+        if each.op == "LIST_APPEND" and (load := instructions[-2]).op.startswith(("LOAD_FAST", "LOAD_DEREF")):
+            store = "STORE_DEREF" if load.op == "LOAD_DEREF" else "STORE_FAST"  # The copy is to be the only owner.
+            instructions += each.becomes("LOAD_CONST", None), each.becomes(store, load.arg)
+    following = dict(pairwise(instructions))
+    for each in instructions:  # The check that passes goes straight to the body.
+        if each.op.startswith("POP_JUMP") and following[each.arg].op == "JUMP" and following[each.arg].arg is body:
+            each.arg = body
+    if not resumable:
+        start = [each.op for each in instructions].index("RESUME") + 1
+        instructions[start:] = with_exits_announced(instructions[start:], instructions[start - 1])
     ending = [Instruction("NOP"), body, Instruction("LOAD_CONST", None), Instruction("RETURN_VALUE")]
     return written, instructions + ending

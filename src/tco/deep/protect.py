@@ -16,9 +16,8 @@ from tco.core.binding import parameters
 from tco.core.flags import CO_OPTIMIZED, KIND
 from tco.core.marks import Origin, origin_of
 from tco.core.memo import once
-from tco.core.verdicts import Refusal
-from tco.deep import gauge
-from tco.deep.guard import MAX_DEPTH, Guard, Settings, guard_of
+from tco.deep import check
+from tco.deep.guard import MAX_DEPTH, Guard, guard_of
 from tco.deep.splice import on_one_line, splice
 from tco.deep.templates import template
 
@@ -28,58 +27,54 @@ _INERT = bytes(opmap[name] for name in _CALL_NOTHING.split() if name in opmap)
 _KEPT_BY_A_STAND_IN = "argcount posonlyargcount kwonlyargcount flags freevars filename name qualname firstlineno"
 
 
-def protected(code: CodeType, settings: Settings) -> CodeType:
+def protected(code: CodeType, max_depth: int) -> CodeType:
     """The default `max_depth` never replaces one that was chosen."""
     guard = guard_of(code)
-    if guard and settings.max_depth in (guard.max_depth, MAX_DEPTH):
+    if guard and max_depth in (guard.max_depth, MAX_DEPTH):
         return code
     if not code.co_code[::2].translate(None, _INERT):
         return code
     if code.co_flags & CO_OPTIMIZED and not code.co_name.startswith(_MADE_BY_THE_COMPILER):
-        return once(code, settings, partial(_with_check, code, settings))
-    constants = _with_nested(code, settings)
+        return once(code, max_depth, partial(_with_check, code, max_depth))
+    constants = _with_nested(code, max_depth)
     return code if all(map(is_, constants, code.co_consts)) else code.replace(co_consts=constants)
 
 
-def with_nested_protected(code: CodeType, settings: Settings) -> CodeType:
+def with_nested_protected(code: CodeType, max_depth: int) -> CodeType:
     """For code that needs no check of its own."""
-    return once(code, ("nested", settings), lambda: code.replace(co_consts=_with_nested(code, settings)))
+    return once(code, ("nested", max_depth), lambda: code.replace(co_consts=_with_nested(code, max_depth)))
 
 
-def _with_nested(code: CodeType, settings: Settings) -> tuple[Any, ...]:
-    return tuple(protected(each, settings) if type(each) is CodeType else each for each in code.co_consts)
+def _with_nested(code: CodeType, max_depth: int) -> tuple[Any, ...]:
+    return tuple(protected(each, max_depth) if type(each) is CodeType else each for each in code.co_consts)
 
 
-def _with_check(code: CodeType, settings: Settings) -> CodeType:
+def _with_check(code: CodeType, max_depth: int) -> CodeType:
     earlier = guard_of(code)
     body = earlier.body if earlier else code
-    guard = Guard(body.replace(co_consts=_with_nested(body, settings)), settings)
-    ending = guard, origin_of(code) or Origin(code)
+    body, origin = body.replace(co_consts=_with_nested(body, max_depth)), origin_of(code) or Origin(code)
     try:
-        return _with_prologue(guard, ending)
-    except Refusal:
-        return _stand_in(guard, ending)
-
-
-def _with_prologue(guard: Guard, ending: tuple[Any, ...]) -> CodeType:
-    versions.require_support()
-    try:
-        from tco.deep.prologue import Layout, prologue
+        return _with_prologue(Guard(body, max_depth), origin)
     except RecursionError:
         raise
-    except Exception as error:  # On a new interpreter, the `bytecode` library may fail in any way.
-        raise Refusal(str(error)) from None
+    except Exception:  # Besides a refusal: on a new interpreter, importing the `bytecode` library may fail in any way.
+        return _stand_in(Guard(body, max_depth, is_stand_in=True), origin)
 
+
+def _with_prologue(guard: Guard, origin: Origin) -> CodeType:
+    from tco.deep.prologue import Layout, prologue
+
+    versions.require_support()
     body = guard.body
     constants, names = _padded(body.co_consts, None), _padded(body.co_names, "")
     taken = parameters(body)
     cells = tuple(number for number, name in enumerate(taken) if name in body.co_cellvars)
     free = len(body.co_freevars)
     first_free = len({*body.co_varnames, *body.co_cellvars}) if free else len(taken)
-    check = prologue(
+    written = prologue(
         Layout(bool(body.co_flags & KIND), len(taken), cells, free, first_free, len(constants), len(names))
     )
-    return splice(body, check, constants + _filled(check.constants, guard) + ending, names + check.names)
+    return splice(body, written, constants + _filled(written.constants, guard) + (guard, origin), names + written.names)
 
 
 def _padded(items: tuple[Any, ...], filler: object) -> tuple[Any, ...]:
@@ -87,13 +82,13 @@ def _padded(items: tuple[Any, ...], filler: object) -> tuple[Any, ...]:
     return items + (filler,) * ((1 << (len(items) | 15).bit_length()) - len(items))
 
 
-def _stand_in(guard: Guard, ending: tuple[Any, ...]) -> CodeType:
+def _stand_in(guard: Guard, origin: Origin) -> CodeType:
     """Code with the same signature that makes the check and then calls a copy, for when bytecode can't be written."""
     body = guard.body
     taken = parameters(body)
     written = template(bool(body.co_flags & KIND), len(taken), (), len(body.co_freevars), whole=True)
     return written.replace(
-        co_consts=_filled(written.co_consts, guard) + ending,
+        co_consts=(*_filled(written.co_consts, guard), guard, origin),
         co_varnames=taken + tuple(f".{name}" for name in written.co_varnames[len(taken) :]),
         co_linetable=on_one_line(len(written.co_code) // 2),
         **{f"co_{name}": getattr(body, f"co_{name}") for name in _KEPT_BY_A_STAND_IN.split()},
@@ -101,23 +96,11 @@ def _stand_in(guard: Guard, ending: tuple[Any, ...]) -> CodeType:
 
 
 def _filled(constants: tuple[Any, ...], guard: Guard) -> tuple[Any, ...]:
-    usual = gauge.brisk
-    if guard.settings.alone:
-        usual = gauge.direct if _mentions(guard.body, guard.body.co_name) else gauge.wary
     meanings = {
         "docstring": next(iter(guard.body.co_consts), None),
-        "gauge": gauge.constant if guard.is_low else usual,
-        "judge": guard if guard.is_low else usual,
+        "band": check.no_band if guard.is_low else check.band,
+        "thread": check.thread,
         "guard": guard,
         "RecursionError": RecursionError,
     }
     return tuple(meanings.get(each, each) if type(each) is str else each for each in constants)
-
-
-def _mentions(code: CodeType, name: str) -> bool:
-    """Not counting a lambda or inner function, which may be called from far below."""
-    nested = [each for each in code.co_consts if type(each) is CodeType]
-    inner = [each for each in nested if name in each.co_names + each.co_freevars]
-    if not all(each.co_name.startswith(_MADE_BY_THE_COMPILER) for each in inner):
-        return False
-    return name in code.co_names + code.co_freevars or any(_mentions(each, name) for each in nested)

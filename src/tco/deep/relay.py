@@ -1,65 +1,187 @@
-"""What stands between a generator, coroutine or async generator that started deep, and the copy that does its work."""
+"""What stands between a generator, coroutine or async generator that started deep, and the copy that does its work.
+
+A long chain of generators has a relay every so many levels. An item from the far end would pass through all of them, so
+where the generators between two relays only pass items along, the two are *linked*. The outermost relay of those that
+are linked resumes the innermost one's copy directly. The generators between stay suspended just as they were. When that
+copy ends, its result or exception is handed up through them in the ordinary way.
+"""
 
 from __future__ import annotations
 
 import sys
+from operator import call
 from typing import Any
 
-from tco.deep import gauge, tracebacks
-from tco.deep.hops import Hop, can_hop
+from tco.deep import loans, tracebacks
+from tco.deep.check import C_TOP, USUAL_LIMIT, counters
+from tco.deep.delegation import Passage, passage
+from tco.deep.handling import raise_unchanged, while_handling
+from tco.deep.hidden import hidden
+from tco.deep.loans import Loan
+
+_FIRST_OFFER = 4
+"""A relay asks for a link after this many items, and again whenever the number has doubled."""
+_LEVELS_WHEN_DEEP = 64
+"""Each item passes through the levels under the innermost relay, so those are kept few."""
+_ALWAYS_MEASURES = not counters or 0 < C_TOP < 5 * USUAL_LIMIT
+"""Otherwise a chain that is resumed from a shallow place is sure to have enough of the C stack for its first loan."""
 
 _left_to_close: list[Any] = []
 
 
 class Relay:
-    """Each `next` resumes the copy once, with what was last sent or thrown."""
+    """Each `next` resumes the copy once, with what was last sent or thrown, and leaves its answer for `take`."""
 
-    def __init__(self, copy: Any, hop: Hop | None) -> None:
+    def __init__(self, copy: Any, loan: Loan | None) -> None:
         self._copy = copy
-        self._hop = hop
-        self._thrown = False
+        self._loan = loan
         self._values: list[Any] = [None]
+        self.take, self.send = self._values.pop, self._values.append
+        self._is_thrown = False
+        """Whether the value is an exception."""
         self.finished = False
+        """Whether the value is the copy's result."""
+        self._answers: list[tuple[Any, bool, bool]] = []
+        """A value with those two flags, to be given in place of resuming the copy, which has been resumed directly."""
+        self._items, self._next_offer = 0, _FIRST_OFFER
+        self._may_skip = False
+        """Whether the chain is too long for the undecorated program, which could otherwise miss the skipped frames."""
+        self._above: Relay | None = None
+        self._below: tuple[Relay, Passage] | None = None
+        self._route: list[tuple[Relay, Passage]] = []
+        """In the outermost linked relay: the others, each with the whole passage down to it."""
+        self._last_item: Any = None
+        """What the variables of skipped loops should hold."""
+        if loan:
+            loan.offers = []
+            self._may_skip = is_worth_skipping(loan)
+            if self._may_skip:
+                loan.instalment = min(loan.instalment, _LEVELS_WHEN_DEEP)
 
     def __iter__(self) -> Relay:
         return self
 
+    @hidden
     def __next__(self) -> Relay:
-        hop = self._hop
-        # An exception is passed down a chain in C, where no frame shows how deep it is.
-        if hop and (hop.led_deeper or self._thrown or gauge.constant.is_deep()) and can_hop():
-            hop.run(self._resume)
-        elif hop and sys.is_finalizing() and isinstance(self._values[0], GeneratorExit):
-            self._close_without_segments()
-        else:
+        if self._answers:
+            self._values[0], self.finished, is_raised = self._answers.pop()
+            self._is_thrown = False
+            if is_raised:
+                raise_unchanged(self.take())
+            return self
+        if self._above:  # Something else holds one of the skipped generators, and has resumed it.
+            self._outermost()._unlink_all()
+        if not self._below or not self._resume_innermost():
             self._resume()
+            if self._below:
+                self._last_item = self._values[0]
+        if self._may_skip:
+            self._items += 1
+            if self._items >= self._next_offer and not self.finished:
+                self._offer()
         return self
-
-    def take(self) -> Any:
-        """What the copy has yielded or returned."""
-        return self._values.pop()
-
-    def send(self, value: Any) -> None:
-        self._values.append(value)
 
     def throw(self) -> None:
         """Pass on the exception that is being handled."""
-        tracebacks.tidy()
+        tracebacks.drop_own_entry()
         self._values[:] = [sys.exception()]
-        self._thrown = True
+        self._is_thrown = True
 
+    @hidden
     def _resume(self) -> None:
-        copy, thrown, self._thrown = self._copy, self._thrown, False
-        if thrown and getattr(copy, "cr_frame", copy) is None:  # The collector has closed the copy first.
-            raise self.take()
+        copy, loan, is_thrown, self._is_thrown = self._copy, self._loan, self._is_thrown, False
+        if is_thrown and getattr(copy, "cr_frame", copy) is None:  # The collector has closed the copy first.
+            raise_unchanged(self.take())
+        if loan and ((enclosing := loans.innermost()) or is_thrown or _ALWAYS_MEASURES):
+            loan.measure_stack(enclosing)
+            if loan.needs_segment and sys.is_finalizing() and isinstance(self._values[0], GeneratorExit):
+                self._close_without_segments()
         try:
-            self._values.append((copy.throw if thrown else copy.send)(self.take()))
+            step = copy.throw if is_thrown else copy.send
+            self.send(loan.run(call, step, self.take(), is_thrown) if loan else step(self.take()))
         except StopIteration as stop:
-            self._values.append(stop.value)
+            self.send(stop.value)
             self.finished = True
+        finally:
+            offer = loan.offers.pop() if loan and loan.offers else None
+        if offer and not self.finished:
+            self._link(offer)
+
+    @hidden
+    def _resume_innermost(self) -> bool:
+        """False if every link has gone, and it is this relay's own copy that is to be resumed."""
+        while self._below:
+            relay, way = self._route[-1] if self._route and not self._route[-1][0]._below else self._extend_route()
+            if self._is_thrown and (not way.is_transparent or isinstance(self._values[0], GeneratorExit)):
+                self._unlink_all()  # A loop would keep it, a handler would chain it, and `close` is no `throw`.
+                break
+            relay._values[:] = [None if way.has_loop else self._values[0]]
+            relay._is_thrown, self._is_thrown, self._values[0] = self._is_thrown, False, None
+            try:
+                if way.handled is None:
+                    relay._resume()
+                else:
+                    while_handling(way.handled, relay._resume)
+            except BaseException as error:
+                relay._values[:] = [error]
+                relay._is_thrown = True
+            if not relay.finished and not relay._is_thrown:
+                self._values[0] = item = relay.take()
+                self._last_item = item if way.has_loop or relay._below else None
+                return True
+            relay._answers.append((relay.take(), relay.finished, relay._is_thrown))
+            self._unlink_last()
+        return False
+
+    def _offer(self) -> None:
+        self._next_offer = 2 * self._items
+        enclosing = loans.innermost()
+        if enclosing and enclosing.offers is not None:
+            enclosing.offers[:] = [self]
+
+    def _link(self, inner: Relay) -> None:
+        way = None if inner.finished else passage(self._copy, inner)
+        if way:
+            self._below, inner._above = (inner, way), self
+            inner._route.clear()
+            inner._last_item = None
+        if not self._may_skip:
+            self._may_skip, self._next_offer = True, 0
+
+    def _extend_route(self) -> tuple[Relay, Passage]:
+        relay, way = self._route[-1] if self._route else (self, Passage())
+        while relay._below:
+            relay, step = relay._below
+            way = way.then(step)
+            self._route.append((relay, way))
+        return relay, way
+
+    @hidden
+    def _unlink_last(self) -> None:
+        """The last item is passed up through any loops that it skipped, so that their variables hold it."""
+        relay, _ = self._route.pop()
+        above = relay._above
+        assert above and above._below and above._loan
+        (_, way), above._below, relay._above = above._below, None, None
+        if way.has_loop and passage(above._copy, relay):  # The collector may have closed one of them.
+            relay._answers.append((self._last_item, False, False))
+            above._loan.run(call, above._copy.send, None)
+        if not self._route:
+            self._last_item = None
+
+    def _unlink_all(self) -> None:
+        self._extend_route()
+        while self._route:
+            self._unlink_last()
+
+    def _outermost(self) -> Relay:
+        relay = self
+        while relay._above:
+            relay = relay._above
+        return relay
 
     def _close_without_segments(self) -> None:
-        """As the interpreter exits, the outermost relay closes each part of the chain in turn."""
+        """As the interpreter exits, the first relay that is short of stack closes each part of the chain in turn."""
         _left_to_close.append(self._copy)
         if len(_left_to_close) == 1:
             try:
@@ -67,4 +189,9 @@ class Relay:
                     copy.close()
             finally:
                 _left_to_close.clear()
-        raise self.take()
+        raise_unchanged(self.take())
+
+
+def is_worth_skipping(loan: Loan) -> bool:
+    """Under a raised limit too, or a long chain would take quadratic time."""
+    return loan.is_beyond_limit or loan.depth > 2 * USUAL_LIMIT

@@ -1,30 +1,37 @@
 """Stack segments: running a call in a new greenlet, on the same thread and in the same surroundings.
 
-A greenlet begins with the C stack and the recursion depth of the one that starts it. So each descent has a root, made
-where the stack first grew deep, that starts all its segments. They take turns on the stack above that point.
+A greenlet begins with the C stack of the one that starts it. So each descent has a root, made where the stack first ran
+short, that starts all its segments. They take turns on the rest of the stack, and wait on the heap.
 """
 
 from __future__ import annotations
 
 import gc
 import sys
-from _thread import _local
 from collections.abc import Callable
+from contextvars import copy_context
 from functools import partial
 from operator import methodcaller
+from types import FrameType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from greenlet import GreenletExit, getcurrent, greenlet  # type: ignore[import-untyped,unused-ignore]
 
-from tco.deep import gauge
-from tco.deep.gauge import Stretch
+from tco.assembler.versions import DEFERS_REFERENCES
+from tco.deep import tracebacks
+from tco.deep.check import ThreadLocal
+from tco.deep.handling import raise_unchanged, while_handling
+from tco.deep.hidden import hidden
+from tco.deep.splice import on_one_line
 
-_MANY_SEGMENTS = 100
+_MANY_SEGMENTS = 10
+_DEFERRED_COUNT = 1 << 48
 _clear_lookups = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 """Each name that the interpreter cached on the way down keeps the megabyte around it from going back to the system."""
+_callbacks: list[Any] = getattr(gc, "callbacks", [])
 
 
-class _Collector(_local):
+class _Collector(ThreadLocal):
     """Whether this thread has begun to collect garbage. It is told with no Python frame, where Ctrl-C would be lost."""
 
     running = False
@@ -38,109 +45,138 @@ class Descent:
     def __init__(self, origin: greenlet) -> None:
         self.origin = self.top = origin
         self.collector = _Collector()
-        self._watch = partial(getattr, self.collector)
-        self.frames = gauge.segment_frames(in_main_greenlet=origin.parent is None)
-        """How many frames a segment may hold."""
-        self.waiting: list[Segment] = []
+        self.watch: Callable[[str, object], object] = partial(getattr, self.collector)
+        """The entry in `gc.callbacks`."""
+        if DEFERS_REFERENCES:
+            self.watch = partial(_pin_deferred, self.collector, [])
+        self.waiting: list[greenlet] = []
         self.started = 0
-        self.root = greenlet(any, origin.parent)
-
-    def open(self) -> None:
-        """The root runs no Python code, so no signal handler can raise in it."""
-        gc.callbacks.append(self._watch)
-        self.waiting.append(self.origin)
-        self.root.switch(map(greenlet.switch, iter(self.waiting.pop, None)))
+        # The root runs no Python code, so no signal handler can raise in it.
+        # As the interpreter exits, a daemon thread unwinds its whole C stack without the GIL. So the root has no
+        # arguments to free, and the origin waits in the very call that started the root, which keeps that stack whole.
+        self.root = greenlet(partial(any, map(greenlet.switch, iter(self.waiting.pop, None))), origin.parent)
 
     def close(self) -> None:
         self.root.parent = self.origin
         self.root.throw()
-        if self._watch in gc.callbacks:
-            gc.callbacks.remove(self._watch)
         if self.started > _MANY_SEGMENTS:
             _clear_lookups()
 
 
+def _pin_deferred(collector: _Collector, pinned: list[object], phase: str, _: object) -> None:
+    """Without the GIL, frames don't count their references to most functions, classes and modules.
+
+    The collector reads the stack to find those, and can't read a suspended segment. So it is given none to collect.
+    """
+    getattr(collector, phase)
+    pinned[:] = (
+        [each for each in gc.get_objects() if sys.getrefcount(each) > _DEFERRED_COUNT] if phase == "start" else ()
+    )
+
+
 class Segment(greenlet):  # type: ignore[misc,unused-ignore]
-    if not TYPE_CHECKING:  # Its `__dict__` is not its own.
-        __slots__ = ("call", "caller", "descent", "escaped", "handled", "result", "stretch")
+    """Libraries keep their state on the current greenlet, so this one has the attributes of the descent's origin."""
 
-    def __init__(self, descent: Descent, stretch: Stretch, call: Callable[[], Any]) -> None:
-        self.caller = getcurrent()
-        self.descent, self.stretch, self.call = descent, stretch, call
-        self.handled = sys.exception()
-        self.escaped: list[GreenletExit] = []
-        self.result: list[Any] = []
-        self.gr_context = self.caller.gr_context
-        self.__dict__ = self.caller.__dict__  # Libraries keep their state on the current greenlet.
+    if not TYPE_CHECKING:
+        __slots__ = ("_segment_descent",)
 
-    def run(self) -> None:
-        descent = self.descent
-        try:
-            descent.top = self
-            self.parent = descent.origin.parent or descent.origin  # As code in a user's own greenlet expects.
-            gauge.move_to(self.stretch)
-            if self.handled is None:
-                self.result.append(self.call())
-                return
-            traceback = self.handled.__traceback__
-            try:
-                raise self.handled
-            except BaseException as handled:
-                BaseException.with_traceback(handled, traceback)
-                self.result.append(self.call())
-        except GreenletExit as error:  # The only exception that a greenlet doesn't pass to its parent.
-            self.escaped.append(error)
-        finally:
-            self.handled = None
-            descent.top = self.parent = self.caller
+    def __init__(self, descent: Descent, run: Callable[[], None]) -> None:
+        super().__init__(run)
+        self._segment_descent = descent
+        self.gr_context = getcurrent().gr_context
+        self.__dict__ = descent.origin.__dict__
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._segment_descent.origin, name)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._segment_descent.origin)
 
 
-def here() -> Stretch:
-    """The current stretch, even if the user's own greenlets have switched since it was noted."""
-    running = getcurrent()
-    if type(running) is Segment:
-        return running.stretch
-    noted = gauge.current()
-    return gauge.first_stretch() if noted.depths else noted
-
-
-def current_descent() -> Descent:
-    running = getcurrent()
+@hidden
+def run_on_segment(call: Callable[[], Any], arrive: Callable[[], None]) -> Any:
+    """`arrive()` and then `call()`, with the C stack as empty as it was at the root."""
+    caller = getcurrent()
     # The collector links objects to its own C frame, which a segment from an older root would write over.
-    if type(running) is Segment and not running.descent.collector.running:
-        return running.descent
-    return Descent(running)
-
-
-def run_on_segment(call: Callable[[], Any], descent: Descent, stretch: Stretch) -> Any:
-    left, segment = here(), Segment(descent, stretch, call)
-    is_first = segment.caller is descent.origin
+    if type(caller) is Segment and not caller._segment_descent.collector.running:
+        return _Move(caller._segment_descent, call, arrive).make()
+    descent = Descent(caller)
+    watch = descent.watch
     try:
-        if is_first:
-            descent.open()
-        _wait_for(segment)
-        if segment.escaped:
-            raise segment.escaped.pop()
-        return segment.result.pop()
+        _callbacks.append(watch)
+        return _Move(descent, call, arrive).make()
     finally:
-        gauge.move_to(left)
-        if is_first:
+        try:
+            _callbacks.remove(watch)  # The first call here, so no signal handler comes before it.
+        except ValueError:
+            pass
+        finally:
             descent.close()
 
 
-def _wait_for(segment: Segment) -> None:
-    """To the user's own greenlets a descent is one greenlet, so whatever they send here is passed to its top."""
-    descent = segment.descent
-    descent.waiting.append(segment)
-    descent.started += 1
-    resume: Callable[[], object] = descent.root.switch
-    while True:
+class _Move:
+    """One call on one segment."""
+
+    def __init__(self, descent: Descent, call: Callable[[], Any], arrive: Callable[[], None]) -> None:
+        self._descent, self._call, self._arrive = descent, call, arrive
+        self._caller = getcurrent()
+        self._handled = sys.exception()
+        self._first_frame = _standing_for(sys._getframe().f_back)
+        self._results: list[Any] = []
+        self._escaped: list[GreenletExit] = []
+
+    @hidden
+    def make(self) -> Any:
+        """To the user's own greenlets a descent is one greenlet, so whatever they send here is passed to its top."""
+        descent = self._descent
+        copy_context()  # A thread has no context to share until one is asked for.
+        segment = Segment(descent, self._run)
+        descent.waiting.append(segment)
+        descent.started += 1
+        resume: Callable[[], object] = descent.root.switch
+        while True:
+            try:
+                sent = resume()
+                if not segment:
+                    break
+                resume = partial(descent.top.switch, sent)
+            except BaseException as error:
+                if not segment:
+                    raise
+                resume = partial(descent.top.throw, type(error), error, error.__traceback__)
+        if self._escaped:
+            raise_unchanged(self._escaped.pop())
+        return self._results.pop()
+
+    @hidden
+    def _run(self) -> None:
+        descent, segment = self._descent, getcurrent()
         try:
-            sent = resume()
-            if not segment:
-                return
-            resume = partial(descent.top.switch, sent)
+            descent.top = segment
+            segment.parent = descent.origin.parent or descent.origin  # As code in a user's own greenlet expects.
+            self._arrive()
+            self._results.append(self._first_frame(partial(while_handling, self._handled, self._call)))
         except BaseException as error:
-            if not segment:
+            tracebacks.drop_entry_of(error, self._first_frame.__code__)
+            if not isinstance(error, GreenletExit):  # The only exception that a greenlet doesn't pass to its parent.
                 raise
-            resume = partial(descent.top.throw, type(error), error, error.__traceback__)
+            self._escaped.append(error)
+        finally:
+            self._handled = None
+            descent.top = segment.parent = self._caller
+
+
+def _standing_for(frame: FrameType | None) -> FunctionType:
+    """`lambda call: call()`, at the place of `frame`. A warning from a segment's first frame then blames its caller."""
+    code = _call.__code__
+    if frame is None:
+        return FunctionType(code, {})
+    like = frame.f_code
+    code = code.replace(co_filename=like.co_filename, co_name=like.co_name, co_qualname=like.co_qualname)
+    lines = on_one_line(len(code.co_code) // 2)
+    return FunctionType(code.replace(co_firstlineno=frame.f_lineno or 1, co_linetable=lines), frame.f_globals)
+
+
+def _call(call: Callable[[], Any]) -> Any:
+    return call()

@@ -1,4 +1,4 @@
-"""Insert ready-made bytes after a function's RESUME.
+"""Insert ready-made bytes at the start of a function.
 
 Jumps are relative, so the function's own bytes stay as the compiler made them. Only its two tables need mending. That
 is some thirty times as quick as decoding it, which matters for a whole package, and no opcode can be refused.
@@ -12,6 +12,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from tco.assembler.versions import cache_size
+from tco.core.flags import KIND
 
 Entry = tuple[int, int, int, int]
 """In the exception table: start, size and target in code units, then the stack depth with its flag."""
@@ -30,7 +31,8 @@ class Prologue(NamedTuple):
 
 
 def splice(code: CodeType, prologue: Prologue, constants: tuple[Any, ...], names: tuple[str, ...]) -> CodeType:
-    own, at = code.co_code, end_of_head(code)
+    """A plain function gets them before its RESUME, where its frame is still hidden. A generator's never is."""
+    own, at = code.co_code, end_of_head(code) if code.co_flags & KIND else start_of_resume(code)
     return code.replace(
         co_code=own[:at] + prologue.code + own[at:],
         co_consts=constants,
@@ -41,9 +43,13 @@ def splice(code: CodeType, prologue: Prologue, constants: tuple[Any, ...], names
     )
 
 
+def start_of_resume(code: CodeType) -> int:
+    return 2 * code.co_code[::2].index(opmap["RESUME"])
+
+
 def end_of_head(code: CodeType) -> int:
     """The byte offset at which the frame is set up."""
-    return 2 * (code.co_code[::2].index(opmap["RESUME"]) + 1 + cache_size("RESUME"))
+    return start_of_resume(code) + 2 * (1 + cache_size("RESUME"))
 
 
 def handlers_of(code: CodeType) -> list[Entry]:

@@ -7,36 +7,37 @@ from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from tco.core.discovery import functions_of_class, replace_if_unshared, rewrite_modules
-from tco.deep.guard import MAX_DEPTH, Settings
+from tco.core.discovery import functions_of_class, replace_if_unshared, replace_unshared_methods, rewrite_modules
+from tco.deep.guard import MAX_DEPTH
 from tco.deep.protect import protected
 
 
-def protect_functions(functions: Iterable[FunctionType], settings: Settings) -> None:
+def protect_functions(functions: Iterable[FunctionType], max_depth: int) -> None:
     for function in functions:
-        code = protected(function.__code__, settings)
+        code = protected(function.__code__, max_depth)
         if code is not function.__code__ and not _is_ours(function):
             function.__code__ = code
 
 
-def protect_class(owner: type, settings: Settings) -> None:
+def protect_class(owner: type, max_depth: int) -> None:
     """A visitor recurs in the methods that it inherits. Other classes share those, so they get no limit of its own."""
-    protect_functions(functions_of_class(owner), settings)
+    replace_unshared_methods(owner, partial(_protected_code, max_depth=max_depth))
+    protect_functions(functions_of_class(owner), max_depth)
     for base in owner.__mro__[1:-1]:
-        protect_functions(functions_of_class(base), Settings(MAX_DEPTH))
+        protect_functions(functions_of_class(base), MAX_DEPTH)
 
 
-def protect_modules(modules: list[ModuleType], settings: Settings) -> None:
+def protect_modules(modules: list[ModuleType], max_depth: int) -> None:
     """Every function that was defined in them, wherever it is kept now."""
-    rewrite_modules(modules, partial(_protected_code, settings=settings))
+    rewrite_modules(modules, partial(_protected_code, max_depth=max_depth))
 
 
-def renew(holder: dict[str, Any], name: str, settings: Settings) -> None:
-    replace_if_unshared(holder, name, partial(_protected_code, settings=settings))
+def renew(holder: dict[str, Any], name: str, max_depth: int) -> None:
+    replace_if_unshared(holder, name, partial(_protected_code, max_depth=max_depth))
 
 
-def _protected_code(function: FunctionType, settings: Settings) -> CodeType:
-    return function.__code__ if _is_ours(function) else protected(function.__code__, settings)
+def _protected_code(function: FunctionType, max_depth: int) -> CodeType:
+    return function.__code__ if _is_ours(function) else protected(function.__code__, max_depth)
 
 
 def _is_ours(function: FunctionType) -> bool:

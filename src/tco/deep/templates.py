@@ -1,6 +1,6 @@
 """The depth check, as Python source. Its strings stand for constants, and `raise "body"` for the function's own code.
 
-A deep call moves its arguments to a copy of the function, on a new segment. This frame then only waits.
+A deep call moves its arguments to a copy of the function, which runs on a loan. This frame then only waits.
 """
 
 from __future__ import annotations
@@ -9,53 +9,47 @@ from functools import cache
 from textwrap import indent
 from types import CodeType
 
+from tco.deep.check import BYTE, C_BYTE, C_TOP, FEWEST_C_CALLS, NO_THREAD
+
+# The first test serves a program with one thread, and the second any thread.
+_QUICK = f'"band".newer_thread == {NO_THREAD!r} and "band".counter == "band".usual'
+_FULL = f'"band".holds["thread".state[{BYTE}]]'
+if C_BYTE is not None:
+    _USUAL_C_BYTES = (chr(max((C_TOP >> 8) - less, FEWEST_C_CALLS) % 256) for less in (0, 1))
+    _QUICK += " and ({})".format(" or ".join(f'"band".c_counter == {each!r}' for each in _USUAL_C_BYTES))
+    _FULL += f' and "thread".state[{C_BYTE}] >= {FEWEST_C_CALLS}'
+
 _CHECK = """\
 "docstring"
-for _ in "gauge".ticks:
-    break
-else:
-    while True:
-        try:
-            for _ in "gauge".own.ticks:
-                break
-            else:
-                if "judge".is_deep() and "guard".should_hop():
-                    break
-        except "RecursionError":
-            pass
+while True:
+    try:
+        if not ({quick} or {full}) and "guard".is_deep():
+            break
+    except "RecursionError":
+        pass
 {body}
 {deep}
 """
 
-_CALL = """\
-try:
-    return "guard".call({site}, {moved})
-except:
-    "guard".tidy()
-    raise
-"""
+_CALL = 'return "guard".deep.call({moved})\n'
 
-_CALL_IN_PLACE = """\
+_TIDIED = """\
 try:
-    return "guard".copy({site})({passed})
+{code}
 except:
-    "guard".tidy()
+    "guard".drop_own_entry()
     raise
 """
 
 # `yield from` would not do: it turns a GeneratorExit into `close`, and loses what the copy does about it.
 _RELAY = """\
-try:
-    for relay in "guard".relay({deep}, {site}, {moved}):
-        if relay.finished:
-            return relay.take()
-        try:
-            relay.send((yield relay.take()))
-        except:
-            relay.throw()
-except:
-    "guard".tidy()
-    raise
+for relay in "guard".deep.relay({deep}, {moved}):
+    if relay.finished:
+        return relay.take()
+    try:
+        relay.send((yield relay.take()))
+    except:
+        relay.throw()
 """
 
 
@@ -64,17 +58,24 @@ def template(resumable: bool, arity: int, cells: tuple[int, ...], free: int, who
     """`cells` are the numbers of the parameters that are cells. A `whole` one calls a copy in place of the body."""
     names = [f"p{number}" for number in range(arity)]
     closure = "".join(f"free{number:06}," for number in range(free))
-    parts = {
-        "site": f"lambda: ({closure})",
-        "moved": f"[{','.join(names)}]" + "".join(f", ({name} := None)" for name in names),
-        "passed": ",".join(f"({name}, {name} := None)[0]" for name in names),
-    }
-    body = (_RELAY if resumable else _CALL_IN_PLACE).format(deep=False, **parts) if whole else 'raise "body"\n'
-    deep = (_RELAY if resumable else _CALL).format(deep=True, **parts)
-    source = _CHECK.format(body=indent(body, " " * 8), deep=indent(deep, " " * 4)) + body
-    source += f"lambda: ({''.join(f'p{number},' for number in cells)})\n"  # Never reached, but it makes the cells.
+    site = f"lambda: ({closure})"
+    # The star has the list built an item at a time. The stack that this takes would be part of every frame.
+    moved = f"[{site}, *(), {','.join(names)}]" + "".join(f", ({name} := None)" for name in names if whole)
+    passed = ",".join(f"({name}, {name} := None)[0]" for name in names)
+    if resumable:
+        deep, shallow = (_tidied(_RELAY.format(deep=each, moved=moved)) for each in (True, False))
+    else:
+        deep, shallow = _CALL.format(moved=moved), _tidied(f'return "guard".copy({site})({passed})')
+        deep = _tidied(deep) if whole else deep
+    body = shallow if whole else 'raise "body"\n'
+    source = _CHECK.format(quick=_QUICK, full=_FULL, body=indent(body, " " * 4), deep=deep)
+    source += f"lambda: ({''.join(f'p{number},' for number in cells)})\n"  # It makes the cells, and never runs.
     source = f"def outer({closure}):\n def template({','.join(names)}):\n{indent(source, '  ')}"
     code = compile(source, __file__, "exec")
     for _ in range(2):
         code = next(each for each in code.co_consts if type(each) is CodeType)
     return code
+
+
+def _tidied(code: str) -> str:
+    return _TIDIED.format(code=indent(code, " " * 4))

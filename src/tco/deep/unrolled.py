@@ -1,46 +1,136 @@
-"""Running the form of a function that `explicit.py` writes."""
+"""Running a function on an explicit stack, in the form that `explicit.py` writes."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Iterator
-from itertools import repeat
-from types import CodeType, FunctionType
-from typing import Any, NamedTuple
+import gc
+from collections.abc import Iterator
+from operator import is_
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
 
+from tco.core.binding import parameters
+from tco.core.marks import origin_of
+from tco.core.verdicts import Refusal
 from tco.deep import tracebacks
+from tco.deep.check import WIDEST_BAND
+from tco.deep.guard import Guard, guard_of
+from tco.deep.hidden import caller, hidden
+from tco.deep.loans import Calls, Loan
+from tco.deep.memory import affordable_frames
+
+if TYPE_CHECKING:
+    from tco.deep.explicit import Unrolled
+    from tco.deep.self_calls import Spelling
+
+_MOST_FUEL = 8192
 
 
-class Unrolled(NamedTuple):
-    code: CodeType
-    width: int
-    """How many items each caller takes on the list. With several call sites, the last is the number of its site."""
-    operands: list[range]
-    """For each site, which of those items are operands of an unfinished expression."""
+class Unroller:
+    """Finds the function that is running some code, and keeps the code's unrolled forms."""
 
-    def arguments(self, function: FunctionType, stack: list[Any], most_calls: int, too_deep: str) -> list[Any]:
-        def refuel() -> Iterator[None]:
-            calls_left = most_calls - len(stack) // self.width
-            if calls_left <= 0:
-                raise RecursionError(too_deep)
-            return repeat(None, min(calls_left, sys.maxsize))
+    def __init__(self, guard: Guard) -> None:
+        self._guard, self._body = guard, guard.body
+        self._forms: dict[Spelling, Unrolled | None] = {}
+        self._is_hopeless = guard.is_stand_in or origin_of(guard.body) is not None
 
-        return [function, function.__code__, stack, stack.pop, repeat(None, 0), refuel]
+    def prepare(self, site: FunctionType, arguments: list[Any], loan: Loan) -> ExplicitStack | None:
+        """None if this call has to run on the real stack. Otherwise `arguments` are extended for the unrolled form."""
+        if self._is_hopeless or loan.called_by != self._body.co_qualname:
+            return None
+        if loan.calls_left(self._guard.max_depth, 2 * WIDEST_BAND) < 2 * WIDEST_BAND:
+            return None
+        found = {name: each for name, each in self._candidates(site, arguments) if self._is_running(each, site)}
+        function = next(iter(found.values()), None)
+        unrolled = function and self._form(function, frozenset(found), arguments)
+        if not function or not unrolled:
+            self._is_hopeless = not any(self._forms.values())
+            return None
+        stack = ExplicitStack(unrolled, site, loan, self._guard.max_depth)
+        arguments += function, function.__code__, function.__defaults__, function.__kwdefaults__
+        arguments += stack.items, iter(()), stack.refuel
+        return stack
 
-    def run(self, call: Callable[[], Any], stack: list[Any]) -> Any:
+    def _form(self, function: FunctionType, names: frozenset[str], arguments: list[Any]) -> Unrolled | None:
+        from tco.deep.explicit import unroll
+        from tco.deep.self_calls import Spelling
+
+        positional = self._body.co_varnames[: self._body.co_argcount]
+        defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
+        defaults |= function.__kwdefaults__ or {}
+        given = zip(parameters(self._body), arguments, strict=True)
+        at_default = frozenset(name for name, value in given if name in defaults and value is defaults[name])
+        is_method = any(member is function for each in arguments[:1] for member in self._members(type(each)))
+        spelling = Spelling(names, frozenset(defaults), at_default, is_method)
+        if spelling not in self._forms:
+            try:
+                self._forms[spelling] = unroll(self._body, spelling)
+            except Refusal:
+                self._forms[spelling] = None
+        return self._forms[spelling]
+
+    def _candidates(self, site: FunctionType, arguments: list[Any]) -> Iterator[tuple[str, Any]]:
+        """What the code's names lead to: its variables, and its own name on them. This runs none of the user's code."""
+        body = self._body
+        cells = zip(body.co_freevars, site.__closure__ or (), strict=True)
+        variables = [(name, dict.get(site.__globals__, name)) for name in body.co_names]
+        variables += [(name, each) for name, cell in cells for each in gc.get_referents(cell)]  # It may be empty.
+        variables += zip(parameters(body), arguments, strict=True)
+        yield from variables
+        for _, holder in variables if body.co_name in body.co_names else ():
+            for member in self._members(holder if issubclass(type(holder), type) else type(holder)):
+                yield body.co_name, member.__func__ if type(member) in (staticmethod, classmethod) else member
+
+    def _members(self, owner: Any) -> Iterator[Any]:
+        """What each base of a class has under the function's name."""
+        bases = type.__dict__["__mro__"].__get__(owner)
+        return (type.__dict__["__dict__"].__get__(base).get(self._body.co_name) for base in bases)
+
+    def _is_running(self, function: Any, site: FunctionType) -> bool:
+        return (
+            type(function) is FunctionType
+            and guard_of(function.__code__) is self._guard
+            and function.__globals__ is site.__globals__
+            and all(map(is_, site.__closure__ or (), function.__closure__ or ()))
+        )
+
+
+class ExplicitStack:
+    """The callers of one frame. `items` has a record of the same width for each."""
+
+    def __init__(self, unrolled: Unrolled, site: FunctionType, loan: Loan, max_depth: int) -> None:
+        self.copy = FunctionType(unrolled.code, site.__globals__, None, None, site.__closure__)
+        self.items: list[Any] = []
+        self._unrolled, self._loan, self._max_depth = unrolled, loan, max_depth
+        loan.code = unrolled.code
+
+    def calls(self) -> Calls:
+        return {self._max_depth: len(self.items) // self._unrolled.width}
+
+    def refuel(self) -> Iterator[None] | None:
+        """An item for each call that may be pushed. The last before `max_depth` are real, to be counted exactly."""
+        count = len(self.items) // self._unrolled.width
+        wanted = min(affordable_frames(self._loan.depth + count), _MOST_FUEL) + count + WIDEST_BAND
+        fuel = self._loan.calls_left(self._max_depth, wanted) - count - WIDEST_BAND
+        return iter((None,) * fuel) if fuel > 0 else None
+
+    @hidden
+    def run(self, copy: FunctionType, arguments: list[Any]) -> Any:
+        self._loan.unrolled = self.calls
         try:
-            return call()
+            return caller(len(arguments))(copy, arguments)
         except BaseException as error:
-            tracebacks.add_callers(error, len(stack) // self.width, self._unwind(stack))
+            self._unwind(error)
             raise
+        finally:
+            self._loan.unrolled = None
 
-    def _unwind(self, stack: list[Any]) -> list[Any]:
+    def _unwind(self, error: BaseException) -> None:
         """An exception releases each caller's operands as it passes, and leaves the variables to the traceback."""
-        if any(self.operands):
-            for start in reversed(range(0, len(stack) - self.width + 1, self.width)):
-                site = stack[start + self.width - 1] if len(self.operands) > 1 else 0
-                for index in self.operands[site]:
-                    stack[start + index] = None
-        variables = stack[:]
-        stack.clear()
-        return variables
+        items, (_, width, operands) = self.items, self._unrolled
+        count = len(items) // width
+        if any(operands):
+            for start in reversed(range(0, count * width, width)):
+                for index in operands[items[start + width - 1] if len(operands) > 1 else 0]:
+                    items[start + index] = None
+        tracebacks.add_callers(error, count, items[:] if count <= tracebacks.MOST_HELD else None)
+        items.clear()

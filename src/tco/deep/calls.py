@@ -1,0 +1,68 @@
+"""Making a call whose depth check has failed: in a copy of the function, on a loan."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from tco.core.flags import CO_ASYNC_GENERATOR, CO_ITERABLE_COROUTINE
+from tco.deep import check, loans
+from tco.deep.check import WORKING_ROOM, band, counters, thread
+from tco.deep.guard import Guard
+from tco.deep.hidden import caller, hidden
+from tco.deep.loans import Loan
+from tco.deep.relay import Relay
+from tco.deep.unrolled import Unroller
+
+
+class DeepCalls:
+    """Those of one function. `arguments` start with a lambda that has the function's globals and closure."""
+
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+        self._unroller = Unroller(guard)
+
+    def is_due(self) -> bool:
+        """The whole check, for a function with a low `max_depth`, and where the counters can't be reached."""
+        band.fit()
+        if (not check.passes()) if counters else loans.is_due_without_counters():
+            return True
+        return self._guard.is_low and loans.depth_under(loans.innermost()) > self._guard.max_depth
+
+    @hidden
+    def call(self, arguments: list[Any], *_: None) -> Any:
+        """Call a plain function. The frame that took the arguments only waits."""
+        guard, site, remaining = self._guard, arguments.pop(0), thread.remaining
+        remaining[0] += WORKING_ROOM
+        try:
+            loan = self._loan(not guard.is_stand_in)
+            if loan.is_beyond_limit and (stack := self._unroller.prepare(site, arguments, loan)):
+                return loan.run(stack.run, stack.copy, arguments)
+            copy = guard.copy(site, 0, True)
+            loan.code = copy.__code__
+            return loan.run(caller(len(arguments)), copy, arguments)
+        finally:
+            remaining[0] -= WORKING_ROOM
+
+    def relay(self, is_deep: bool, arguments: list[Any], *_: None) -> Relay:
+        """Start a generator or coroutine. The frame that took the arguments passes on all that it is sent."""
+        awaitable = sys._getframe(1).f_code.co_flags & CO_ITERABLE_COROUTINE  # `types.coroutine` may have set it since.
+        site, remaining = arguments.pop(0), thread.remaining
+        remaining[0] += WORKING_ROOM
+        try:
+            copy = self._guard.copy(site, awaitable, is_deep)
+            may_be_long = not self._guard.body.co_flags & CO_ASYNC_GENERATOR  # Closing one takes many resumptions.
+            loan = self._loan(False, may_be_long) if is_deep else None
+            if loan:
+                loan.code = copy.__code__
+                loan.calls()  # The frames under it are about to be suspended.
+            return Relay(caller(len(arguments))(copy, arguments), loan)
+        finally:
+            remaining[0] -= WORKING_ROOM
+
+    def _loan(self, is_hidden: bool, may_be_long: bool = False) -> Loan:
+        band.fit()
+        guard = self._guard
+        loan = Loan(sys._getframe().f_back, {guard.max_depth: int(is_hidden)}, may_be_long)
+        loan.limit_calls(guard.body.co_qualname, guard.max_depth)
+        return loan

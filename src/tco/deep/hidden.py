@@ -1,0 +1,61 @@
+"""Frames that a program can't see.
+
+CPython takes a frame that has not yet reached its first RESUME instruction to be still under construction. It leaves
+such a frame out of `f_back`, `sys._getframe`, tracebacks and line events, and hides its own helper for `__init__` so.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+from tco.assembler import versions
+from tco.assembler.instructions import Handler, Instruction, Writer, label
+from tco.core.functions import with_code
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def hidden(function: Function) -> Function:
+    """The same function with a hidden frame or, where bytecode can't be written, the function itself."""
+    assert isinstance(function, FunctionType)
+    try:
+        from tco.assembler.codec import decode, encode
+        from tco.assembler.verify import verify
+
+        instructions = decode(function.__code__)
+        at = [each.op for each in instructions].index("RESUME")
+        instructions[at:] = with_exits_announced(instructions[at + 1 :], instructions[at])
+        code = verify(encode(instructions, function.__code__)[0])
+    except Exception:  # On a new interpreter, the `bytecode` library may fail in any way.
+        return function
+    return cast(Function, with_code(function, code, function.__closure__ or ()))
+
+
+def with_exits_announced(instructions: list[Instruction], resume: Instruction) -> list[Instruction]:
+    """The instructions of a hidden frame, with a RESUME on each way out that a tracer would be told of.
+
+    A profiler or a coverage tool would otherwise see a frame end that never began, and lose its place.
+    """
+    write, raising, returning = Writer(resume), label(), label()
+    for each in instructions:
+        if each.op == "RETURN_VALUE" and versions.TRACES_HIDDEN_RETURNS:
+            each.op, each.arg = "JUMP", returning
+        each.handler = each.handler or Handler(raising, 0, False)
+    for start, end in [(raising, "RERAISE"), (returning, "RETURN_VALUE")][: 1 + versions.TRACES_HIDDEN_RETURNS]:
+        write.place(start)
+        write("RESUME")
+        write(end)
+    return instructions + write.instructions
+
+
+@cache
+def caller(count: int) -> Callable[[Callable[..., Any], list[Any]], Any]:
+    """`lambda function, arguments: function(*arguments)`, which empties the list as it calls.
+
+    The callee is then the only owner of its arguments, as it would have been. Unlike `*`, it never uses the C stack.
+    """
+    source = f"lambda function, arguments: function({'arguments.pop(0),' * count})"
+    return hidden(cast(Callable[..., Any], eval(compile(source, __file__, "eval"))))

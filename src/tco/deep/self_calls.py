@@ -1,0 +1,190 @@
+"""Which of a function's calls to itself an explicit stack can serve, and what must be saved at each.
+
+The explicit stack is only a quicker way to do what loans do, so any call in doubt stays an ordinary call: one in a
+`try` or `with`, or with `*` or `**` arguments.
+"""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+from types import CodeType
+from typing import NamedTuple
+
+from tco.analysis.bytecode_calls import Found, find
+from tco.assembler import versions
+from tco.assembler.codec import decode
+from tco.assembler.flow import Flow, Stack, Value, maker
+from tco.assembler.instructions import Instruction, Slot
+from tco.core.binding import Placement, parameters, place
+from tco.core.verdicts import FRAME_READERS, Refusal, Shape
+
+_SEES_FRAMES = {*FRAME_READERS, "_getframe", "currentframe", "f_locals", "f_back"}
+
+
+class Spelling(NamedTuple):
+    """What the code doesn't say about its function."""
+
+    names: frozenset[str]
+    """Those by which it may call itself."""
+    defaults: frozenset[str]
+    """The parameters that have one."""
+    at_default: frozenset[str]
+    """Those of them that hold it in the outermost call."""
+    is_method: bool
+    """Whether the class of its first argument has it."""
+
+
+class Access(Enum):
+    """How a call holds the function."""
+
+    PLAIN = auto()
+    BOUND = auto()
+    """In a bound method."""
+    PAIRED = auto()
+    """Beside its first argument, as a method load leaves it."""
+
+
+class Form(NamedTuple):
+    """One way for a call to reach the function."""
+
+    access: Access
+    placement: Placement
+
+    @property
+    def is_bound(self) -> bool:
+        return self.access is not Access.PLAIN
+
+
+class Site(NamedTuple):
+    call: Instruction
+    forms: list[Form]
+    variables: list[Slot]
+    """Those to save, in the order of their release."""
+    operands: list[Instruction | None]
+    """What lies under the call: for each value, an instruction that makes it again, or None if it has to be saved."""
+
+    @property
+    def saved(self) -> int:
+        return len(self.variables) + self.operands.count(None)
+
+
+class SelfCalls(NamedTuple):
+    flow: Flow
+    sites: list[Site]
+    variables: list[Slot]
+    """All that each call has of its own, in the order of their release."""
+    constant: frozenset[Slot]
+    """The parameters that every call passes on unchanged."""
+    doubtful: frozenset[Slot]
+    """The variables that may or may not be bound at some call."""
+    surely_bound: dict[Instruction, frozenset[Slot]]
+
+
+def self_calls(code: CodeType, spelling: Spelling) -> SelfCalls:
+    """Raises `Refusal` if there is none to serve."""
+    if _SEES_FRAMES.intersection(code.co_names) - spelling.names:
+        raise Refusal("it looks at frames")
+    flow = Flow(decode(code))
+    calls = [each for each in find(code, flow) if each.call.callee.name in spelling.names and _is_plain(flow, each)]
+    # A method load may leave a NULL, which no list can hold.
+    unpaired = {load for each in calls for load in _method_loads(_under(flow, each.instruction))}
+    forms = {}
+    for each in calls:
+        loads = _method_loads(each.pair)
+        paired = _forms(code, each, spelling, [Access.PAIRED]) if spelling.is_method and loads - unpaired else []
+        unpaired |= set() if paired else loads
+        accesses = [Access.BOUND, Access.PLAIN] if each.call.callee.attribute else [Access.PLAIN]
+        forms[each.instruction] = paired or _forms(code, each, spelling, accesses)
+    loops = {made_by for call in forms for value in _under(flow, call) for made_by in _two_slot_loops(value)}
+    flow = _with_plain_values(flow, unpaired, loops)
+    under = {call: _under(flow, call) for call in forms}
+    forms = {call: each for call, each in forms.items() if each and all(map(_can_be_saved, under[call]))}
+
+    cells = frozenset(map(Slot, code.co_cellvars))
+    put_aside = {each.arg for each in flow.instructions if each.op == "LOAD_FAST_AND_CLEAR"}
+    if not forms or not cells.isdisjoint(put_aside):
+        raise Refusal("it has no plain call to itself")
+    taken = frozenset(map(Slot, parameters(code)))
+    surely, maybe = _bound(flow, taken | cells)
+    doubtful = frozenset(put_aside).union(*(maybe[call] - surely[call] for call in forms))
+    steady = taken - cells - {each.arg for each in flow.instructions if each.op in ("STORE_FAST", "DELETE_FAST")}
+    constant = steady.intersection(*(_unchanged(flow, call, form, spelling) for call in forms for form in forms[call]))
+    own = [slot for slot in versions.slots_of(code) if not slot.free and slot not in constant]
+    variables = own[::-1] if versions.RELEASES_LAST_FIRST else own
+    sites = [
+        Site(call, each, [slot for slot in variables if slot in maybe[call]], [_again(v, steady) for v in under[call]])
+        for call, each in forms.items()
+    ]
+    return SelfCalls(flow, sites, variables, constant, doubtful, surely)
+
+
+def _is_plain(flow: Flow, found: Found) -> bool:
+    """The only handler that may be passed over is a comprehension's, which just puts a variable back."""
+    handler = found.instruction.handler
+    while handler and flow.next[handler.target].op == "SWAP":
+        handler = flow.next[handler.target].handler
+    return found.instruction.op == "CALL" and not handler
+
+
+def _under(flow: Flow, call: Instruction) -> Stack:
+    return flow.stacks[call][: -versions.takes_and_leaves(call)[0]]
+
+
+def _method_loads(values: Stack) -> set[Instruction]:
+    return {load for value in values for load, _ in value if versions.loads_method(load)}
+
+
+def _two_slot_loops(value: Value) -> set[Instruction]:
+    """From 3.15 a loop holds a second value, which may be an index that is no object."""
+    return {made_by for made_by, result in value if made_by.op == "GET_ITER" and result}
+
+
+def _with_plain_values(flow: Flow, loads: set[Instruction], loops: set[Instruction]) -> Flow:
+    """Have each of those method loads and loops leave an object and a NULL."""
+    changes = {each: [versions.as_attribute_load(each), *versions.pair_with_null(each)] for each in loads}
+    for each in loops:
+        steps = ("LOAD_CONST", iter), ("SWAP", 2), ("CALL", Shape(0)), ("PUSH_NULL", 0)
+        changes[each] = [each.becomes(*step) for step in steps]
+    return Flow([new for each in flow.instructions for new in changes.get(each, (each,))]) if changes else flow
+
+
+def _forms(code: CodeType, found: Found, spelling: Spelling, accesses: list[Access]) -> list[Form]:
+    shape, forms = found.instruction.arg, []
+    for access in accesses:
+        is_bound = access is not Access.PLAIN
+        placement = place(code, shape._replace(positional=shape.positional + is_bound))
+        if placement and spelling.defaults.issuperset(placement.missing) and code.co_argcount >= is_bound:
+            forms.append(Form(access, placement))
+    return forms
+
+
+def _unchanged(flow: Flow, call: Instruction, form: Form, spelling: Spelling) -> set[Slot]:
+    arguments = flow.stacks[call][-versions.takes_and_leaves(call)[0] :][2:]
+    pairs = zip(map(Slot, form.placement.receivers[form.is_bound :]), map(maker, arguments), strict=False)
+    passed_on = {slot for slot, load in pairs if load and load.op.startswith("LOAD_FAST") and load.arg == slot}
+    return passed_on.union(map(Slot, spelling.at_default.intersection(form.placement.missing)))
+
+
+def _bound(flow: Flow, at_start: frozenset[Slot]) -> tuple[dict[Instruction, frozenset[Slot]], ...]:
+    """The variables that are surely bound before each instruction, and those that may be."""
+
+    def after(each: Instruction, bound: frozenset[Slot], surely: bool) -> frozenset[Slot]:
+        if each.op == "STORE_FAST":
+            is_put_back = any(made_by.op == "LOAD_FAST_AND_CLEAR" for made_by, _ in flow.stacks[each][-1])
+            return bound - {each.arg} if surely and is_put_back else bound | {each.arg}
+        return bound - {each.arg} if each.op in ("DELETE_FAST", "LOAD_FAST_AND_CLEAR") else bound
+
+    surely = flow.on_all_paths(at_start, lambda each, bound: after(each, bound, True))
+    return surely, flow.on_some_path(at_start, lambda each, bound: after(each, bound, False))
+
+
+def _can_be_saved(value: Value) -> bool:
+    """Whether it is always an object or always NULL."""
+    return maker(value) is not None or all(made_by.op != "PUSH_NULL" for made_by, _ in value)
+
+
+def _again(value: Value, steady: frozenset[Slot]) -> Instruction | None:
+    load = maker(value)
+    if load and load.op in ("LOAD_FAST", "LOAD_FAST_CHECK") and load.arg in steady:
+        return load
+    return load if load and load.op in ("PUSH_NULL", "LOAD_CONST", "LOAD_SMALL_INT") else None

@@ -1,0 +1,80 @@
+"""What is left when something that `@stacksafe` leans on is missing."""
+
+import sys
+
+import pytest
+from support import python
+
+from tco.deep import system
+
+PROGRAM = """
+import asyncio, functools, sys, threading
+from tco import stacksafe
+
+plain = stacksafe(lambda n: n and 1 + plain(n - 1))
+through_c = stacksafe(lambda n: n and 1 + sum(map(through_c, [n - 1])))
+detour = lambda hops, n: detour(hops - 1, n) if hops else long_round(n)
+long_round = stacksafe(lambda n: n and 1 + detour(400, n - 1))
+bounded = stacksafe(lambda n: n and 1 + bounded(n - 1), max_depth=3000)
+
+@stacksafe
+def items(n):
+    if n:
+        yield from items(n - 1)
+        yield 1
+
+@stacksafe
+async def waits(n):
+    return 1 + await waits(n - 1) if n else await asyncio.sleep(0, 0)
+
+def main():
+    print(plain(5000), through_c(20_000), long_round(20), sum(items(1200)), asyncio.run(waits(3000)), bounded(2999))
+    try:
+        bounded(3000)
+    except RecursionError as error:
+        print("max_depth=3000" in str(error))
+
+main()
+threading.Thread(target=main).start()
+"""
+
+DAMAGE = {
+    "no ctypes": "import sys; sys.modules['ctypes'] = None",
+    "no counter": "import sys; real = sys.getrecursionlimit; sys.getrecursionlimit = lambda: real() - 1",
+    "an unknown system": "import tco.deep.system; tco.deep.system.IS_LINUX = False",
+    "no bytecode library": "import sys; sys.modules['bytecode'] = None",
+    "a broken bytecode library": "import bytecode; bytecode.ConcreteBytecode.from_code = lambda *_, **__: 1 / 0",
+    "no gc.callbacks": "import gc; del gc.callbacks",
+    "no deprecated tables": "import dis, opcode; del opcode.hasjrel, opcode.hasjabs, opcode.HAVE_ARGUMENT",
+    "an unknown version": "import tco.assembler.versions as versions; versions.SUPPORTED = False",
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_it_still_works(damage):
+    result = python("-c", DAMAGE[damage] + PROGRAM)
+    assert (result.stdout, result.stderr) == ("5000 20000 20 1200 3000 2999\nTrue\n" * 2, "")
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="lazy imports are new in 3.15")
+@pytest.mark.parametrize("damage", ["", DAMAGE["no ctypes"], DAMAGE["no bytecode library"]])
+def test_with_lazy_imports(damage):
+    result = python("-X", "lazy_imports=all", "-c", damage + PROGRAM)
+    assert (result.stdout, result.stderr) == ("5000 20000 20 1200 3000 2999\nTrue\n" * 2, "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="memory is measured on Linux")
+@pytest.mark.parametrize(
+    "membership, mount, limit, usage",
+    [("0::/a/b", "", "memory.max", "anon"), ("4:memory:/a/b", "memory", "memory.limit_in_bytes", "total_rss")],
+)
+def test_a_cgroups_limit_counts(tmp_path, monkeypatch, membership, mount, limit, usage):
+    (tmp_path / mount / "a" / "b").mkdir(parents=True)
+    (tmp_path / "cgroup").write_text(f"5:cpu:/c\n{membership}\n")
+    (tmp_path / mount / "a" / "b" / limit).write_text("max\n")
+    (tmp_path / mount / "a" / limit).write_text(f"{300 << 20}\n")
+    (tmp_path / mount / "a" / "memory.stat").write_text(f"file {200 << 20}\n{usage} {100 << 20}\n")
+    found = system._limited_cgroups(str(tmp_path / "cgroup"), str(tmp_path))
+    monkeypatch.setattr(system, "_limited_cgroups", lambda: found)
+    free, cause = system.free_memory()
+    assert 0 < free <= 200 << 20 and "cgroup" in cause

@@ -1,0 +1,155 @@
+"""In a long chain of generators an item skips the levels that would only pass it on, and nothing else changes."""
+
+import asyncio
+import random
+import sys
+
+import pytest
+from support import DEEP
+from tiers import forced
+
+from tco import stacksafe
+
+WALKS = {
+    "yield from": "yield from go(n - 1)",
+    "for": "for x in go(n - 1): yield x",
+    "by a variable": "below = go(n - 1)\n        for x in below:\n            yield x",
+    "from a tuple": "for below in (go(n - 1),): yield from below",
+    "in a handler": "try: 1 / 0\n        except ZeroDivisionError: yield from go(n - 1)",
+}
+
+
+def resumptions(run):
+    """How many frames `run` starts or resumes."""
+    count = iter(range(10**9))
+    sys.setprofile(lambda frame, event, _: event == "call" and next(count))
+    try:
+        run()
+    finally:
+        sys.setprofile(None)
+    return next(count)
+
+
+@pytest.mark.parametrize("walk", WALKS)
+def test_an_item_passes_few_levels(walk):
+    namespace = {"__name__": "walk"}
+    exec(f"def go(n):\n    if n:\n        {WALKS[walk]}\n    else:\n        yield from range(400)", namespace)
+    items = stacksafe(namespace["go"])(DEEP)
+    assert [next(items) for _ in range(10)] == list(range(10))
+    assert resumptions(lambda: [next(items) for _ in range(100)]) < 100 * 400
+    assert list(items) == list(range(110, 400))
+
+
+def test_an_await_passes_few_levels_even_when_it_fails():
+    class Pause:
+        def __await__(self):
+            return (yield)
+
+    @stacksafe
+    async def go(n):
+        if n:
+            return await go(n - 1)
+        caught = 0
+        while True:
+            try:
+                return caught, await Pause()
+            except KeyError:
+                caught += 1
+
+    coroutine = go(DEEP)
+    coroutine.send(None)
+    assert not any(coroutine.throw(KeyError) for _ in range(10))
+    assert resumptions(lambda: [coroutine.throw(KeyError) for _ in range(100)]) < 100 * 400
+    with pytest.raises(StopIteration) as caught:
+        coroutine.send("sent")
+    assert caught.value.value == (110, "sent")
+
+
+def test_a_task_that_pauses_at_every_level_is_cancelled():
+    log = []
+
+    @stacksafe
+    async def go(n, reached):
+        try:
+            await asyncio.sleep(0)
+            await (go(n - 1, reached) if n else reached.set() or asyncio.sleep(60))
+        finally:
+            log.append(n)
+
+    async def main():
+        task = asyncio.create_task(go(3000, reached := asyncio.Event()))
+        await reached.wait()
+        task.cancel()
+        await asyncio.wait([task])
+        return task.cancelled()
+
+    assert asyncio.run(main()) and log == list(range(3001))
+
+
+LEVEL = """
+def go(n):
+    x = None
+    try:
+        log((n, (yield n), repr(sys.exception())))
+        kind = KINDS[n]
+        if n == 0:
+            for k in range(12):
+                try:
+                    log(((yield k), repr(sys.exception())))
+                except KeyError:
+                    log("caught at the bottom")
+            if kind == "raises":
+                raise ValueError(n) from None
+        elif kind == "for":
+            for x in go(n - 1):
+                yield x
+        elif kind == "changes":
+            for x in go(n - 1):
+                yield x + 100
+        elif kind == "handles":
+            try:
+                raise OSError(n)
+            except OSError:
+                log((yield from go(n - 1)))
+        elif kind == "shared":
+            shared.append(go(n - 1))
+            log((yield from shared[-1]))
+        else:
+            log((yield from go(n - 1)))
+        yield -n
+    except (KeyError, ValueError) as error:
+        log((n, repr(error), repr(error.__context__)))
+        if KINDS[n] != "catches":
+            raise
+        yield 50
+    finally:
+        log((n, "ends with", x))
+    return n
+"""
+
+
+def history(seed, decorate):
+    draw, log, shared = random.Random(seed), [], []
+    kinds = draw.sample(["for", "for", "changes", "handles", "shared", "catches", "raises"], 3) + ["from"] * 2
+    namespace = {"KINDS": draw.choices(kinds, k=7), "log": log.append, "shared": shared, "sys": sys}
+    exec(LEVEL, namespace)
+    outermost = decorate(namespace["go"])(6)
+    next(outermost)
+    for step in range(40):
+        generator = draw.choice(shared) if shared and draw.random() < 0.05 else outermost
+        action = draw.choices(["send", "throw", "close"], [30, 2, 0.5])[0]
+        try:
+            log.append(getattr(generator, action)(*{"send": [step], "throw": [KeyError(step)], "close": []}[action]))
+        except Exception as error:
+            log.append(repr(error))
+    outermost.close()
+    for each in shared:
+        each.close()
+    return log
+
+
+def test_random_chains_behave_as_they_would_have():
+    for seed in range(400):
+        with forced("explicit"):
+            found = history(seed, stacksafe)
+        assert found == history(seed, lambda plain: plain), seed

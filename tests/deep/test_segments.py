@@ -1,0 +1,133 @@
+"""Past the end of the C stack, and among libraries that have greenlets of their own."""
+
+import sys
+
+import greenlet
+import pytest
+from support import python
+
+from tco import stacksafe
+
+DESCEND = """
+import tco
+@tco.stacksafe
+def descend(n, bottom):
+    return next(map(descend, [n - 1], [bottom])) if n else bottom()
+"""
+PAST_THE_C_STACK = 40_000
+
+
+def test_a_segment_has_its_greenlets_class():
+    class Provider(greenlet.greenlet):
+        __slots__ = ("slot",)
+        provides = "a connection"
+
+    @stacksafe
+    def descend(n):
+        if n:
+            return next(map(descend, [n - 1]))
+        current = greenlet.getcurrent()
+        return current is provider, isinstance(current, Provider), current.provides, current.slot
+
+    provider = Provider(descend)
+    provider.slot = 1
+    assert provider.switch(PAST_THE_C_STACK) == (False, True, "a connection", 1)
+
+
+def test_sqlalchemy():
+    script = f"""{DESCEND}
+import asyncio, sqlalchemy
+from sqlalchemy.ext.asyncio import create_async_engine
+
+async def main():
+    engine = create_async_engine("sqlite+aiosqlite://")
+    async with engine.connect() as connection:
+        for depth in 300, {PAST_THE_C_STACK}:
+            ask = lambda sync: descend(depth, lambda: sync.scalar(sqlalchemy.text("select 7")))
+            print(await connection.run_sync(ask))
+    await engine.dispose()
+asyncio.run(main())
+"""
+    result = python("-c", script)
+    assert result.stdout == "7\n7\n", result.stderr[-2000:]
+
+
+def test_gevent():
+    pytest.importorskip("gevent")  # It has no wheel for free-threaded builds.
+    script = f"""
+from gevent import monkey; monkey.patch_all()
+import gevent, threading
+{DESCEND}
+lock, local = threading.RLock(), threading.local()
+
+def work(name, depth):
+    local.name = name
+    def bottom():
+        with lock:
+            gevent.sleep(0.001)
+            return local.name
+    with lock:
+        return descend(depth, bottom), descend({PAST_THE_C_STACK}, lambda: gevent.sleep(0.001) or name)
+
+print(*(each.value for each in gevent.joinall([gevent.spawn(work, "a", 300), gevent.spawn(work, "b", 3000)], 60)))
+"""
+    result = python("-c", script)
+    assert result.stdout == "('a', 'a') ('b', 'b')\n", result.stderr[-2000:]
+
+
+@pytest.mark.parametrize("depth", [300, PAST_THE_C_STACK])
+def test_a_daemon_thread_is_deep_at_exit(depth):
+    script = f"""{DESCEND}
+import threading, time
+def bottom():
+    arrived.set()
+    while True: time.sleep(0.0001)
+arrived = threading.Event()
+threading.Thread(target=descend, args=({depth}, bottom), daemon=True).start()
+assert arrived.wait(60)
+"""
+    assert [python("-c", script).returncode for _ in range(3)] == [0] * 3
+
+
+def test_a_function_that_only_a_suspended_frame_holds():
+    script = f"""{DESCEND}
+import gc
+def define(name):
+    exec(f"def made(_=None): return {{name!r}}", namespace := {{}})
+    globals()["made"] = namespace.pop("made")
+def bottom():
+    del globals()["made"]
+    gc.collect()
+    globals()["others"] = [define("other") or made for _ in range(1000)]
+def in_a_variable():
+    held = made
+    descend({PAST_THE_C_STACK}, bottom)
+    return held()
+def about_to_be_called():
+    return made(descend({PAST_THE_C_STACK}, bottom))
+for each in in_a_variable, about_to_be_called:
+    define("first")
+    print(each())
+"""
+    result = python("-c", script)
+    assert result.stdout == "first\nfirst\n", result.stderr[-2000:]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="memory is measured on Linux")
+@pytest.mark.parametrize("limit, cause", [("AS", "address space"), ("DATA", "data size")])
+@pytest.mark.parametrize(
+    "step", ["1 + go(trail)", "1 + go((*trail, 1))", "(lambda: go(trail))()", "sum(map(go, [bytes(30_000)]))"]
+)
+def test_endless_recursion_raises_before_memory_runs_out(limit, cause, step):
+    script = f"""
+import resource, tco
+go = tco.stacksafe(lambda trail: {step}, max_depth=10**9)
+used = int(open("/proc/self/statm").read().split()[{0 if limit == "AS" else 5}]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_{limit}, (used + (90 << 20),) * 2)
+try:
+    go(())
+except RecursionError as error:
+    print(error)
+"""
+    result = python("-c", script)
+    assert cause in result.stdout, result.stderr[-2000:]

@@ -204,18 +204,53 @@ def mako():
     Template(text + "% endif\n</%def>${f(3)}").render()
 
 
-TUNED_ON = [sqlglot, jinja2, mistune, docutils, pyparsing, lark, yaml, jsonschema, tomlkit, pycparser, bs4, markdown]
-HELD_OUT = [
-    parso,
-    rich,
-    marshmallow,
-    jmespath,
-    sqlparse,
-    pyflakes,
-    astroid,
-    cerberus,
-    glom,
-    deepdiff,
+def soupsieve():
+    import bs4
+    import soupsieve
+
+    soupsieve.purge()
+    soupsieve.select(
+        "div:has(> ul:not(:is(.a, :has(p)))) li > b i, td:dir(ltr)", bs4.BeautifulSoup(HTML, "html.parser")
+    )
+
+
+def pygments():
+    from pygments import formatters, highlight, lexers, regexopt
+
+    page = "<script>f({a: [1]})</script><style>a {b: c}</style><?php echo 1; ?>"
+    highlight(page, lexers.get_lexer_by_name("html+php"), formatters.HtmlFormatter())
+    regexopt.regex_opt(["abc", "abd", "ab", "xbc", "xyz"])
+
+
+def html5lib():
+    import html5lib
+
+    for builder in "etree", "dom":
+        html5lib.serialize(html5lib.parse(HTML + "<table><b><tr>x<select><a><a></table>", builder), builder)
+
+
+def networkx():
+    import networkx as nx
+
+    tree = nx.balanced_tree(2, 3)
+    nx.to_nested_tuple(tree, 0), nx.tree_data(nx.bfs_tree(tree, 0), 0), nx.check_planarity(tree)
+    nx.is_isomorphic(tree, tree), list(nx.find_cliques_recursive(nx.complete_graph(4))), nx.max_weight_matching(tree)
+
+
+def sympy():
+    import sympy as s
+
+    s.core.cache.clear_cache()
+    x, y = s.symbols("x y")
+    e = s.sin(x + s.cos(y * (x + 1) ** 2)) / (1 + 1 / x)
+    s.simplify(e.diff(x)), s.expand(e), s.latex(e), str(e), e.subs(x, 2).evalf(), s.factor(x**4 - y**4)
+
+
+TUNED_ON = [
+    sqlglot, jinja2, mistune, docutils, pyparsing, lark, yaml, jsonschema, tomlkit, pycparser, bs4, markdown, glom,
     markdown_it,
-    mako,
-]
+]  # fmt: skip
+HELD_OUT = [
+    parso, rich, marshmallow, jmespath, sqlparse, pyflakes, astroid, cerberus, deepdiff, mako, soupsieve, pygments,
+    html5lib, networkx, sympy,
+]  # fmt: skip

@@ -282,6 +282,12 @@ NAMES = {
         def start(job):
             job.work(job)  # possible
         Job(start)
+        def run(registry):
+            for step in registry.steps():
+                step(1, 2)  # possible
+        def halt(registry, code):
+            run(registry)  # possible
+        STEPS = [("halt", halt)]
         class Matcher:
             def __call__(self, x):
                 [each(x) for each in self.parts]  # possible

@@ -45,7 +45,7 @@ def summary(scanned: Scan, findings: list[Finding] | None) -> Iterator[Line]:
     if scanned.file_count > 1 or any(len(each.functions) > 1 and each.outcome.overflows for each in cycles):
         yield from _advice(recursion)
     yield [(_totals(scanned, cycles, findings), "bold")]
-    if unresolved := recursion.graph.count_unresolved():
+    if unresolved := len(recursion.graph.unresolved):
         yield [(f"{counted(unresolved, 'call')} could not be resolved, and may hide more.", "")]
 
 

@@ -7,18 +7,9 @@ from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
+from tco.lint.arguments import Invocation, argument_at, argument_for
 from tco.lint.decorations import Decorations
-from tco.lint.flows import (
-    ADDERS,
-    BUILT_IN_METHODS,
-    TEXT_METHODS,
-    Flow,
-    Flows,
-    Invocation,
-    Target,
-    argument_at,
-    argument_for,
-)
+from tco.lint.flows import ADDERS, BUILT_IN_METHODS, TEXT_METHODS, Flow, Flows, FunctionSearch, Target
 from tco.lint.members import Members
 from tco.lint.names import PARTIAL, STACKSAFE, TCO, External, Function, Member, Names, Parameter, Registrar, Value
 from tco.lint.scopes import (
@@ -120,31 +111,17 @@ class CallGraph:
             for site, callee in zip(function.calls, values, strict=True):
                 self._link_call(site, callee)
             self._link_implicit_calls(function)
+        search = FunctionSearch()
+        self.unresolved = [site for site, targets in self._doubtful if not search.finds_one(targets)]
+        """The calls that lead neither to a function of the project nor to something known to be outside it."""
+        for site in self.unresolved:
+            self._link_to_tables(site)
 
     def successors(self, node: Node) -> Iterable[Node]:
         return node.targets if isinstance(node, Flow) else [link.target for link in self.links[node]]
 
     def certain_successors(self, node: Node) -> Iterable[Node]:
         return () if isinstance(node, Flow) else [link.target for link in self.links[node] if link.certain]
-
-    def count_unresolved(self) -> int:
-        """How many calls lead neither to a function of the project nor to something known to be outside it."""
-        leads_on: dict[Flow, bool] = {}
-
-        def reaches_a_function(targets: list[Target]) -> bool:
-            seen = set(pending := list(targets))
-            for target in pending:
-                if type(target) is not Flow or leads_on.get(target):
-                    if len(targets) == 1 and type(targets[0]) is Flow:
-                        leads_on[targets[0]] = True
-                    return True
-                if target not in leads_on:
-                    pending += (each for each in target.targets if each not in seen)
-                    seen.update(target.targets)
-            leads_on.update((each, False) for each in pending if type(each) is Flow)
-            return False
-
-        return sum(not reaches_a_function(targets) for _, targets in self._doubtful)
 
     def wrapper_calls(self, function: Scope) -> Iterator[Site]:
         """The calls by which the wrappers of the project's decorators pass a call on to `function`."""
@@ -351,6 +328,15 @@ class CallGraph:
         if scope.function.name in TEXT_METHODS and last_name(written) == "format":
             methods = self._flows.special_methods(OPAQUE, "__format__", scope, start)
             self._link_possible(scope.function, site, methods, Route.LIBRARY)
+
+    def _link_to_tables(self, site: Site) -> None:
+        """A callee that comes from a container by ways too long to follow is most likely from one of the tables."""
+        scope, call, start, _ = site
+        origins = [call[1]]
+        if type(call[1]) is str:
+            origins = [what for _, _, what in self._names.visible(call[1], scope, start)[1] if type(what) is tuple]
+        if any(origin[0] is ITEM for origin in origins):
+            self._link_possible(scope.function, site, [self._flows.tabled(call, scope.outline)])
 
     def _link_implicit_calls(self, function: Scope) -> None:
         getters = self._members.getters

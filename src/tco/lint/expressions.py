@@ -171,13 +171,20 @@ class ExpressionReader:
         return container if type(node.slice) is ast.Slice and method == "__getitem__" else (ITEM, container, index)
 
     def _sequence(self, node: Any) -> Expression:
-        return (DISPLAY, tuple([self.value(item) for item in node.elts]))
+        return self._display(node.elts)
 
     def _dict(self, node: ast.Dict) -> Expression:
         for key in node.keys:
             if key:
                 self.value(key)
-        return (DISPLAY, tuple([self.value(item) for item in node.values]))
+        return self._display(node.values)
+
+    def _display(self, nodes: list[ast.expr]) -> Expression:
+        items, scope = tuple([self.value(node) for node in nodes]), self.scope
+        if scope.function is self.outline.top:
+            named = [(scope, item) for item in items if type(item) is str or item[0] is ATTRIBUTE or item[0] is LAMBDA]
+            self.outline.table_entries += named
+        return (DISPLAY, items)
 
     def _starred(self, node: ast.Starred) -> Expression:
         self.iterated(node.value)

@@ -8,13 +8,12 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from enum import IntEnum
 from fnmatch import fnmatchcase
 from io import StringIO
 from re import Match, Pattern
-from typing import NamedTuple
 
 from tco.core.verdicts import Shape
+from tco.lint.arguments import Invocation, Written, accepts, argument_at, arguments_for, position_of, shape_of
 from tco.lint.expressions import with_wildcards
 from tco.lint.members import Members
 from tco.lint.names import External, Function, Member, Module, Names, Parameter, Value
@@ -30,7 +29,6 @@ from tco.lint.scopes import (
     LAMBDA,
     NEVER,
     TEXT,
-    UNPACKED,
     WILDCARD,
     WITHIN,
     Expression,
@@ -42,8 +40,8 @@ from tco.lint.scopes import (
     Site,
     is_private,
     is_special,
-    last_name,
 )
+from tco.lint.uses import CALLED, Reach, Use
 
 BUILT_IN_METHODS = {
     name for kind in (str, bytes, int, list, dict, set, deque, StringIO, Pattern, Match) for name in vars(kind)
@@ -58,54 +56,8 @@ _PLAIN_VALUES = (TEXT, CONSTANT)
 _PASSED_TO_ITEMS = {"__str__", "__repr__", "__eq__", "__lt__", "__hash__", "__deepcopy__"}
 """The special methods that a built-in container runs on what it holds."""
 _FALLBACKS = {"__format__": ("__str__", "__repr__"), "__str__": ("__repr__",), "__ne__": ("__eq__",)}
-_MOST_ITEMS = 3
 _MOST_MEANINGS = 3
-
-
-class Reach(IntEnum):
-    """How far a search for functions may still go.
-
-    Nearly all values are data, and following those would take many times as long as the rest of a scan. A function that
-    is handed on is seldom taken from a container or a result as well, so a search does that only once it is near home.
-    """
-
-    HOME = 0
-    """It follows no parameter, and no attribute of an unknown object."""
-    HANDED_ON = 1
-    ANYWHERE = 2
-
-
-class Use(NamedTuple):
-    """What is done with a value on its way to being the callee."""
-
-    items: int = 0
-    """How many times an item is taken from it first."""
-    result: Use | None = None
-    """If calling it only gives a further value, as `make` does in `make()(x)`, what is done with that."""
-    reach: Reach = Reach.ANYWHERE
-
-    def indexed(self) -> Use:
-        return Use(min(self.items + 1, _MOST_ITEMS), self.result, self._narrowed())
-
-    def entered(self) -> Use:
-        """The use of a container's items."""
-        return Use(self.items - 1, self.result, self.reach)
-
-    def handed_on(self) -> Use:
-        return Use(self.items, self.result, Reach.HANDED_ON) if self.reach is Reach.ANYWHERE else self
-
-    def passed(self) -> Use:
-        """A container is followed through one parameter only."""
-        return Use(self.items, self.result, Reach.HOME if self.items else Reach.HANDED_ON)
-
-    def of_callee(self) -> Use:
-        return Use(0, Use(self.items, self.result, self._narrowed()), Reach.HOME)
-
-    def _narrowed(self) -> Reach:
-        return Reach.HOME if self.reach is Reach.HANDED_ON else self.reach
-
-
-CALLED = Use()
+"""The result of an unknown object's method is followed only if so few classes have a method of that name."""
 
 
 class Flow:
@@ -127,14 +79,28 @@ class Flow:
 
 
 Target = Scope | Flow
-Written = tuple[Expression, Scope, Place]
 
 
-class Invocation(NamedTuple):
-    """A call of a function, of which `filled` parameters had their arguments before."""
+class FunctionSearch:
+    """Tells whether flows lead to any function, and remembers those that it has been through."""
 
-    site: Site
-    filled: int
+    def __init__(self) -> None:
+        self._leads_to_one: dict[Flow, bool] = {}
+
+    def finds_one(self, targets: list[Target]) -> bool:
+        came_from: dict[Target, Flow | None] = dict.fromkeys(targets)
+        pending = list(came_from)
+        for target in pending:
+            if not isinstance(target, Flow) or self._leads_to_one.get(target):
+                while flow := came_from[target]:
+                    self._leads_to_one[target := flow] = True
+                return True
+            for each in target.targets if target not in self._leads_to_one else ():
+                if each not in came_from:
+                    came_from[each] = target
+                    pending.append(each)
+        self._leads_to_one.update((each, False) for each in pending if isinstance(each, Flow))
+        return False
 
 
 class Flows:
@@ -216,7 +182,7 @@ class Flows:
             return [self._flow(self._member, Member(owner, True), name, use)] if owner else []
         # Most calls of `get` or `append` are to built-in objects. Those that aren't tend to be near the class.
         near = scope.outline if name in BUILT_IN_METHODS and name != scope.function.name else None
-        return [self._flow(self._any_member, name, use, call and _shape(call), near)]
+        return [self._flow(self._any_member, name, use, call and shape_of(call), near)]
 
     def accessors(self, site: Site, accessors: dict[Scope, Scope]) -> list[Target]:
         """Those of a property's `accessors`, by class, that an attribute may run."""
@@ -243,6 +209,10 @@ class Flows:
             return [self._flow(self._any_member, name, CALLED, None, None) for name in wanted]
         is_passed_on = not _PASSED_TO_ITEMS.isdisjoint(wanted)
         return [self._flow(self._any_member, name, CALLED, None, scope.outline) for name in wanted if is_passed_on]
+
+    def tabled(self, call: Expression, outline: Outline) -> Flow:
+        """The functions that fit a call, of those that the tables of a module's package hold."""
+        return self._flow(self._tabled, self._names.modules.package_of(outline), shape_of(call))
 
     def passed_elsewhere(self, parameter: Parameter) -> Flow:
         """What a parameter is given other than by the calls in `invocations`."""
@@ -307,6 +277,14 @@ class Flows:
             return self._value(Member(value.owner, True, value.exact), use.result)
         return [self._flow(self._member, value, name, CALLED) for name in ("__new__", "__init__")]
 
+    def _tabled(self, package: str, shape: Shape | None) -> list[Target]:
+        if shape:
+            everything = self._flow(self._tabled, package, None).targets
+            return [each for each in everything if type(each) is Scope and accepts(each.signature, shape, False)]
+        outlines = (each for each in self._names.files if self._names.modules.package_of(each) == package)
+        values = (self._names.evaluate(item, scope, NEVER) for each in outlines for scope, item in each.table_entries)
+        return list(dict.fromkeys(each.scope for each in values if type(each) is Function))
+
     def _result(self, function: Scope, use: Use) -> list[Target]:
         """Not an argument that it hands back, as that would mix up all its callers' values."""
         returned = (each for each in function.returns if each not in function.signature.positional)
@@ -352,30 +330,30 @@ class Flows:
     # Parameters.
 
     def _passed(self, parameter: Parameter, use: Use) -> list[Target]:
-        given = _arguments(parameter, self.invocations.get(parameter.function, ()))
+        given = arguments_for(parameter, self.invocations.get(parameter.function, ()))
         return [self._flow(self._passed_loosely, parameter, use), *self._all_held_by(given, use)]
 
     def _passed_loosely(self, parameter: Parameter, use: Use) -> list[Target]:
         function, name = parameter
-        given = _arguments(parameter, self.handovers.get(function, ()))
+        given = arguments_for(parameter, self.handovers.get(function, ()))
         given += [
             (each, function.parent or function, function.place) for n, each in function.signature.defaults if n == name
         ]
         found = self._all_held_by(given, use)
         if function.owner and not is_special(function.name):
             signature = function.signature._replace(defaults=())
-            position = _position(signature, name, self._names.implicit_arguments(function))
+            position = position_of(signature, name, self._names.implicit_arguments(function))
             found.append(self._flow(self._passed_by_name, function.name, signature, position, name, use))
             for base in self._names.ancestry(function.owner)[1:]:  # A call of the method that it overrides.
                 if base and function.name in base.bindings:
                     overridden = base.bindings[function.name][-1][2]
                     invocations = self.invocations.get(overridden, ()) if type(overridden) is Scope else ()
-                    found += self._all_held_by(_arguments(parameter, invocations), use)
+                    found += self._all_held_by(arguments_for(parameter, invocations), use)
         return found
 
     def _passed_by_name(self, method: str, signature: Signature, position: int, name: str, use: Use) -> list[Target]:
         given = ((argument_at(site[1], position, name), site) for site in self.method_calls.get(method, ()))
-        fitting = [(each, site[0], site[2]) for each, site in given if each and _accepts(signature, _shape(site[1]))]
+        fitting = [(each, site[0], site[2]) for each, site in given if each and accepts(signature, shape_of(site[1]))]
         return self._all_held_by(fitting, use)
 
     # Attributes.
@@ -394,7 +372,7 @@ class Flows:
     def _any_member(self, name: str, use: Use, shape: Shape | None, near: Outline | None) -> list[Target]:
         if shape:
             unfiltered = self._flow(self._any_member, name, use, None, near).targets
-            return [each for each in unfiltered if type(each) is not Scope or _accepts(each.signature, shape)]
+            return [each for each in unfiltered if type(each) is not Scope or accepts(each.signature, shape)]
         owners = [owner for owner in self._members.definers.get(name, ()) if near is None or near is owner.outline]
         found = [target for owner in owners for target in self._in_body(owner, name, use)]
         # Where some class has a method of the name, it is taken to mean a method, and not a stored value.
@@ -437,26 +415,16 @@ class Flows:
             types = self._receivers.types(arguments[0], scope, place)
             return [self._flow(self._member, each, "__class__", use) for each in types or () if type(each) is Member]
         if callee == "operator.methodcaller" and arguments:
-            return [self._flow(self._matching, None, each, use) for each in self._patterns(arguments[0], scope, place)]
+            return [
+                self._flow(self._matching, None, each, use)
+                for each in _name_patterns(self._names, arguments[0], scope, place)
+            ]
         if not callee.endswith(("builtins.getattr", ".__getattribute__")) or len(arguments) < 2:
             return None
         types = self._receivers.types(arguments[0], scope, place)
         holders = [each for each in types if type(each) in (Member, Module)] if types else [None]
-        patterns = self._patterns(arguments[1], scope, place)
+        patterns = _name_patterns(self._names, arguments[1], scope, place)
         return [self._flow(self._matching, holder, pattern, use) for holder in holders for pattern in patterns]
-
-    def _patterns(self, expression: Expression, scope: Scope, place: Place, follow: bool = True) -> set[str]:
-        """The strings that an expression may give, with a wildcard for each part that is unknown."""
-        if expression[0] is TEXT:
-            return {expression[1]}
-        if expression[0] is CALL and last_name(expression) == "format" and expression[1][1][0] is TEXT:
-            return {with_wildcards(expression[1][1][1])}
-        if type(expression) is str and follow:
-            holder, bindings = self._names.visible(expression, scope, place)
-            written = [(what, at) for at, _, what in bindings if type(what) is tuple]
-            if holder and written:
-                return {each for what, at in written for each in self._patterns(what, holder, at, follow=False)}
-        return {WILDCARD}
 
     def _matching(self, holder: Member | Module | None, pattern: str, use: Use) -> Iterator[Target]:
         """A name that may be anything is taken for a method's, and only of an object whose class is known."""
@@ -478,40 +446,16 @@ class Flows:
             yield from (self._flow(self._any_member, name, use, None, None) for name in names)
 
 
-def argument_for(parameter: Parameter, invocation: Invocation) -> Expression | None:
-    position = _position(parameter.function.signature, parameter.name, invocation.filled)
-    return argument_at(invocation.site[1], position, parameter.name)
+def _name_patterns(names: Names, expression: Expression, scope: Scope, place: Place) -> list[str]:
+    """The strings that an expression may give, with a wildcard for each part that is unknown."""
+    options = [expression]
+    if type(expression) is str:
+        options = [what for _, _, what in names.visible(expression, scope, place)[1] if type(what) is tuple] or options
+    return list(dict.fromkeys(map(_pattern, options)))
 
 
-def _position(signature: Signature, name: str, filled: int) -> int:
-    """Where a parameter's argument stands in a call. It is negative if it can only be a keyword."""
-    return signature.positional.index(name) - filled if name in signature.positional else -1
-
-
-def argument_at(call: Expression, position: int, name: str) -> Expression | None:
-    """The argument that a call gives at a position, or under a name."""
-    _, _, arguments, keywords = call
-    if 0 <= position < len(arguments) and UNPACKED not in arguments[:position]:
-        return arguments[position]
-    return next((argument for keyword, argument in keywords if keyword == name), None)
-
-
-def _arguments(parameter: Parameter, invocations: Iterable[Invocation]) -> list[Written]:
-    given = ((argument_for(parameter, each), each.site) for each in invocations)
-    return [(argument, site[0], site[2]) for argument, site in given if argument]
-
-
-def _shape(call: Expression) -> Shape | None:
-    _, _, arguments, keywords = call
-    names = tuple([name for name, _ in keywords]) if keywords else ()
-    return None if None in names or UNPACKED in arguments else Shape(len(arguments), names)
-
-
-def _accepts(method: Signature, shape: Shape | None) -> bool:
-    """Whether the arguments fit, with or without a receiver: the method may be static, or got from its class."""
-    if shape is None:
-        return True
-    if not method.more_keywords and any(k not in method.positional + method.keyword_only for k in shape.keywords):
-        return False
-    too_many = shape.positional > len(method.positional) and not method.more_positional
-    return not too_many and shape.positional + len(shape.keywords) + 1 >= method.required
+def _pattern(expression: Expression) -> str:
+    if expression[0] is CALL and expression[1][0] is ATTRIBUTE and expression[1][2] == "format":
+        template = expression[1][1]
+        return with_wildcards(template[1]) if template[0] is TEXT else WILDCARD
+    return str(expression[1]) if expression[0] is TEXT else WILDCARD

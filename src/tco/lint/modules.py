@@ -16,7 +16,9 @@ class Modules:
         """By path. A folder with no `__init__.py` among the files has no outline."""
         self.paths: dict[Outline, str] = {}
         self._folders: dict[Outline, str] = {}
+        self._packages: dict[Outline, str] = {}
         self._roots: dict[str, str] = {}
+        self._found: dict[tuple[str, int, str], str | None] = {}
         self._top_level: dict[str, set[str]] = {}
         for file in files:
             folder, name = os.path.split(os.path.abspath(file.path))
@@ -29,11 +31,17 @@ class Modules:
                 self.outlines.setdefault(parent, None)
             root = self._root(folder)
             top = path[len(root) :].lstrip(os.sep).partition(os.sep)[0]
-            self._top_level.setdefault(top, set()).add(os.path.join(root, top))
+            self._packages[file.outline] = os.path.join(root, top)
+            self._top_level.setdefault(top, set()).add(self._packages[file.outline])
 
     def find(self, importer: Outline, imported: Import) -> str | None:
         """The path of the module that is imported, if it is among the files."""
-        folder = self._folders[importer]
+        key = self._folders[importer], imported.level, imported.module
+        if key not in self._found:
+            self._found[key] = self._search(self._folders[importer], imported)
+        return self._found[key]
+
+    def _search(self, folder: str, imported: Import) -> str | None:
         parts = imported.module.split(".") if imported.module else []
         if imported.level:
             base = os.path.normpath(os.path.join(folder, *[os.pardir] * (imported.level - 1)))
@@ -43,6 +51,10 @@ class Modules:
             base = top
         path = os.path.join(base, *parts)
         return path if path in self.outlines else None
+
+    def package_of(self, outline: Outline) -> str:
+        """The path of the outermost package around a module, or else of the module."""
+        return self._packages[outline]
 
     def _find_top_level(self, root: str, name: str) -> str | None:
         """Look beside the importer's top package, then above it, then for the only module of that name."""

@@ -45,11 +45,11 @@ class Foreign(NamedTuple):
     """An object of a class from outside the project."""
 
 
-Types = frozenset[Member | Module | Container | Foreign] | None
-"""None where it may be anything. The set is empty where only `None` has been seen."""
+Types = tuple[Member | Module | Container | Foreign, ...] | None
+"""None where it may be anything. It is empty where only `None` has been seen."""
 
-_FOREIGN: Types = frozenset({Foreign()})
-_ANY_CONTAINER: Types = frozenset({Container(None)})
+_FOREIGN: Types = (Foreign(),)
+_ANY_CONTAINER: Types = (Container(None),)
 _DEEPEST = 16  # Steps that are followed at once. It keeps this module's recursion shallow.
 
 _COPIES = {"list", "tuple", "set", "frozenset", "sorted", "reversed", "iter", "deque"}
@@ -88,7 +88,7 @@ class Receivers:
         if form is DISPLAY:
             return _ANY_CONTAINER  # Anything may be added to it later.
         if expression is NOTHING:
-            return frozenset()
+            return ()
         if self._depth >= _DEEPEST:
             return None
         self._depth += 1
@@ -117,7 +117,7 @@ class Receivers:
         if what is ARGUMENT:
             return _as_types(self._names.given(scope, name))
         if type(what) is Scope:
-            return frozenset({Member(what)}) if what.kind == "class" else _FOREIGN
+            return (Member(what),) if what.kind == "class" else _FOREIGN
         if type(what) is not Import:
             return self.types(what, scope, place)
         if value := self._names.imported(scope.outline, what):
@@ -133,7 +133,7 @@ class Receivers:
         if type(holder) is not Member:
             return None
         if name == "__class__":
-            return frozenset({holder._replace(instance=False)})
+            return (holder._replace(instance=False),)
         return self._given(self._members.definers_for(holder, name), self._members.stores_for(holder, name), name)
 
     def _attribute_of_any(self, name: str) -> Types:
@@ -160,11 +160,11 @@ class Receivers:
         if type(callee) is Function:
             return self._once(self._returned, callee.scope)
         if type(callee) is Member:
-            return None if callee.instance else frozenset({Member(callee.owner, True, callee.exact)})
+            return None if callee.instance else (Member(callee.owner, True, callee.exact),)
         if type(callee) is External:
             name = callee.name.rpartition(".")[2]
             if name in _COPIES and arguments:
-                return frozenset({Container(_items(self.types(arguments[0], scope, place)))})
+                return (Container(_items(self.types(arguments[0], scope, place))),)
             if name == "super":
                 return _as_types(self._names.evaluate(call, scope, place))
             if name == "cast" and arguments:
@@ -177,7 +177,7 @@ class Receivers:
 
     def _method_result(self, holder: Member | Module | Container | Foreign, name: str) -> Types:
         if type(holder) is Container:
-            return frozenset({holder}) if name in _VIEWS else holder.items if name in _GETTERS else None
+            return (holder,) if name in _VIEWS else holder.items if name in _GETTERS else None
         if type(holder) is Member and type(method := self._names.attribute(holder, name)) is Function:
             return self._once(self._returned, method.scope)
         return _FOREIGN if type(holder) is Foreign and hasattr(str, name) else None
@@ -191,7 +191,7 @@ class Receivers:
         """The objects of a type. A parameter may have a class's name, so the type is looked up around a function."""
         form = annotation[0]
         if annotation is NOTHING:
-            return frozenset()
+            return ()
         if not budget:
             return None
         if form is TEXT:
@@ -207,7 +207,7 @@ class Receivers:
             if name in _QUALIFIERS:
                 return next(types, None)
             if name.lower() in _CONTAINERS:
-                return frozenset({Container(_union(types))})
+                return (Container(_union(types)),)
             return self._annotated(annotation[1], scope, budget - 1)
         around = scope.parent if scope.kind == "def" and scope.parent else scope
         named = self._names.evaluate(annotation, around, NEVER)
@@ -215,14 +215,14 @@ class Receivers:
             named = self._names.evaluate(annotation, around.parent, NEVER)
         if type(named) is Member:
             is_protocol = any(last_name(base) == "Protocol" for base in named.owner.bases)
-            return None if is_protocol or named.instance else frozenset({Member(named.owner, True, exact=False)})
+            return None if is_protocol or named.instance else (Member(named.owner, True, exact=False),)
         if type(named) is not External:
             return None
         name = named.name.rpartition(".")[2]
         if name.lower() in _CONTAINERS:
             return _ANY_CONTAINER
         if name == "Self" and (owner := scope if scope.kind == "class" else scope.owner):
-            return frozenset({Member(owner, True, exact=False)})
+            return (Member(owner, True, exact=False),)
         return None if name in _OPEN_TYPES or named.name.startswith(_ABSTRACT_MODULES) else _FOREIGN
 
     def _once(self, work: Callable[..., Types], *arguments: Hashable) -> Types:
@@ -240,7 +240,7 @@ class Receivers:
 
 def _as_types(value: Value) -> Types:
     if type(value) is Member or type(value) is Module:
-        return frozenset({value})
+        return (value,)
     return _FOREIGN if type(value) is External or type(value) is Function else None
 
 
@@ -249,11 +249,11 @@ def _items(containers: Types) -> Types:
 
 
 def _union(options: Iterable[Types]) -> Types:
-    union: Types = frozenset()
+    union: Types = ()
     for option in options:
         if option is None:
             return None
-        union = union | option if union else option
+        union = tuple(dict.fromkeys(union + option)) if union else option
     return union
 
 

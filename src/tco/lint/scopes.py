@@ -164,6 +164,8 @@ class Outline:
         self.top = Scope(self, None, "module", "<module>", 0)
         self.scopes = [self.top]
         self.stores: list[Store] = []
+        self.table_entries: list[tuple[Scope, Expression]] = []
+        """The names and lambdas in the displays that stand outside any function."""
         self.star_imports: list[Import] = []
         self.exports: set[str] | None = None
         self.cell_ends: list[Place] = []

@@ -19,7 +19,7 @@ def write(results: Results) -> None:
     fields = {"calls": _array(map(_call, results.findings)), "errors": _array(map(_error, results.scan.problems))}
     if not results.are_errors:
         fields["cycles"] = _array(_cycle(cycle, recursion) for cycle in recursion.cycles)
-        fields["unresolved"] = str(recursion.graph.count_unresolved())
+        fields["unresolved"] = str(len(recursion.graph.unresolved))
     print("{\n" + ",\n".join(f'  "{name}": {value}' for name, value in fields.items()) + "\n}")
 
 

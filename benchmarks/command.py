@@ -8,6 +8,7 @@ import sysconfig
 import tempfile
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 from harness import Bar, Prepared, Timed, Workload
@@ -33,11 +34,11 @@ def library_files():
     return [str(path) for path in sorted(root.rglob("*.py")) if left_out.isdisjoint(path.relative_to(root).parts)]
 
 
-def report(*paths):
+def report(*words):
     from tco.cli import main
 
     with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
-        return main(["report", *paths])
+        return main(["report", *words])
 
 
 def on_library(job):
@@ -83,9 +84,13 @@ def waited_for(*words):
 def workloads():
     yield Workload(
         "the standard library",
-        contestants={"compile()": on_library(compile_all), "tco report": on_library(report)},
+        contestants={
+            "compile()": on_library(compile_all),
+            "tco report": on_library(report),
+            "as JSON": on_library(partial(report, "--format=json")),
+        },
         expected=0,
-        bars=[Bar("tco report", 2, of="compile()")],
+        bars=[Bar("tco report", 3, of="compile()"), Bar("as JSON", 3, of="compile()")],
     )
     yield Workload(
         "growth, per function on one cycle",

@@ -1,6 +1,6 @@
 """`Trampoline` against pfun's trampoline, and generator notation against the `trampoline` package."""
 
-from functools import partial
+from functools import partial, reduce
 
 from harness import Bar, Prepared, Workload
 from idioms import import_pfun
@@ -56,7 +56,39 @@ def generators(decorate, tail=None):
         return countdown(n - 1)
         yield
 
-    return {"depth": depth, "fib": fib, "countdown": countdown}
+    @decorate
+    def size(tree):
+        total = 1
+        for branch in tree:
+            total += yield size(branch)
+        return total
+
+    class Sum:
+        def __init__(self, n):
+            self.operands = n and (Sum(n - 1), Sum(n - 1))
+
+        @decorate
+        def value(self, *, leaf):
+            if not self.operands:
+                return leaf
+            left, right = self.operands
+            return (yield left.value(leaf=leaf)) + (yield right.value(leaf=leaf))
+
+    @decorate
+    def ackermann(m, n):
+        if m == 0:
+            return n + 1
+        return (yield ackermann(m - 1, (yield ackermann(m, n - 1)) if n else 1))
+
+    expression, tree = Sum(13), reduce(lambda branch, _: [branch] * 3, range(9), [])
+    return {
+        "depth": depth,
+        "fib": fib,
+        "countdown": countdown,
+        "size": lambda _: size(tree),
+        "value": lambda leaf: expression.value(leaf=leaf),
+        "ackermann": partial(ackermann, 2),
+    }
 
 
 def every_call_decorated(name, n, times):
@@ -95,11 +127,15 @@ def workloads():
     for title, name, n, times, steps, answer in [
         ("non-tail recursion, 200,000 deep", "depth", DEEP, 1, DEEP, DEEP),
         ("non-tail recursion, 100 deep", "depth", 100, 300, 100, 100),
+        ("non-tail recursion, 3 deep", "depth", 3, 6_000, 3, 3),
+        ("a tree of lists", "size", 0, 1, 29_524, 29_524),
+        ("methods with a keyword", "value", 1, 1, 16_383, 8_192),
+        ("Ackermann, by `return (yield step)`", "ackermann", 120, 1, 29_645, 243),
         ("naive Fibonacci", "fib", 21, 1, 35_421, 10_946),
         ("tail steps, 50,000 deep", "countdown", 50_000, 1, 50_000, 0),
     ]:
         ours = {"trampolined": every_call_decorated}
-        if name != "countdown":  # A plain generator that is returned is a value, and no tail step.
+        if name in ("depth", "fib"):
             ours["trampolined entry"] = entry_decorated
         contestants = {c: Prepared(partial(f, name, n, times)) for c, f in {"trampoline": package, **ours}.items()}
         bars = [Bar(contestant, 1, "trampoline") for contestant in ours]

@@ -6,7 +6,7 @@ from pathlib import Path
 from support import python
 
 SOURCE = Path(__file__).parents[2] / "src" / "tco"
-LAYERS = ["__main__", "cli", "testing", "lint", "tailcalls", "deep", "analysis", "assembler", "core", "trampoline"]
+LAYERS = ["__main__", "cli", "testing", "lint", "tailcalls", "deep", "trampoline", "analysis", "assembler", "core"]
 MODULES = {path.relative_to(SOURCE): path.read_text(encoding="utf-8") for path in SOURCE.rglob("*.py")}
 
 

@@ -1,6 +1,7 @@
 """Computations as data.
 
 notation      `@trampolined`, which writes steps as generators
+shortcuts     a quicker copy of such a generator function
 steps         `Trampoline`, its nodes, and the loop that runs them
 tail_yields   where a generator waits only to return
 """

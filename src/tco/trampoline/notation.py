@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import functools
 import inspect
+import weakref
 from collections.abc import Callable, Generator
-from types import GeneratorType
+from types import CodeType, FunctionType, GeneratorType
 from typing import Any, ParamSpec, TypeVar, overload
 
+from tco.core.functions import FunctionMaker
+from tco.core.marks import origin_of
+from tco.core.verdicts import Refusal
 from tco.trampoline.steps import Call, LoopingCall, Trampoline, as_step, call_of, not_callable, show
 from tco.trampoline.tail_yields import tail_yields
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_MAKERS: dict[int, FunctionMaker | None] = {}  # By the id of a live code object.
 
 
 @overload
@@ -33,25 +39,55 @@ def trampolined(function: Callable[..., Any]) -> Callable[..., Trampoline[Any]]:
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
         raise TypeError(f"@trampolined can't run the async function {show(function)}: use @tco or @stacksafe")
 
-    if inspect.isgeneratorfunction(function):
-        loops = hasattr(function, "__code__") and tail_yields(function.__code__)
-        kind: type[Call] = LoopingCall if loops else Call
+    describe = _describer(function) if inspect.isgeneratorfunction(function) else _deferrer(function)
+    own = vars(describe).copy()  # The function may have copied another's, by `functools.wraps`.
+    functools.update_wrapper(describe, function)
+    vars(describe).update(own)
+    return describe
 
-        def describe(*args: Any, **kwargs: Any) -> Trampoline[Any]:
-            step = kind()
-            step._function = function
-            step._args = args
-            step._kwargs = kwargs
-            return step
 
-    else:
-        wraps_a_generator = inspect.isgeneratorfunction(inspect.unwrap(function))
+def _describer(function: Callable[..., Any]) -> Callable[..., Trampoline[Any]]:
+    """What stands for a generator function."""
 
-        def describe(*args: Any, **kwargs: Any) -> Trampoline[Any]:
-            def start() -> Trampoline[Any]:
-                result = function(*args, **kwargs)
-                return call_of(iter, result) if wraps_a_generator and type(result) is GeneratorType else as_step(result)
+    def describe(*args: Any, **kwargs: Any) -> Trampoline[Any]:
+        step = kind()
+        step._function = body
+        step._args = args
+        step._kwargs = kwargs
+        return step
 
-            return Trampoline.defer(start)
+    body = _quicker(function, describe.__code__)
+    loops = hasattr(function, "__code__") and tail_yields(function.__code__) and tail_yields(body.__code__)
+    kind: type[Call] = LoopingCall if loops else Call
+    vars(describe)["_trampolined_body"] = body
+    return describe
 
-    return functools.wraps(function)(describe)
+
+def _deferrer(function: Callable[..., Any]) -> Callable[..., Trampoline[Any]]:
+    """What stands for any other function."""
+    wraps_a_generator = inspect.isgeneratorfunction(inspect.unwrap(function))
+
+    def defer(*args: Any, **kwargs: Any) -> Trampoline[Any]:
+        def start() -> Trampoline[Any]:
+            result = function(*args, **kwargs)
+            return call_of(iter, result) if wraps_a_generator and type(result) is GeneratorType else as_step(result)
+
+        return Trampoline.defer(start)
+
+    return defer
+
+
+def _quicker(function: Callable[..., Any], describer: CodeType) -> Callable[..., Any]:
+    """A private copy of a generator function with `shortcuts`, or the function itself where there can be none."""
+    if type(function) is not FunctionType or origin_of(code := function.__code__):
+        return function
+    if id(code) not in _MAKERS:
+        from tco.trampoline.shortcuts import with_shortcuts
+
+        try:
+            _MAKERS[id(code)] = FunctionMaker(with_shortcuts(code, describer))
+        except Refusal:
+            _MAKERS[id(code)] = None
+        weakref.finalize(code, _MAKERS.pop, id(code), None).atexit = False
+    maker = _MAKERS[id(code)]
+    return maker.like(function, function.__closure__ or ()) if maker else function

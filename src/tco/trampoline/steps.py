@@ -27,6 +27,13 @@ T_co = TypeVar("T_co", covariant=True)
 _FOLDER = os.path.dirname(__file__) + os.sep
 
 
+class Returned:
+    """A body with `shortcuts` yields `slice(Returned, result)`, and then returns whatever it is sent.
+
+    A slice is the cheapest pair to make and to recognise, and a class is a marker that survives pickling.
+    """
+
+
 class Trampoline(Generic[T_co]):
     """An immutable description of a computation, which `run` carries out in constant stack.
 
@@ -315,20 +322,40 @@ def _run_generators(generator: Any, value: Any, stack: list[Any]) -> Any:
         try:
             step = generator.send(value)
         except StopIteration as stop:
-            step = value = stop.value
-            stack.pop()
-            if type(value) not in _STEPS:
-                if stack and type(generator := stack[-1]) is GeneratorType:
-                    continue
-                return Trampoline.done(value)
-        if type(step) is Call:
-            generator = step._function(*step._args, **step._kwargs) if step._kwargs else step._function(*step._args)
-        elif type(step) is GeneratorType:
-            generator = step
+            value = stop.value
         else:
-            return step
-        stack.append(generator)
-        value = None
+            kind = type(step)
+            if kind is GeneratorType:
+                stack.append(step)
+                generator = step
+                value = None
+                continue
+            if kind is not slice or step.start is not Returned:
+                if kind is LoopingCall:
+                    _drop_tail_caller(stack)
+                elif kind is not Call:
+                    return step
+                generator = step._function(*step._args, **step._kwargs) if step._kwargs else step._function(*step._args)
+                stack.append(generator)
+                value = None
+                continue
+            value = step.stop
+            for _ in generator:  # The quickest way to let it return.
+                pass
+        stack.pop()
+        if type(value) in _STEPS:
+            if type(value) is not Call:
+                return value
+            stack.append(generator := value._function(*value._args, **value._kwargs))
+            value = None
+            continue
+        if stack and type(generator := stack[-1]) is GeneratorType:
+            continue
+        if stack and type(generator) is int:
+            stack.pop()
+            if stack and type(generator := stack[-1]) is GeneratorType:
+                continue
+        return Trampoline.done(value)
 
 
 def _unwind(error: BaseException, stack: list[Any]) -> tuple[Any, Any]:
@@ -339,7 +366,10 @@ def _unwind(error: BaseException, stack: list[Any]) -> tuple[Any, Any]:
         frame = stack[-1]
         if type(frame) is GeneratorType:
             try:
-                return frame.throw(error), frame
+                step = frame.throw(error)
+                if type(step) is slice and step.start is Returned:
+                    frame.send(step.stop)  # It now returns that.
+                return step, frame
             except StopIteration as stop:
                 stack.pop()
                 return as_step(stop.value), frame
@@ -385,6 +415,7 @@ def _drop_tail_caller(stack: list[Any]) -> None:
     if type(caller) is GeneratorType:
         offsets = TAIL_YIELDS.get(id(caller.gi_code))
         if offsets and caller.gi_frame and caller.gi_frame.f_lasti in offsets:
+            next(caller, None)  # Letting it return is quicker than closing it.
             stack.pop()
             stack.append(stack.pop() + 1 if stack and type(stack[-1]) is int else 1)
 

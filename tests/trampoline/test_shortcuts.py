@@ -1,0 +1,109 @@
+"""A body's quicker copy behaves as the body does."""
+
+import functools
+import pickle
+
+import cloudpickle
+import pytest
+from support import DEEP
+
+from tco import Trampoline, trampolined
+from tco.assembler import versions
+
+done, fail = Trampoline.done, Trampoline.fail
+
+
+def test_a_yielded_call_makes_no_description(monkeypatch):
+    @trampolined
+    def total(n, *, step=1):
+        return n and n + (yield total(n - step, step=step))
+
+    description = total(DEEP)
+    monkeypatch.setattr("tco.trampoline.steps.Call.__init__", None)
+    assert description.run() == sum(range(DEEP + 1))
+
+
+def test_the_callee_is_whatever_its_name_means_now():
+    calls = []
+
+    @trampolined
+    def depth(n):
+        return n and 1 + (yield depth(n - 1))
+
+    inner = depth
+
+    @functools.wraps(inner)
+    def depth(n):
+        calls.append(n)
+        return inner(n)
+
+    assert (inner(3).run(), calls) == (3, [2, 1, 0])
+
+
+def test_any_kind_of_callee():
+    class Holder:
+        @trampolined
+        def method(self, n):
+            return (yield done(n)) + 1
+
+        def __call__(self, n):
+            return done(n)
+
+    @trampolined
+    def body(holder, choice):
+        holder.stored = holder.method
+        values = [(yield holder.method(0)), (yield holder.stored(1)), (yield holder(3)), (yield Holder.method(None, 3))]
+        return [*values, (yield holder.method(*[4])), (yield holder(6) if choice else holder.method(5))]
+
+    assert body(Holder(), True).run() == body(Holder(), False).run() == [1, 2, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("result", [None, slice(1, 2), (), iter([])])
+def test_a_result_passes_every_way_out(result):
+    left = []
+
+    @trampolined
+    def handler(error):
+        for _ in "ab":
+            try:
+                yield fail(error) if error else done(0)
+                return result
+            except (KeyError, GeneratorExit):
+                return result
+            finally:
+                left.append(error)
+
+    @trampolined
+    def body():
+        return [(yield handler(None)), (yield handler(KeyError())), (yield handler(GeneratorExit()))]
+
+    assert all(each is result for each in body().run())
+    assert len(left) == 3
+
+
+def test_a_yielded_slice_is_no_step():
+    @trampolined
+    def body():
+        yield slice(1, 2)
+
+    with pytest.raises(TypeError, match="body must yield a Trampoline"):
+        body().run()
+
+
+def test_a_function_that_is_pickled_by_value():
+    @trampolined
+    def depth(n):
+        return n and 1 + (yield depth(n - 1))
+
+    assert pickle.loads(cloudpickle.dumps(depth))(DEEP).run() == DEEP
+
+
+def test_a_python_that_cannot_be_rewritten(monkeypatch):
+    monkeypatch.setattr(versions, "SUPPORTED", False)
+
+    @trampolined
+    def depth(n):
+        return n and 1 + (yield depth(n - 1))
+
+    assert depth._trampolined_body is depth.__wrapped__
+    assert depth(DEEP).run() == DEEP

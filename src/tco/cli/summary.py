@@ -64,10 +64,9 @@ def _heading(cycle: Cycle, recursion: Recursion) -> Line:
     file = recursion.file_of(cycle.functions[0])
     wording, colour = _WORDING[cycle.outcome]
     if cycle.outcome is Outcome.NEEDS_TCO:
-        wider = recursion.widest[next(iter(cycle.nodes))]
-        within = (each for each, _ in recursion.remedies.items() if not each.nodes.keys().isdisjoint(wider.nodes))
-        needed = {f for each in ([cycle] if wider.certain else within) for f in recursion.remedies[each]}
-        wording = wording.format(_names(recursion.in_order(needed)))
+        wording = wording.format(
+            _names(recursion.remedies[cycle] if cycle.widest.certain else cycle.widest.without_tco)
+        )
     where = file.position_of(cycle.functions[0]).within(file.path)
     return [(f"  {_names(cycle.functions)}", "bold"), (f" ({where}): ", ""), (wording, colour)]
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from tco.analysis.policy import Standing, Target, UsesStack, judge
 from tco.core.cycles import cycles
 from tco.core.verdicts import NOT_DECORATED, WRAPPED, Call, Reason
-from tco.lint.calls import CallGraph, Link, Node, Route
+from tco.lint.calls import CallGraph, Link, Node, Relay, Route
 from tco.lint.names import Function, Names
+from tco.lint.scopes import Scope
 
 _OBSTRUCTED = {Route.WRAPPER: Standing.WRAPPER, Route.CLASS: Standing.OTHER, Route.LIBRARY: Standing.OTHER}
 _REWORDED = {
@@ -33,19 +34,29 @@ class Elimination:
     def __init__(self, names: Names, graph: CallGraph) -> None:
         self._names = names
         self._decorations = graph.decorations
-        self._partners: dict[Node, list[Node]] = {}
-        """For each function on a cycle of tail calls with a @tco function of its module, that cycle."""
+        self._partners: dict[Node, Node] = {}
+        """For each function on a cycle of tail calls with a @tco function of its module, that cycle's first member."""
 
     def find_partners(self, steps: Iterable[tuple[Link, list[Node]]]) -> None:
         """Look among the links of one cycle, each with its callees."""
-        fusable: dict[Node, list[Node]] = defaultdict(list)
+        fusable: dict[Hashable, list[Hashable]] = defaultdict(list)
         for link, callees in steps:
             module = link.source.function.outline
-            near = [callee for callee in callees if callee.function and callee.function.outline is module]
-            fusable[link.source] += (each for each in near if not self._reason(link, each, Standing.PARTNER))
+            shared = self.circumstances(link), module  # One node for all such links keeps the graph small.
+            fusable[link.source].append(shared)
+            if shared not in fusable:
+                near = [callee for callee in callees if callee.function and callee.function.outline is module]
+                fusable[shared] = [each for each in near if not self._reason(link, each, Standing.PARTNER)]
         for group in cycles(list(fusable), fusable.__getitem__):
-            if any(map(self._is_decorated, group)):
-                self._partners.update(dict.fromkeys(group, group))
+            members: list[Node] = [each for each in group if isinstance(each, Scope | Relay)]
+            if any(map(self._is_decorated, members)):
+                self._partners.update(dict.fromkeys(members, members[0]))
+
+    def circumstances(self, link: Link) -> Hashable:
+        """All that a link's verdict depends on. A thousand calls may each reach a thousand methods."""
+        caller, call = link.source.function, self.call(link)
+        kind = caller.is_async, caller.yields
+        return link[2:], call.obstacle, call.delegated, kind, self._partners.get(link.source)
 
     def call(self, link: Link) -> Call:
         return self._names.files[link.site[0].outline].call_at(link.site)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from enum import Enum
 from functools import cached_property
+from itertools import filterfalse
 
 from tco.core.cycles import cycles
 from tco.core.verdicts import NOT_DECORATED, Reason
@@ -41,6 +42,7 @@ class Cycle:
         self.nodes = dict.fromkeys(nodes)
         self.functions = recursion.in_order({node.function for node in nodes if node.function})
         self._behind: dict[Flow, list[Node]] = {}
+        self._reasons: dict[Hashable, Reason | None] = {}
 
     @cached_property
     def links(self) -> list[Link]:
@@ -74,7 +76,12 @@ class Cycle:
     def reason(self, link: Link) -> Reason | None:
         """Why a link uses stack, as the functions are decorated now."""
         elimination = self._recursion.elimination
-        return elimination.call(link).obstacle or elimination.reason(link, self.callees(link))
+        if obstacle := elimination.call(link).obstacle:
+            return obstacle
+        key = elimination.circumstances(link)
+        if key not in self._reasons:
+            self._reasons[key] = elimination.reason(link, self.callees(link))
+        return self._reasons[key]
 
     def fault(self, link: Link) -> Reason | None:
         """The same, except that a link between functions that know nothing of @tco is judged as if they had it."""
@@ -95,11 +102,25 @@ class Cycle:
         return not all(covered(node) for node in self.nodes if node.function) or any(map(self.reason, self.links))
 
     @cached_property
+    def wants_only_tco(self) -> bool:
+        return all(part.reason(link) in (None, NOT_DECORATED) for part in self.exposed for link in part.links)
+
+    @cached_property
+    def without_tco(self) -> list[Scope]:
+        """The functions of its exposed parts that have no @tco, in source order."""
+        functions = {function for part in self.exposed for function in part.functions}
+        return self._recursion.in_order(filterfalse(self._recursion.graph.decorations.under_tco, functions))
+
+    @property
+    def widest(self) -> Cycle:
+        """The possible cycle that this one lies within, or else itself."""
+        return self._recursion.widest[next(iter(self.nodes))]
+
+    @cached_property
     def outcome(self) -> Outcome:
-        wider = self._recursion.widest.get(next(iter(self.nodes)), self)
+        wider = self.widest
         if self.exposed:
-            is_enough = all(part.reason(link) in (None, NOT_DECORATED) for part in wider.exposed for link in part.links)
-            return Outcome.NEEDS_TCO if is_enough else Outcome.NEEDS_STACKSAFE
+            return Outcome.NEEDS_TCO if wider.wants_only_tco else Outcome.NEEDS_STACKSAFE
         if any(node in part.nodes for part in wider.exposed for node in self.nodes):
             return Outcome.IN_DOUBT
         return Outcome.STACKSAFE if wider.grows else Outcome.CONSTANT
@@ -152,7 +173,7 @@ class Recursion:
     def _for_tco(self, cycle: Cycle) -> Iterator[Scope]:
         """One @tco covers a cycle of tail calls within a module, if names show the cycle."""
         for part in cycle.exposed:
-            bare = [function for function in part.functions if not self.graph.decorations.under_tco(function)]
+            bare = part.without_tco
             is_plain = cycle.certain and all(type(node) is Scope for node in part.nodes)
             one_module = len({function.outline for function in part.functions}) == 1
             yield from sorted(bare, key=_merit, reverse=True)[:1] if is_plain and one_module else bare

@@ -19,7 +19,7 @@ def test_a_yielded_call_makes_no_description(monkeypatch):
         return n and n + (yield total(n - step, step=step))
 
     description = total(DEEP)
-    monkeypatch.setattr("tco.trampoline.steps.Call.__init__", None)
+    monkeypatch.setattr("tco.trampoline.steps.GeneratorCall.__init__", None)
     assert description.run() == sum(range(DEEP + 1))
 
 

@@ -6,6 +6,7 @@ Each command is a module here with `configure(parser)` and `execute(arguments) -
 from __future__ import annotations
 
 import argparse
+import errno
 import io
 import os
 import sys
@@ -54,7 +55,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _execute(name or "report", words)
         finally:
             sys.stdout.flush()
-    except OSError as error:  # The commands deal with every other file where they open it.
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.ENOSPC, errno.EBADF, errno.EIO, errno.EDQUOT, errno.EFBIG):
+            complain(str(error))
+            return 2
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits.
         if isinstance(error, BrokenPipeError):  # The reader has had enough, as `head` does.
             return 141

@@ -60,7 +60,7 @@ def _graph(recursion: Recursion, possible: bool) -> tuple[list[_Node], list[_Edg
     nodes = []
     for function in functions:
         file, decorated = recursion.file_of(function), recursion.graph.decorations.under_tco(function)
-        nodes.append(_Node(function.qualified_name, file.position_of(function).within(file.path), decorated))
+        nodes.append(_Node(function.qualified_name, file.location_of(function).within(file.path), decorated))
     edges = []
     for cycle in cycles:
         for link in cycle.links:

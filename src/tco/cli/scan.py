@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tco.cli.settings import Settings
 from tco.cli.terminal import CommandError, complain, interactive
-from tco.lint.files import Position, SourceError, SourceFile
+from tco.lint.files import Location, SourceError, SourceFile
 from tco.lint.recursion import Recursion
 
 _NOT_THE_USERS = {"__pycache__", "node_modules", "site-packages"}
@@ -25,7 +25,7 @@ class Problem(NamedTuple):
 
     path: str
     message: str
-    position: Position = Position()
+    location: Location = Location()
 
 
 class Scan(NamedTuple):
@@ -37,7 +37,7 @@ class Scan(NamedTuple):
         """Name the files that could not be read, last so that they are seen, and give the exit status."""
         sys.stdout.flush()
         for problem in self.problems:
-            complain(f"{problem.position.within(problem.path)}: {problem.message}")
+            complain(f"{problem.location.within(problem.path)}: {problem.message}")
         return 2 if self.problems else status
 
 
@@ -76,7 +76,7 @@ def scan(arguments: list[str], settings: Settings) -> Scan:
             except OSError as error:
                 problems.append(_unreadable(name, error))
             except SourceError as error:
-                problems.append(Problem(name, str(error), error.position))
+                problems.append(Problem(name, str(error), error.location))
         return Scan(Recursion(files), len(files), problems)
     finally:
         gc.freeze()  # All that was built is needed to the end.

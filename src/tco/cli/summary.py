@@ -9,20 +9,20 @@ from tco.cli.formats import place
 from tco.cli.scan import Scan
 from tco.cli.terminal import Line, counted
 from tco.lint.findings import Finding, finding_of
-from tco.lint.recursion import Cycle, Outcome, Recursion
+from tco.lint.recursion import Cycle, Recursion, StackOutcome
 from tco.lint.scopes import Scope
 
 _MOST_NAMES = 4
 _MOST_CYCLES = 12
 _WIDTH = 120
 _WORDING = {
-    Outcome.NEEDS_STACKSAFE: ("uses stack, so @stacksafe is the tool", "yellow"),
-    Outcome.NEEDS_TCO: ("constant stack once @tco is on {}", "cyan"),
-    Outcome.IN_DOUBT: ("safe by its certain calls, but a possible cycle through it uses stack", "yellow"),
-    Outcome.STACKSAFE: ("safe at any depth under @stacksafe", "green"),
-    Outcome.CONSTANT: ("constant stack under @tco", "green"),
+    StackOutcome.NEEDS_STACKSAFE: ("uses stack, so @stacksafe is the tool", "yellow"),
+    StackOutcome.NEEDS_TCO: ("constant stack once @tco is on {}", "cyan"),
+    StackOutcome.IN_DOUBT: ("safe by its certain calls, but a possible cycle through it uses stack", "yellow"),
+    StackOutcome.STACKSAFE: ("safe at any depth under @stacksafe", "green"),
+    StackOutcome.CONSTANT: ("constant stack under @tco", "green"),
 }
-_DECORATORS = {Outcome.NEEDS_STACKSAFE: "@stacksafe", Outcome.NEEDS_TCO: "@tco"}
+_DECORATORS = {StackOutcome.NEEDS_STACKSAFE: "@stacksafe", StackOutcome.NEEDS_TCO: "@tco"}
 
 
 def summary(scanned: Scan, findings: list[Finding] | None) -> Iterator[Line]:
@@ -57,17 +57,17 @@ def _is_news(cycle: Cycle, recursion: Recursion) -> bool:
 
 def _badness(cycle: Cycle) -> tuple[int, bool, int]:
     """A larger cycle overflows sooner. One that @tco was meant to mend surprises its author."""
-    return list(Outcome).index(cycle.outcome), not cycle.decorated, -len(cycle.functions)
+    return list(StackOutcome).index(cycle.outcome), not cycle.decorated, -len(cycle.functions)
 
 
 def _heading(cycle: Cycle, recursion: Recursion) -> Line:
     file = recursion.file_of(cycle.functions[0])
     wording, colour = _WORDING[cycle.outcome]
-    if cycle.outcome is Outcome.NEEDS_TCO:
+    if cycle.outcome is StackOutcome.NEEDS_TCO:
         wording = wording.format(
             _names(recursion.remedies[cycle] if cycle.widest.certain else cycle.widest.without_tco)
         )
-    where = file.position_of(cycle.functions[0]).within(file.path)
+    where = file.location_of(cycle.functions[0]).within(file.path)
     return [(f"  {_names(cycle.functions)}", "bold"), (f" ({where}): ", ""), (wording, colour)]
 
 
@@ -99,7 +99,7 @@ def _by_file(functions: list[Scope], recursion: Recursion) -> Iterator[Line]:
     for file, group in groupby(functions, recursion.file_of):
         row = f"  {file.path}:"
         for number, function in enumerate(group):
-            entry = f" {function.qualified_name} ({file.position_of(function).within('').lstrip(':')})"
+            entry = f" {function.qualified_name} ({file.location_of(function).within('').lstrip(':')})"
             if number and len(row) + len(entry) >= _WIDTH:
                 yield [(f"{row},", "")]
                 row = f"   {entry}"

@@ -15,7 +15,7 @@ from tco.cli.targets import load_target
 from tco.cli.terminal import CommandError, counted, show
 from tco.core.discovery import functions_in
 from tco.core.marks import origin_of
-from tco.lint.calls import CallGraph
+from tco.lint.call_graph import CallGraph
 from tco.lint.files import SourceError, SourceFile
 from tco.lint.names import Names
 from tco.testing.equivalence import Comparison, Difference, Inconclusive, require_hypothesis

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tco.core.verdicts import Shape
 from tco.lint.names import Parameter
-from tco.lint.scopes import UNPACKED, Expression, Place, Scope, Signature, Site
+from tco.lint.scopes import UNPACKED, Expression, Place, Scope, Signature, SourceSite
 
 Written = tuple[Expression, Scope, Place]
 """An expression, and where it is evaluated."""
@@ -16,7 +16,7 @@ Written = tuple[Expression, Scope, Place]
 class Invocation(NamedTuple):
     """A call of a function, of which `filled` parameters had their arguments before."""
 
-    site: Site
+    site: SourceSite
     filled: int
 
 

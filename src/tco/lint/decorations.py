@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import os
 
-from tco.lint.names import STACKSAFE, TCO, Function, Member, Module, Names, Value
-from tco.lint.scopes import Scope, Site
+from tco.lint.names import STACKSAFE, TCO, ClassOrInstance, KnownFunction, Meaning, Module, Names
+from tco.lint.scopes import Scope, SourceSite
 
 
 class Decorations:
     def __init__(self, names: Names) -> None:
         self._modules = names.modules
-        self.tco_uses: dict[Scope, Site] = {}
+        self.tco_uses: dict[Scope, SourceSite] = {}
         """Where @tco is applied to each function, class or module."""
         self.beneath_wrapper: set[Scope] = set()
         """The functions for which it lands on another decorator's wrapper instead."""
         self._stacksafe: set[Scope] = set()
 
-    def note(self, decorator: Value, subject: Value, site: Site) -> None:
+    def note(self, decorator: Meaning, subject: Meaning, site: SourceSite) -> None:
         scopes = []
-        if type(subject) is Function:
+        if type(subject) is KnownFunction:
             scopes = [subject.scope]
-        elif type(subject) is Member:
+        elif type(subject) is ClassOrInstance:
             scopes = [subject.owner]
         elif type(subject) is Module and decorator == STACKSAFE:
             inside = subject.path + os.sep
@@ -32,7 +32,7 @@ class Decorations:
             self._stacksafe.update(scopes)
         elif decorator == TCO and scopes and scopes[0] not in self.tco_uses:
             self.tco_uses[scopes[0]] = site
-            if type(subject) is Function and subject.wrapped:
+            if type(subject) is KnownFunction and subject.wrapped:
                 self.beneath_wrapper.add(subject.scope)
 
     def meant_for_tco(self, function: Scope) -> bool:

@@ -8,8 +8,8 @@ from collections.abc import Hashable, Iterable
 from tco.analysis.policy import Standing, Target, UsesStack, judge
 from tco.core.cycles import cycles
 from tco.core.verdicts import NOT_DECORATED, WRAPPED, Call, Reason
-from tco.lint.calls import CallGraph, Link, Node, Relay, Route
-from tco.lint.names import Function, Names
+from tco.lint.call_graph import CallGraph, CallLink, Forwarder, Node, Route
+from tco.lint.names import KnownFunction, Names
 from tco.lint.scopes import Scope
 
 _OBSTRUCTED = {Route.WRAPPER: Standing.WRAPPER, Route.CLASS: Standing.OTHER, Route.LIBRARY: Standing.OTHER}
@@ -37,7 +37,7 @@ class Elimination:
         self._partners: dict[Node, Node] = {}
         """For each function on a cycle of tail calls with a @tco function of its module, that cycle's first member."""
 
-    def find_partners(self, steps: Iterable[tuple[Link, list[Node]]]) -> None:
+    def find_partners(self, steps: Iterable[tuple[CallLink, list[Node]]]) -> None:
         """Look among the links of one cycle, each with its callees."""
         fusable: dict[Hashable, list[Hashable]] = defaultdict(list)
         for link, callees in steps:
@@ -48,24 +48,24 @@ class Elimination:
                 near = [callee for callee in callees if callee.function and callee.function.outline is module]
                 fusable[shared] = [each for each in near if not self._reason(link, each, Standing.PARTNER)]
         for group in cycles(list(fusable), fusable.__getitem__):
-            members: list[Node] = [each for each in group if isinstance(each, Scope | Relay)]
+            members: list[Node] = [each for each in group if isinstance(each, Scope | Forwarder)]
             if any(map(self._is_decorated, members)):
                 self._partners.update(dict.fromkeys(members, members[0]))
 
-    def circumstances(self, link: Link) -> Hashable:
+    def circumstances(self, link: CallLink) -> Hashable:
         """All that a link's verdict depends on. A thousand calls may each reach a thousand methods."""
         caller, call = link.source.function, self.call(link)
         kind = caller.is_async, caller.yields
         return link[2:], call.obstacle, call.delegated, kind, self._partners.get(link.source)
 
-    def call(self, link: Link) -> Call:
+    def call(self, link: CallLink) -> Call:
         return self._names.files[link.site[0].outline].call_at(link.site)
 
     def is_covered(self, node: Node) -> bool:
         """Whether @tco acts on a function's tail calls."""
         return node in self._partners or self._is_decorated(node)
 
-    def reason(self, link: Link, callees: Iterable[Node]) -> Reason | None:
+    def reason(self, link: CallLink, callees: Iterable[Node]) -> Reason | None:
         """Why a link uses stack on its way to one of `callees`. Want of @tco is given only if that is all."""
         found = None
         for callee in callees:
@@ -74,7 +74,7 @@ class Elimination:
                 break
         return found
 
-    def _standing(self, link: Link, callee: Node) -> Standing:
+    def _standing(self, link: CallLink, callee: Node) -> Standing:
         if self._is_decorated(callee):
             return Standing.DECORATED
         partners = self._partners.get(link.source)
@@ -82,13 +82,13 @@ class Elimination:
             return Standing.PARTNER if link.certain else Standing.POSSIBLE_PARTNER
         return Standing.OTHER
 
-    def _reason(self, link: Link, callee: Node, standing: Standing) -> Reason | None:
+    def _reason(self, link: CallLink, callee: Node, standing: Standing) -> Reason | None:
         """`standing` is that of the callee itself, whatever stands in front of it."""
         caller, function, route = link.source.function, callee.function, link.route
         assert function
         if not link.certain and route is Route.DIRECT:
             defined = self._names.defined(function)
-            if type(defined) is Function and defined.wrapped:
+            if type(defined) is KnownFunction and defined.wrapped:
                 route = Route.WRAPPER
             elif function.name in ("__init__", "__new__"):
                 route = Route.CLASS

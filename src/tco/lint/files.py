@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from tco.analysis.syntax_calls import span_of, tail_calls
 from tco.core.callees import Callee
 from tco.core.verdicts import NOT_DECORATED, Call, Span
-from tco.lint.scopes import CALL, LINE, Place, Scope, Site, span_of_site
+from tco.lint.scopes import CALL, LINE, Place, Scope, SourceSite, span_of_site
 from tco.lint.statements import outline_of
 
 _IGNORE = r"#\s*tco:\s*ignore\b(?:\[([^\]]*)\])?"
@@ -27,7 +27,7 @@ _IMPLICIT = NOT_DECORATED._replace(
 _DEEPEST_TREE = 100_000
 
 
-class Position(NamedTuple):
+class Location(NamedTuple):
     """Somewhere in a file, as an editor counts: from 1, and in characters."""
 
     line: int | None = None
@@ -42,9 +42,9 @@ class Position(NamedTuple):
 class SourceError(Exception):
     """A file can't be analysed. The message gives the cause."""
 
-    def __init__(self, message: str, position: Position | None = None) -> None:
+    def __init__(self, message: str, location: Location | None = None) -> None:
         super().__init__(message)
-        self.position = position or Position()
+        self.location = location or Location()
 
 
 class SourceFile:
@@ -87,17 +87,17 @@ class SourceFile:
             self._offsets[line] = list(accumulate(len(character.encode()) for character in row))
         return bisect(self._offsets[line], offset) + 1
 
-    def position(self, line: int, offset: int) -> Position:
-        return Position(line, self.column(line, offset))
+    def location(self, line: int, offset: int) -> Location:
+        return Location(line, self.column(line, offset))
 
-    def position_of(self, definition: Scope) -> Position:
-        return self.position(*divmod(definition.place, LINE))._replace(column=None)
+    def location_of(self, definition: Scope) -> Location:
+        return self.location(*divmod(definition.place, LINE))._replace(column=None)
 
-    def call_at(self, site: Site) -> Call:
+    def call_at(self, site: SourceSite) -> Call:
         """The verdict on a site's position in its function."""
         return self._judged(site)[0]
 
-    def callee_at(self, site: Site) -> str:
+    def callee_at(self, site: SourceSite) -> str:
         """As it is written."""
         return self.text(self._judged(site)[1])
 
@@ -122,7 +122,7 @@ class SourceFile:
         with compiling():
             compile(self.content, "<source>", "exec", dont_inherit=True)
 
-    def _judged(self, site: Site) -> tuple[Call, Span]:
+    def _judged(self, site: SourceSite) -> tuple[Call, Span]:
         scope, expression, _, end = site
         if expression[0] is not CALL:
             span = span_of_site(site)
@@ -166,7 +166,7 @@ def compiling(headroom: int = 100) -> Iterator[None]:
             yield
     except SyntaxError as error:
         line, column = (number if number and number > 0 else None for number in (error.lineno, error.offset))
-        raise SourceError(f"syntax error: {error.msg}", Position(line, column)) from None
+        raise SourceError(f"syntax error: {error.msg}", Location(line, column)) from None
     except (RecursionError, MemoryError):
         raise SourceError("it is too deeply nested for Python to compile") from None
     except ValueError as error:

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from tco.core.verdicts import ASYNC_GENERATOR, Reason, Span
-from tco.lint.calls import Link
-from tco.lint.files import Position, SourceFile
+from tco.lint.call_graph import CallLink
+from tco.lint.files import Location, SourceFile
 from tco.lint.recursion import Cycle, Recursion
-from tco.lint.scopes import Scope, Site, span_of_site
+from tco.lint.scopes import Scope, SourceSite, span_of_site
 
 NOTHING_TO_DO = Reason(
     "TCO010", "`{}` has no tail call that @tco can eliminate", "remove @tco, or use @stacksafe if it recurs"
@@ -37,16 +37,16 @@ class Finding(NamedTuple):
         return self.reason is not None and self.file.ignores(self.span, self.reason.code)
 
     @property
-    def start(self) -> Position:
-        return self.file.position(self.span.line, self.span.offset)
+    def start(self) -> Location:
+        return self.file.location(self.span.line, self.span.offset)
 
     @property
-    def end(self) -> Position:
+    def end(self) -> Location:
         """Just past the call's last character."""
-        return self.file.position(self.span.end_line, self.span.end_offset)
+        return self.file.location(self.span.end_line, self.span.end_offset)
 
 
-def finding_of(recursion: Recursion, cycle: Cycle, link: Link, reason: Reason | None) -> Finding:
+def finding_of(recursion: Recursion, cycle: Cycle, link: CallLink, reason: Reason | None) -> Finding:
     function = link.source.function
     kind: RecursionKind = "possible" if not cycle.certain else "self" if link.target is function else "mutual"
     return _finding_at(recursion, link.site, kind, reason)
@@ -97,7 +97,7 @@ def failures(recursion: Recursion, unprotected: bool = False, possible: bool = F
     return _in_source_order(recursion, (finding for finding in objections if not finding.ignored))
 
 
-def _growing(recursion: Recursion, cycle: Cycle, unprotected: bool) -> list[tuple[Finding, Link]]:
+def _growing(recursion: Recursion, cycle: Cycle, unprotected: bool) -> list[tuple[Finding, CallLink]]:
     """The links to mend. Where nothing but @tco is lacking, that is all of them."""
     reasons = [(link, reason) for link in cycle.links if (reason := cycle.fault(link))]
     if not reasons and unprotected:
@@ -133,7 +133,7 @@ def _idle_decorators(recursion: Recursion, excused: set[Scope]) -> Iterator[Find
             yield Finding(file, subject, span, file.text(span).partition("(")[0], False, "none", reason)
 
 
-def _finding_at(recursion: Recursion, site: Site, kind: RecursionKind, reason: Reason | None = None) -> Finding:
+def _finding_at(recursion: Recursion, site: SourceSite, kind: RecursionKind, reason: Reason | None = None) -> Finding:
     file = recursion.file_of(site[0])
     call = file.call_at(site)
     return Finding(file, site[0].function, call.span, file.callee_at(site), call.tail, kind, reason or call.obstacle)

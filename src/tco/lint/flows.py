@@ -1,6 +1,6 @@
 """Which functions a call may reach, where names alone don't prove it.
 
-Functions flow through variables, attributes, containers, arguments and results. Each of those is a `Flow`, and becomes
+Functions flow through variables, attributes, containers, arguments and results. Each of those is a `ValueFlow`, and becomes
 a node of the call graph: the search for cycles then follows each once, and only those that some call leads to.
 """
 
@@ -16,7 +16,7 @@ from tco.core.verdicts import Shape
 from tco.lint.arguments import Invocation, Written, accepts, argument_at, arguments_for, position_of, shape_of
 from tco.lint.expressions import with_wildcards
 from tco.lint.members import Members
-from tco.lint.names import External, Function, Member, Module, Names, Parameter, Value
+from tco.lint.names import ClassOrInstance, External, KnownFunction, Meaning, Module, Names, Parameter
 from tco.lint.receivers import Container, Receivers
 from tco.lint.scopes import (
     ARGUMENT,
@@ -37,7 +37,7 @@ from tco.lint.scopes import (
     Place,
     Scope,
     Signature,
-    Site,
+    SourceSite,
     is_private,
     is_special,
 )
@@ -60,38 +60,38 @@ _MOST_MEANINGS = 3
 """The result of an unknown object's method is followed only if so few classes have a method of that name."""
 
 
-class Flow:
+class ValueFlow:
     """A place that holds callables, such as a variable, or all the methods of one name."""
 
     __slots__ = ("_arguments", "_find", "_targets")
     function = None
 
-    def __init__(self, find: Callable[..., Iterable[Target]], arguments: tuple[Hashable, ...]) -> None:
+    def __init__(self, find: Callable[..., Iterable[Destination]], arguments: tuple[Hashable, ...]) -> None:
         self._find = find
         self._arguments = arguments
-        self._targets: list[Target] | None = None
+        self._targets: list[Destination] | None = None
 
     @property
-    def targets(self) -> list[Target]:
+    def targets(self) -> list[Destination]:
         if self._targets is None:
             self._targets = list(self._find(*self._arguments))
         return self._targets
 
 
-Target = Scope | Flow
+Destination = Scope | ValueFlow
 
 
 class FunctionSearch:
     """Tells whether flows lead to any function, and remembers those that it has been through."""
 
     def __init__(self) -> None:
-        self._leads_to_one: dict[Flow, bool] = {}
+        self._leads_to_one: dict[ValueFlow, bool] = {}
 
-    def finds_one(self, targets: list[Target]) -> bool:
-        came_from: dict[Target, Flow | None] = dict.fromkeys(targets)
+    def finds_one(self, targets: list[Destination]) -> bool:
+        came_from: dict[Destination, ValueFlow | None] = dict.fromkeys(targets)
         pending = list(came_from)
         for target in pending:
-            if not isinstance(target, Flow) or self._leads_to_one.get(target):
+            if not isinstance(target, ValueFlow) or self._leads_to_one.get(target):
                 while flow := came_from[target]:
                     self._leads_to_one[target := flow] = True
                 return True
@@ -99,25 +99,25 @@ class FunctionSearch:
                 if each not in came_from:
                     came_from[each] = target
                     pending.append(each)
-        self._leads_to_one.update((each, False) for each in pending if isinstance(each, Flow))
+        self._leads_to_one.update((each, False) for each in pending if isinstance(each, ValueFlow))
         return False
 
 
 class Flows:
-    """The public attributes are filled in by the caller, before any `Flow` is followed."""
+    """The public attributes are filled in by the caller, before any `ValueFlow` is followed."""
 
     def __init__(self, names: Names, members: Members) -> None:
         self._names = names
         self._members = members
         self._receivers = Receivers(names, members)
-        self._flows: dict[Hashable, Flow] = {}
+        self._flows: dict[Hashable, ValueFlow] = {}
         self.invocations: dict[Scope, list[Invocation]] = defaultdict(list)
         """For each function or class, the calls that are proved to reach it."""
-        self.method_calls: dict[str, list[Site]] = defaultdict(list)
+        self.method_calls: dict[str, list[SourceSite]] = defaultdict(list)
         """By name, the calls of a method of an object whose class isn't proved."""
         self.handovers: dict[Scope, list[Invocation]] = defaultdict(list)
         """For each function, its uses as a decorator or in a `partial`, which give it arguments too."""
-        self.registered: dict[Scope, list[Function]] = defaultdict(list)
+        self.registered: dict[Scope, list[KnownFunction]] = defaultdict(list)
         """For each function under `singledispatch`, the others that it stands for."""
         self._additions: dict[Hashable, list[Written]] = defaultdict(list)
 
@@ -133,9 +133,9 @@ class Flows:
             return
         self._additions[key] += [(item, scope, place) for item in items]
 
-    def held_by(self, expression: Expression, scope: Scope, place: Place, use: Use = CALLED) -> list[Target]:
+    def held_by(self, expression: Expression, scope: Scope, place: Place, use: Use = CALLED) -> list[Destination]:
         """What calling the value of an expression may run."""
-        found: list[Target] = []
+        found: list[Destination] = []
         pending = [(expression, scope, place, use)]
         for expression, scope, place, use in pending:
             form = expression[0]
@@ -164,13 +164,13 @@ class Flows:
         place: Place,
         use: Use = CALLED,
         call: Expression | None = None,
-    ) -> list[Target] | None:
+    ) -> list[Destination] | None:
         """What calling an attribute may run, as in `call`. None if its object is known to be from outside."""
         types = self._receivers.types(holder, scope, place)
         if types:
-            found: list[Target] = []
+            found: list[Destination] = []
             for each in types:
-                if type(each) is Member:
+                if type(each) is ClassOrInstance:
                     found.append(self._flow(self._member, each, name, use))
                 elif type(each) is Module:
                     found.append(self._flow(self._global, each, name, use))
@@ -179,28 +179,28 @@ class Flows:
             return []
         if is_private(name):
             owner = next((each for each in scope.outwards() if each.kind == "class"), None)
-            return [self._flow(self._member, Member(owner, True), name, use)] if owner else []
+            return [self._flow(self._member, ClassOrInstance(owner, True), name, use)] if owner else []
         # Most calls of `get` or `append` are to built-in objects. Those that aren't tend to be near the class.
         near = scope.outline if name in BUILT_IN_METHODS and name != scope.function.name else None
         return [self._flow(self._any_member, name, use, call and shape_of(call), near)]
 
-    def accessors(self, site: Site, accessors: dict[Scope, Scope]) -> list[Target]:
+    def accessors(self, site: SourceSite, accessors: dict[Scope, Scope]) -> list[Destination]:
         """Those of a property's `accessors`, by class, that an attribute may run."""
         scope, (_, holder, name), start, _ = site
         types = self._receivers.types(holder, scope, start)
         if not types:
             return [self._flow(self._all_accessors, name, accessors is self._members.getters.get(name))]
-        receivers = (each for each in types if type(each) is Member and each.instance)
+        receivers = (each for each in types if type(each) is ClassOrInstance and each.instance)
         return [accessors[o] for each in receivers for o in self._members.definers_for(each, name) if o in accessors]
 
-    def special_methods(self, operand: Expression, method: str, scope: Scope, place: Place) -> list[Target]:
+    def special_methods(self, operand: Expression, method: str, scope: Scope, place: Place) -> list[Destination]:
         """What an operator or a built-in function may run by a special method, of `operand` or of what it holds."""
         wanted = [name for name in (method, *_FALLBACKS.get(method, ())) if name in self._members.definers]
         if not wanted:
             return []
         types = self._receivers.types(operand, scope, place)
         if types and not any(type(each) is Container for each in types):
-            receivers = [each for each in types if type(each) is Member and each.instance]
+            receivers = [each for each in types if type(each) is ClassOrInstance and each.instance]
             return [self._flow(self._member, each, name, CALLED) for each in receivers for name in wanted]
         if types and _PASSED_TO_ITEMS.isdisjoint(wanted):
             return []
@@ -210,19 +210,19 @@ class Flows:
         is_passed_on = not _PASSED_TO_ITEMS.isdisjoint(wanted)
         return [self._flow(self._any_member, name, CALLED, None, scope.outline) for name in wanted if is_passed_on]
 
-    def tabled(self, call: Expression, outline: Outline) -> Flow:
+    def tabled(self, call: Expression, outline: Outline) -> ValueFlow:
         """The functions that fit a call, of those that the tables of a module's package hold."""
         return self._flow(self._tabled, self._names.modules.package_of(outline), shape_of(call))
 
-    def passed_elsewhere(self, parameter: Parameter) -> Flow:
+    def passed_elsewhere(self, parameter: Parameter) -> ValueFlow:
         """What a parameter is given other than by the calls in `invocations`."""
         return self._flow(self._passed_loosely, parameter, CALLED.handed_on())
 
-    def _flow(self, find: Callable[..., Iterable[Target]], *arguments: Hashable) -> Flow:
+    def _flow(self, find: Callable[..., Iterable[Destination]], *arguments: Hashable) -> ValueFlow:
         key = (find, arguments)
         flow = self._flows.get(key)
         if flow is None:
-            flow = self._flows[key] = Flow(find, arguments)
+            flow = self._flows[key] = ValueFlow(find, arguments)
         return flow
 
     def _returned_by(
@@ -232,7 +232,7 @@ class Flows:
         place: Place,
         use: Use,
         pending: list[tuple[Expression, Scope, Place, Use]],
-    ) -> list[Target]:
+    ) -> list[Destination]:
         """What the result of a call may run, apart from what the expressions that this adds to `pending` do."""
         _, written, arguments, keywords = call
         callee = self._names.evaluate(written, scope, place)
@@ -260,48 +260,48 @@ class Flows:
     def _has_few_meanings(self, callee: Expression) -> bool:
         return callee[0] is ATTRIBUTE and 0 < len(self._members.definers.get(callee[2], ())) <= _MOST_MEANINGS
 
-    def _all_held_by(self, written: Iterable[Written], use: Use) -> list[Target]:
+    def _all_held_by(self, written: Iterable[Written], use: Use) -> list[Destination]:
         return [each for expression, scope, place in written for each in self.held_by(expression, scope, place, use)]
 
-    def _value(self, value: Value, use: Use) -> list[Target]:
-        if type(value) is Function:
+    def _value(self, value: Meaning, use: Use) -> list[Destination]:
+        if type(value) is KnownFunction:
             scopes = [value.scope, *[each.scope for each in self.registered.get(value.scope, ())]]
             return [self._flow(self._result, scope, use.result) if use.result else scope for scope in scopes]
         if type(value) is Parameter:
             return [self._flow(self._passed, value, use.passed())] if use.reach else []
-        if type(value) is not Member:
+        if type(value) is not ClassOrInstance:
             return []
         if value.instance:
             return [self._flow(self._member, value, "__call__", Use(0, use.result, Reach.HOME))]
         if use.result:
-            return self._value(Member(value.owner, True, value.exact), use.result)
+            return self._value(ClassOrInstance(value.owner, True, value.exact), use.result)
         return [self._flow(self._member, value, name, CALLED) for name in ("__new__", "__init__")]
 
-    def _tabled(self, package: str, shape: Shape | None) -> list[Target]:
+    def _tabled(self, package: str, shape: Shape | None) -> list[Destination]:
         if shape:
             everything = self._flow(self._tabled, package, None).targets
             return [each for each in everything if type(each) is Scope and accepts(each.signature, shape, False)]
         outlines = (each for each in self._names.files if self._names.modules.package_of(each) == package)
         values = (self._names.evaluate(item, scope, NEVER) for each in outlines for scope, item in each.table_entries)
-        return list(dict.fromkeys(each.scope for each in values if type(each) is Function))
+        return list(dict.fromkeys(each.scope for each in values if type(each) is KnownFunction))
 
-    def _result(self, function: Scope, use: Use) -> list[Target]:
+    def _result(self, function: Scope, use: Use) -> list[Destination]:
         """Not an argument that it hands back, as that would mix up all its callers' values."""
         returned = (each for each in function.returns if each not in function.signature.positional)
         return self._all_held_by(((each, function, NEVER) for each in returned), use)
 
     # Variables.
 
-    def _named(self, name: str, scope: Scope, place: Place, use: Use) -> list[Target]:
+    def _named(self, name: str, scope: Scope, place: Place, use: Use) -> list[Destination]:
         holder, bindings = self._names.visible(name, scope, place)
         if holder is None:
             return self._value(self._names.evaluate(name, scope, place), use)
-        found: list[Target] = [self._flow(self._bound, holder, name, binding[0], use) for binding in bindings]
+        found: list[Destination] = [self._flow(self._bound, holder, name, binding[0], use) for binding in bindings]
         if use.items and (holder, name) in self._additions:
             found.append(self._flow(self._added, (holder, name), use))
         return found
 
-    def _bound(self, scope: Scope, name: str, place: Place, use: Use) -> list[Target]:
+    def _bound(self, scope: Scope, name: str, place: Place, use: Use) -> list[Destination]:
         what = scope.bound_at(name, place)
         if what is ARGUMENT:
             return self._value(self._names.given(scope, name), use)
@@ -315,11 +315,11 @@ class Flows:
         home = self._names.home(scope.outline, what)
         return self._named(home[1], home[0], NEVER, use) if home else []
 
-    def _global(self, module: Module, name: str, use: Use) -> list[Target]:
+    def _global(self, module: Module, name: str, use: Use) -> list[Destination]:
         outline = self._names.modules.outlines[module.path]
         return self._named(name, outline.top, NEVER, use) if outline else []
 
-    def _added(self, key: Hashable, use: Use) -> list[Target]:
+    def _added(self, key: Hashable, use: Use) -> list[Destination]:
         return self._all_held_by(self._additions.get(key, ()), use.entered())
 
     def _variable_key(self, name: str, scope: Scope, place: Place) -> tuple[Scope | None, str]:
@@ -329,11 +329,11 @@ class Flows:
 
     # Parameters.
 
-    def _passed(self, parameter: Parameter, use: Use) -> list[Target]:
+    def _passed(self, parameter: Parameter, use: Use) -> list[Destination]:
         given = arguments_for(parameter, self.invocations.get(parameter.function, ()))
         return [self._flow(self._passed_loosely, parameter, use), *self._all_held_by(given, use)]
 
-    def _passed_loosely(self, parameter: Parameter, use: Use) -> list[Target]:
+    def _passed_loosely(self, parameter: Parameter, use: Use) -> list[Destination]:
         function, name = parameter
         given = arguments_for(parameter, self.handovers.get(function, ()))
         given += [
@@ -351,14 +351,16 @@ class Flows:
                     found += self._all_held_by(arguments_for(parameter, invocations), use)
         return found
 
-    def _passed_by_name(self, method: str, signature: Signature, position: int, name: str, use: Use) -> list[Target]:
+    def _passed_by_name(
+        self, method: str, signature: Signature, position: int, name: str, use: Use
+    ) -> list[Destination]:
         given = ((argument_at(site[1], position, name), site) for site in self.method_calls.get(method, ()))
         fitting = [(each, site[0], site[2]) for each, site in given if each and accepts(signature, shape_of(site[1]))]
         return self._all_held_by(fitting, use)
 
     # Attributes.
 
-    def _member(self, receiver: Member, name: str, use: Use) -> Iterator[Target]:
+    def _member(self, receiver: ClassOrInstance, name: str, use: Use) -> Iterator[Destination]:
         if name == "__class__":
             yield from self._value(receiver._replace(instance=False), use)
         for owner in self._members.definers_for(receiver, name):
@@ -369,7 +371,7 @@ class Flows:
         if use.items and name in self._additions:
             yield self._flow(self._added, name, use)
 
-    def _any_member(self, name: str, use: Use, shape: Shape | None, near: Outline | None) -> list[Target]:
+    def _any_member(self, name: str, use: Use, shape: Shape | None, near: Outline | None) -> list[Destination]:
         if shape:
             unfiltered = self._flow(self._any_member, name, use, None, near).targets
             return [each for each in unfiltered if type(each) is not Scope or accepts(each.signature, shape)]
@@ -379,13 +381,13 @@ class Flows:
         is_a_method = name in BUILT_IN_METHODS or any(type(each) is Scope for each in found)
         return [*found, self._flow(self._stored, name, use)] if use.reach and (use.items or not is_a_method) else found
 
-    def _stored(self, name: str, use: Use) -> Iterator[Target]:
+    def _stored(self, name: str, use: Use) -> Iterator[Destination]:
         stores = self._members.stores.get(name, ())
         yield from self._all_held_by(((value, site[0], site[2]) for site, value, _ in stores), use.handed_on())
         if use.items:
             yield from self._added(name, use)
 
-    def _in_body(self, owner: Scope, name: str, use: Use) -> Iterator[Target]:
+    def _in_body(self, owner: Scope, name: str, use: Use) -> Iterator[Destination]:
         """What a class's body binds to a name or, for a field of a data class, what its constructor is given."""
         for place, _, what in owner.bindings.get(name, ()):
             if type(what) is Scope:
@@ -400,20 +402,24 @@ class Flows:
                 if argument := argument_at(site[1], position, name):
                     yield from self.held_by(argument, site[0], site[2], use.handed_on())
 
-    def _all_accessors(self, name: str, reading: bool) -> Iterable[Target]:
+    def _all_accessors(self, name: str, reading: bool) -> Iterable[Destination]:
         return (self._members.getters if reading else self._members.setters)[name].values()
 
     # Names that are computed.
 
     def _reflected(
         self, callee: str, arguments: tuple[Expression, ...], scope: Scope, place: Place, use: Use
-    ) -> list[Target] | None:
+    ) -> list[Destination] | None:
         """What a built-in that looks things up may give. None for any other function."""
         if callee == "builtins.globals":
             return [self._flow(self._matching, Module(self._names.modules.paths[scope.outline]), WILDCARD, use)]
         if callee == "builtins.type" and len(arguments) == 1:
             types = self._receivers.types(arguments[0], scope, place)
-            return [self._flow(self._member, each, "__class__", use) for each in types or () if type(each) is Member]
+            return [
+                self._flow(self._member, each, "__class__", use)
+                for each in types or ()
+                if type(each) is ClassOrInstance
+            ]
         if callee == "operator.methodcaller" and arguments:
             return [
                 self._flow(self._matching, None, each, use)
@@ -422,20 +428,20 @@ class Flows:
         if not callee.endswith(("builtins.getattr", ".__getattribute__")) or len(arguments) < 2:
             return None
         types = self._receivers.types(arguments[0], scope, place)
-        holders = [each for each in types if type(each) in (Member, Module)] if types else [None]
+        holders = [each for each in types if type(each) in (ClassOrInstance, Module)] if types else [None]
         patterns = _name_patterns(self._names, arguments[1], scope, place)
         return [self._flow(self._matching, holder, pattern, use) for holder in holders for pattern in patterns]
 
-    def _matching(self, holder: Member | Module | None, pattern: str, use: Use) -> Iterator[Target]:
+    def _matching(self, holder: ClassOrInstance | Module | None, pattern: str, use: Use) -> Iterator[Destination]:
         """A name that may be anything is taken for a method's, and only of an object whose class is known."""
         anything = not pattern.strip(WILDCARD + "_")
         if type(holder) is Module:
             outline = self._names.modules.outlines[holder.path]
             names = list(outline.top.bindings) if outline else []
             yield from (self._flow(self._global, holder, name, use) for name in names if fnmatchcase(name, pattern))
-        elif type(holder) is Member and WILDCARD not in pattern:
+        elif type(holder) is ClassOrInstance and WILDCARD not in pattern:
             yield self._flow(self._member, holder, pattern, use)
-        elif type(holder) is Member:
+        elif type(holder) is ClassOrInstance:
             relatives = () if holder.exact else self._members.relatives(holder.owner)
             for owner in (*filter(None, self._names.ancestry(holder.owner)), *relatives):
                 for name in owner.bindings:

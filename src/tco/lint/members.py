@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import TypeVar
 
-from tco.lint.names import Function, Member, Names
+from tco.lint.names import ClassOrInstance, KnownFunction, Names
 from tco.lint.scopes import ATTRIBUTE, CALL, NEVER, Scope, Store, is_private, last_name
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ class Members:
                 if scope.kind == "class":
                     self._add_class(scope)
 
-    def definers_for(self, receiver: Member, name: str) -> list[Scope]:
+    def definers_for(self, receiver: ClassOrInstance, name: str) -> list[Scope]:
         """The classes whose definition of `name` the receiver may have."""
         definers = self.definers.get(name, {})
         if is_private(name):
@@ -43,14 +43,14 @@ class Members:
         found = inherited[: nearest + 1]
         return found if receiver.exact else found + _in_both(definers, self.relatives(receiver.owner))
 
-    def stores_for(self, receiver: Member, name: str) -> list[Store]:
+    def stores_for(self, receiver: ClassOrInstance, name: str) -> list[Store]:
         """The assignments to this attribute of the receiver's family, and of unknown objects in its module."""
         if name not in self._stores_by_owner:
             self._stores_by_owner[name] = defaultdict(list)
             for store in self.stores.get(name, ()):
                 scope, target, start, _ = store.target
                 holder = self._names.evaluate(target[1], scope, start)
-                owner = holder.owner if type(holder) is Member else scope.outline.top
+                owner = holder.owner if type(holder) is ClassOrInstance else scope.outline.top
                 self._stores_by_owner[name][owner].append(store)
         grouped = self._stores_by_owner[name]
         owners = [*filter(None, self._names.ancestry(receiver.owner)), receiver.owner.outline.top]
@@ -80,12 +80,12 @@ class Members:
                         self._add_decorated(owner, name, what)
                 elif type(what) is tuple and what[0] is CALL and last_name(what) == "property":
                     for accessors, argument in zip((self.getters, self.setters), what[2], strict=False):
-                        if type(accessor := self._names.evaluate(argument, owner, NEVER)) is Function:
+                        if type(accessor := self._names.evaluate(argument, owner, NEVER)) is KnownFunction:
                             accessors[name][owner] = accessor.scope
 
     def _add_decorated(self, owner: Scope, name: str, method: Scope) -> None:
         for (_, written, _, _), decorator in zip(method.decorators, self._names.decorators(method), strict=True):
-            is_descriptor = type(decorator) is Member and self._names.attribute(decorator, "__get__")
+            is_descriptor = type(decorator) is ClassOrInstance and self._names.attribute(decorator, "__get__")
             if last_name(written) == "setter":
                 self.setters[name][owner] = method
             elif is_descriptor or "property" in last_name(written).lower():

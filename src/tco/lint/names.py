@@ -35,7 +35,7 @@ from tco.lint.scopes import (
 )
 
 
-class Function(NamedTuple):
+class KnownFunction(NamedTuple):
     scope: Scope
     wrapped: bool = False
     """A decorator stands between a caller and the function."""
@@ -58,7 +58,7 @@ class Parameter(NamedTuple):
     name: str
 
 
-class Member(NamedTuple):
+class ClassOrInstance(NamedTuple):
     """A class, or an instance of it."""
 
     owner: Scope
@@ -80,7 +80,7 @@ class External(NamedTuple):
     called: bool = False
 
 
-Value = Function | Member | Module | External | Parameter | Registrar | None
+Meaning = KnownFunction | ClassOrInstance | Module | External | Parameter | Registrar | None
 
 TCO = External("tco.tco")
 STACKSAFE = External("tco.stacksafe")
@@ -115,13 +115,15 @@ class Names:
     def __init__(self, files: Iterable[SourceFile]) -> None:
         self.files = {file.outline: file for file in files}
         self.modules = Modules(self.files.values())
-        self._known: dict[Hashable, Value] = {}
+        self._known: dict[Hashable, Meaning] = {}
         self._depth = 0
         self._orders: dict[Scope, list[object]] = {}
         self._ancestries: dict[Scope, list[Scope | None]] = {}
-        self._decorators: dict[Scope, list[Value]] = {}
+        self._decorators: dict[Scope, list[Meaning]] = {}
 
-    def evaluate(self, expression: Expression, scope: Scope, place: Place, budget: int = _LONGEST_EXPRESSION) -> Value:
+    def evaluate(
+        self, expression: Expression, scope: Scope, place: Place, budget: int = _LONGEST_EXPRESSION
+    ) -> Meaning:
         if type(expression) is str:
             holder, bindings = self.visible(expression, scope, place)
             if holder is None:
@@ -129,7 +131,7 @@ class Names:
             return self._agreed(bindings, holder, expression)
         form = expression[0]
         if form is LAMBDA:
-            return Function(expression[1])
+            return KnownFunction(expression[1])
         if not budget or not (form is ATTRIBUTE or form is CALL or form is ITEM):
             return None
         value = self.evaluate(expression[1], scope, place, budget - 1)
@@ -161,18 +163,18 @@ class Names:
             current = current.parent
         return None, ()
 
-    def attribute(self, value: Value, name: str) -> Value:
-        if type(value) is Member:
+    def attribute(self, value: Meaning, name: str) -> Meaning:
+        if type(value) is ClassOrInstance:
             return self._once(self._inherited, value, name)
         if type(value) is Module:
             return self._once(self._exported, value.path, name)
         if type(value) is External and not value.called:
             return _external(value.name, name)
-        if type(value) is Function and value.dispatches and name == "register":
+        if type(value) is KnownFunction and value.dispatches and name == "register":
             return Registrar(value.scope)
         return None
 
-    def decorators(self, scope: Scope) -> list[Value]:
+    def decorators(self, scope: Scope) -> list[Meaning]:
         """Innermost first."""
         if not scope.decorators:
             return []
@@ -180,19 +182,19 @@ class Names:
             self._decorators[scope] = [self.evaluate(each, around, at) for around, each, at, _ in scope.decorators]
         return self._decorators[scope]
 
-    def defined(self, scope: Scope) -> Value:
+    def defined(self, scope: Scope) -> Meaning:
         """What a `def`, `class` or lambda gives, once its decorators have run."""
-        value: Value = Member(scope) if scope.kind == "class" else Function(scope)
+        value: Meaning = ClassOrInstance(scope) if scope.kind == "class" else KnownFunction(scope)
         for decorator in self.decorators(scope):
             if decorator == _OVERLOAD:
                 return _OVERLOAD
             value = self.decorated(decorator, value)
         return value
 
-    def decorated(self, decorator: Value, subject: Value) -> Value:
+    def decorated(self, decorator: Meaning, subject: Meaning) -> Meaning:
         """What a decorator makes of a function or class."""
-        if type(subject) is not Function:
-            return subject if type(subject) is Member else None
+        if type(subject) is not KnownFunction:
+            return subject if type(subject) is ClassOrInstance else None
         if decorator in (TCO, STACKSAFE) or type(decorator) is Registrar:
             return subject
         if type(decorator) is External:
@@ -202,7 +204,7 @@ class Names:
                 return subject
             if decorator.name in _DISPATCHERS:
                 return subject._replace(dispatches=True)
-        if type(decorator) is Function and self._passes_calls_on(decorator.scope):
+        if type(decorator) is KnownFunction and self._passes_calls_on(decorator.scope):
             return subject
         return subject._replace(wrapped=True)
 
@@ -213,15 +215,15 @@ class Names:
             return 0
         return int(on_instance or _CLASS in decorators)
 
-    def given(self, function: Scope, name: str) -> Member | Parameter:
+    def given(self, function: Scope, name: str) -> ClassOrInstance | Parameter:
         """What a parameter holds: the first of a method is its receiver."""
         owner = function.owner
         if not owner or name not in function.signature.positional[:1] or _STATIC in self.decorators(function):
             return Parameter(function, name)
         instance = _CLASS not in self.decorators(function) and function.name not in _IMPLICIT_CLASS_METHODS
-        return Member(owner, instance, exact=False)
+        return ClassOrInstance(owner, instance, exact=False)
 
-    def imported(self, outline: Outline, imported: Import) -> Value:
+    def imported(self, outline: Outline, imported: Import) -> Meaning:
         module = self._module(outline, imported)
         if type(module) is Module and imported.name and self.modules.outlines[module.path] is outline:
             submodule = os.path.join(module.path, imported.name)
@@ -241,7 +243,7 @@ class Names:
             self._ancestries[owner] = [each if type(each) is Scope else None for each in self._linearised(owner)]
         return self._ancestries[owner]
 
-    def _unbound(self, outline: Outline, name: str) -> Value:
+    def _unbound(self, outline: Outline, name: str) -> Meaning:
         if found := self._star_imported(outline, name):
             return found
         if ours := _OURS.get(f"tco.{name}"):
@@ -249,7 +251,7 @@ class Names:
         foreign = (i for i in outline.star_imports if i.module != "tco" and not self.modules.find(outline, i))
         return External(f"builtins.{name}") if hasattr(builtins, name) and not any(foreign) else None
 
-    def _star_imported(self, outline: Outline, name: str) -> Value:
+    def _star_imported(self, outline: Outline, name: str) -> Meaning:
         for imported in reversed(outline.star_imports):
             module = self._module(outline, imported)
             if module == External("tco") and f"tco.{name}" in _OURS:
@@ -260,7 +262,7 @@ class Names:
                     return found
         return None
 
-    def _agreed(self, bindings: Sequence[Binding], scope: Scope, name: str) -> Value:
+    def _agreed(self, bindings: Sequence[Binding], scope: Scope, name: str) -> Meaning:
         """The one thing that all these bindings of a name stand for."""
         if len(bindings) == 1:
             return self._once(self._meaning, scope, name, bindings[0][0])
@@ -269,10 +271,10 @@ class Names:
         for ours in TCO, STACKSAFE:
             if ours in values:  # The others are stand-ins for when tco isn't installed.
                 return ours
-        meanings = {value.scope if type(value) is Function else value for value in values}
+        meanings = {value.scope if type(value) is KnownFunction else value for value in values}
         return values[-1] if len(meanings) == 1 else None
 
-    def _meaning(self, scope: Scope, name: str, place: Place) -> Value:
+    def _meaning(self, scope: Scope, name: str, place: Place) -> Meaning:
         what = scope.bound_at(name, place)
         if type(what) is Scope:
             return self.defined(what)
@@ -280,14 +282,14 @@ class Names:
             return self.imported(scope.outline, what)
         return self.given(scope, name) if what is ARGUMENT else self.evaluate(what, scope, place)
 
-    def _module(self, outline: Outline, imported: Import) -> Value:
+    def _module(self, outline: Outline, imported: Import) -> Meaning:
         if imported.module.partition(".")[0] == "tco" and not imported.level:
             return External(imported.module)
         if path := self.modules.find(outline, imported):
             return Module(path)
         return None if imported.level else External(imported.module)
 
-    def _exported(self, path: str, name: str) -> Value:
+    def _exported(self, path: str, name: str) -> Meaning:
         if outline := self.modules.outlines[path]:
             if bindings := outline.top.bindings.get(name):
                 return self._agreed(_reaching(bindings, NEVER, later=True), outline.top, name)
@@ -296,7 +298,7 @@ class Names:
         submodule = os.path.join(path, name)
         return Module(submodule) if submodule in self.modules.outlines else None
 
-    def _inherited(self, member: Member, name: str) -> Value:
+    def _inherited(self, member: ClassOrInstance, name: str) -> Meaning:
         if name == "__class__" and member.instance:
             return member._replace(instance=False)
         ancestry = [member.owner] if is_private(name) else self.ancestry(member.owner)[member.skip :]
@@ -307,7 +309,7 @@ class Names:
                 return None
             if bindings := owner.bindings.get(name):
                 found = self._agreed(_reaching(bindings, NEVER, later=True), owner, name)
-                if type(found) is Function and not found.filled:
+                if type(found) is KnownFunction and not found.filled:
                     return found._replace(filled=self.implicit_arguments(found.scope, member.instance))
                 return found
         return External(f"builtins.object.{name}") if hasattr(object, name) else None
@@ -321,7 +323,7 @@ class Names:
                 orders = []
                 for expression in owner.bases:
                     base = self.evaluate(expression, owner.parent or owner, owner.place)
-                    if type(base) is Member and not base.instance:
+                    if type(base) is ClassOrInstance and not base.instance:
                         orders.append(self._linearised(base.owner))
                     elif type(base) is not External or base.name not in _EMPTY_BASES:
                         orders.append([base or object()])
@@ -329,18 +331,20 @@ class Names:
                 self._orders[owner] = [owner, *_merged(orders)]
         return self._orders[owner]
 
-    def _result(self, callee: Value, arguments: Sequence[Expression], scope: Scope, place: Place, budget: int) -> Value:
+    def _result(
+        self, callee: Meaning, arguments: Sequence[Expression], scope: Scope, place: Place, budget: int
+    ) -> Meaning:
         """What a call returns: an instance, a configured decorator, or a function that is decorated or partial."""
-        if type(callee) is Member:
-            return None if callee.instance else Member(callee.owner, True, callee.exact)
-        if type(callee) is Function:
+        if type(callee) is ClassOrInstance:
+            return None if callee.instance else ClassOrInstance(callee.owner, True, callee.exact)
+        if type(callee) is KnownFunction:
             if callee.wrapped or callee.scope.owner:
                 return None
             returned = self._once(self._returned, callee.scope)
-            inner = type(returned) is Function and returned.scope.parent is callee.scope
+            inner = type(returned) is KnownFunction and returned.scope.parent is callee.scope
             if len(arguments) == 1 and (inner or returned == _subject_of(callee.scope)):
                 subject = self.evaluate(arguments[0], scope, place, budget)
-                if type(subject) is Function:
+                if type(subject) is KnownFunction:
                     return self.decorated(callee, subject)
             return returned if inner or returned in (TCO, STACKSAFE) else None
         if type(callee) is Registrar:
@@ -350,19 +354,23 @@ class Names:
         if callee == _SUPER:
             owner = scope.function.owner
             explicit = self.evaluate(arguments[0], scope, place, budget) if arguments else None
-            return Member(owner, True, skip=True) if owner and (not arguments or explicit == Member(owner)) else None
+            return (
+                ClassOrInstance(owner, True, skip=True)
+                if owner and (not arguments or explicit == ClassOrInstance(owner))
+                else None
+            )
         if not callee.called and _configures(callee, arguments):
             return callee if callee in (TCO, STACKSAFE) else callee._replace(called=True)
         subject = self.evaluate(arguments[0], scope, place, budget) if arguments else None
         if callee == PARTIAL:
-            if type(subject) is not Function or any(each is UNPACKED for each in arguments):
+            if type(subject) is not KnownFunction or any(each is UNPACKED for each in arguments):
                 return None
             return subject._replace(filled=subject.filled + len(arguments) - 1)
         if callee == _TYPE:
-            return subject._replace(instance=False) if type(subject) is Member and subject.instance else None
+            return subject._replace(instance=False) if type(subject) is ClassOrInstance and subject.instance else None
         return self.decorated(callee, subject) if len(arguments) == 1 else None
 
-    def _returned(self, function: Scope) -> Value:
+    def _returned(self, function: Scope) -> Meaning:
         value = None
         for number, expression in enumerate(function.returns):
             value, before = self.evaluate(expression, function, NEVER), value
@@ -373,7 +381,7 @@ class Names:
     def _passes_calls_on(self, decorator: Scope) -> bool:
         """Whether a decorator returns its subject, or a wrapper under @tco that only tail-calls its subject."""
         returned, subject = self._once(self._returned, decorator), _subject_of(decorator)
-        if type(returned) is not Function:
+        if type(returned) is not KnownFunction:
             return returned == subject
         wrapper = returned.scope
         if returned.wrapped or TCO not in self.decorators(wrapper):
@@ -384,7 +392,7 @@ class Names:
             if self.evaluate(site[1][1], site[0], site[2]) == subject
         )
 
-    def _once(self, work: Callable[..., Value], *arguments: Hashable) -> Value:
+    def _once(self, work: Callable[..., Meaning], *arguments: Hashable) -> Meaning:
         """The remembered result of `work`. Whatever is defined in terms of itself is unknown."""
         key = (work.__name__, arguments)
         if key in self._known:

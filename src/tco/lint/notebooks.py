@@ -8,7 +8,7 @@ import re
 from bisect import bisect_right
 from textwrap import dedent
 
-from tco.lint.files import Position, SourceError, SourceFile, compiling
+from tco.lint.files import Location, SourceError, SourceFile, compiling
 from tco.lint.scopes import LINE
 
 _RUNS_PYTHON = re.compile(r"%%(time|timeit|capture|prun|debug|python3?)\b")
@@ -30,14 +30,14 @@ class Notebook(SourceFile):
             try:
                 rows += _as_python(text)
             except SourceError as error:
-                raise SourceError(str(error), Position(error.position.line, error.position.column, number)) from None
+                raise SourceError(str(error), Location(error.location.line, error.location.column, number)) from None
             rows.append("")  # Nor can its last line run on.
         super().__init__(path, "\n".join(rows).encode())
         self.outline.cell_ends = [start * LINE - 1 for start in self._starts[1:]]
 
-    def position(self, line: int, offset: int) -> Position:
+    def location(self, line: int, offset: int) -> Location:
         index = bisect_right(self._starts, line) - 1
-        return Position(line - self._starts[index] + 1, self.column(line, offset), self._cells[index])
+        return Location(line - self._starts[index] + 1, self.column(line, offset), self._cells[index])
 
     def _check_compiles(self) -> None:
         """Each cell has been compiled, by the rules of a notebook."""
@@ -72,7 +72,7 @@ def _as_python(text: str) -> list[str]:
                 compile("\n".join(rows), "<cell>", "exec", _FLAGS, dont_inherit=True)
             return rows
         except SourceError as error:
-            index = min(error.position.line or 0, len(rows)) - 1
+            index = min(error.location.line or 0, len(rows)) - 1
             if index < 0 or not (magic := _MAGIC.match(rows[index])):
                 raise
         continued, rows[index] = rows[index].endswith("\\"), f"{magic[1]}pass"

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tco.lint.expressions import annotation_of
 from tco.lint.files import SourceError, compiling
 from tco.lint.members import Members
-from tco.lint.names import External, Function, Member, Module, Names, Value
+from tco.lint.names import ClassOrInstance, External, KnownFunction, Meaning, Module, Names
 from tco.lint.scopes import (
     ARGUMENT,
     ATTRIBUTE,
@@ -45,7 +45,7 @@ class Foreign(NamedTuple):
     """An object of a class from outside the project."""
 
 
-Types = tuple[Member | Module | Container | Foreign, ...] | None
+Types = tuple[ClassOrInstance | Module | Container | Foreign, ...] | None
 """None where it may be anything. It is empty where only `None` has been seen."""
 
 _FOREIGN: Types = (Foreign(),)
@@ -117,7 +117,7 @@ class Receivers:
         if what is ARGUMENT:
             return _as_types(self._names.given(scope, name))
         if type(what) is Scope:
-            return (Member(what),) if what.kind == "class" else _FOREIGN
+            return (ClassOrInstance(what),) if what.kind == "class" else _FOREIGN
         if type(what) is not Import:
             return self.types(what, scope, place)
         if value := self._names.imported(scope.outline, what):
@@ -125,12 +125,12 @@ class Receivers:
         home = self._names.home(scope.outline, what)
         return home and self.types(home[1], home[0], NEVER)
 
-    def _attribute(self, holder: Member | Module | Container | Foreign, name: str) -> Types:
+    def _attribute(self, holder: ClassOrInstance | Module | Container | Foreign, name: str) -> Types:
         if type(holder) is Module:
             outline = self._names.modules.outlines[holder.path]
             named = _as_types(self._names.attribute(holder, name))
             return self.types(name, outline.top, NEVER) if outline and not named else named
-        if type(holder) is not Member:
+        if type(holder) is not ClassOrInstance:
             return None
         if name == "__class__":
             return (holder._replace(instance=False),)
@@ -157,10 +157,10 @@ class Receivers:
     def _result(self, call: Expression, scope: Scope, place: Place) -> Types:
         _, written, arguments, _ = call
         callee = self._names.evaluate(written, scope, place)
-        if type(callee) is Function:
+        if type(callee) is KnownFunction:
             return self._once(self._returned, callee.scope)
-        if type(callee) is Member:
-            return None if callee.instance else (Member(callee.owner, True, callee.exact),)
+        if type(callee) is ClassOrInstance:
+            return None if callee.instance else (ClassOrInstance(callee.owner, True, callee.exact),)
         if type(callee) is External:
             name = callee.name.rpartition(".")[2]
             if name in _COPIES and arguments:
@@ -175,10 +175,10 @@ class Receivers:
             return None
         return _union(self._once(self._method_result, holder, written[2]) for holder in holders)
 
-    def _method_result(self, holder: Member | Module | Container | Foreign, name: str) -> Types:
+    def _method_result(self, holder: ClassOrInstance | Module | Container | Foreign, name: str) -> Types:
         if type(holder) is Container:
             return (holder,) if name in _VIEWS else holder.items if name in _GETTERS else None
-        if type(holder) is Member and type(method := self._names.attribute(holder, name)) is Function:
+        if type(holder) is ClassOrInstance and type(method := self._names.attribute(holder, name)) is KnownFunction:
             return self._once(self._returned, method.scope)
         return _FOREIGN if type(holder) is Foreign and hasattr(str, name) else None
 
@@ -213,16 +213,16 @@ class Receivers:
         named = self._names.evaluate(annotation, around, NEVER)
         if named is None and around.kind == "class" and around.parent:
             named = self._names.evaluate(annotation, around.parent, NEVER)
-        if type(named) is Member:
+        if type(named) is ClassOrInstance:
             is_protocol = any(last_name(base) == "Protocol" for base in named.owner.bases)
-            return None if is_protocol or named.instance else (Member(named.owner, True, exact=False),)
+            return None if is_protocol or named.instance else (ClassOrInstance(named.owner, True, exact=False),)
         if type(named) is not External:
             return None
         name = named.name.rpartition(".")[2]
         if name.lower() in _CONTAINERS:
             return _ANY_CONTAINER
         if name == "Self" and (owner := scope if scope.kind == "class" else scope.owner):
-            return (Member(owner, True, exact=False),)
+            return (ClassOrInstance(owner, True, exact=False),)
         return None if name in _OPEN_TYPES or named.name.startswith(_ABSTRACT_MODULES) else _FOREIGN
 
     def _once(self, work: Callable[..., Types], *arguments: Hashable) -> Types:
@@ -238,10 +238,10 @@ class Receivers:
         return self._known[key]
 
 
-def _as_types(value: Value) -> Types:
-    if type(value) is Member or type(value) is Module:
+def _as_types(value: Meaning) -> Types:
+    if type(value) is ClassOrInstance or type(value) is Module:
         return (value,)
-    return _FOREIGN if type(value) is External or type(value) is Function else None
+    return _FOREIGN if type(value) is External or type(value) is KnownFunction else None
 
 
 def _items(containers: Types) -> Types:

@@ -9,16 +9,16 @@ from itertools import filterfalse
 
 from tco.core.cycles import cycles
 from tco.core.verdicts import NOT_DECORATED, Reason
-from tco.lint.calls import CallGraph, Link, Node
+from tco.lint.call_graph import CallGraph, CallLink, Node
 from tco.lint.cover import cover
 from tco.lint.elimination import Elimination
 from tco.lint.files import SourceFile
-from tco.lint.flows import Flow
+from tco.lint.flows import ValueFlow
 from tco.lint.names import Names
 from tco.lint.scopes import Scope
 
 
-class Outcome(Enum):
+class StackOutcome(Enum):
     """What deep recursion on a cycle does to the stack, worst first. The values are those of the JSON."""
 
     NEEDS_STACKSAFE = "needs stacksafe"
@@ -30,7 +30,7 @@ class Outcome(Enum):
 
     @property
     def overflows(self) -> bool:
-        return self in (Outcome.NEEDS_STACKSAFE, Outcome.NEEDS_TCO)
+        return self in (StackOutcome.NEEDS_STACKSAFE, StackOutcome.NEEDS_TCO)
 
 
 class Cycle:
@@ -41,14 +41,14 @@ class Cycle:
         self.certain = certain
         self.nodes = dict.fromkeys(nodes)
         self.functions = recursion.in_order({node.function for node in nodes if node.function})
-        self._behind: dict[Flow, list[Node]] = {}
+        self._behind: dict[ValueFlow, list[Node]] = {}
         self._reasons: dict[Hashable, Reason | None] = {}
 
     @cached_property
-    def links(self) -> list[Link]:
+    def links(self) -> list[CallLink]:
         """In source order."""
         graph, order = self._recursion.graph, self._recursion.order
-        links = (link for node in self.nodes if not isinstance(node, Flow) for link in graph.links[node])
+        links = (link for node in self.nodes if not isinstance(node, ValueFlow) for link in graph.links[node])
         inside = [link for link in links if link.target in self.nodes and (link.certain or not self.certain)]
         return sorted(inside, key=lambda link: (order[link.source.function], link.site[3], not link.certain))
 
@@ -57,23 +57,23 @@ class Cycle:
         """Whether someone meant @tco for one of its functions."""
         return any(map(self._recursion.graph.decorations.meant_for_tco, self.functions))
 
-    def callees(self, link: Link) -> list[Node]:
+    def callees(self, link: CallLink) -> list[Node]:
         """The functions of this cycle that a link leads to."""
         start = link.target
-        if not isinstance(start, Flow):
+        if not isinstance(start, ValueFlow):
             return [start]
         if start not in self._behind:
             seen: set[Node] = {start}
             reached: list[Node] = [start]
             for node in reached:
-                if isinstance(node, Flow):
+                if isinstance(node, ValueFlow):
                     fresh = [each for each in dict.fromkeys(node.targets) if each in self.nodes and each not in seen]
                     seen.update(fresh)
                     reached += fresh
             self._behind[start] = [node for node in reached if node.function]
         return self._behind[start]
 
-    def reason(self, link: Link) -> Reason | None:
+    def reason(self, link: CallLink) -> Reason | None:
         """Why a link uses stack, as the functions are decorated now."""
         elimination = self._recursion.elimination
         if obstacle := elimination.call(link).obstacle:
@@ -83,7 +83,7 @@ class Cycle:
             self._reasons[key] = elimination.reason(link, self.callees(link))
         return self._reasons[key]
 
-    def fault(self, link: Link) -> Reason | None:
+    def fault(self, link: CallLink) -> Reason | None:
         """The same, except that a link between functions that know nothing of @tco is judged as if they had it."""
         reason = self.reason(link)
         return None if reason == NOT_DECORATED and not self._recursion.elimination.is_covered(link.source) else reason
@@ -117,13 +117,13 @@ class Cycle:
         return self._recursion.widest[next(iter(self.nodes))]
 
     @cached_property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> StackOutcome:
         wider = self.widest
         if self.exposed:
-            return Outcome.NEEDS_TCO if wider.wants_only_tco else Outcome.NEEDS_STACKSAFE
+            return StackOutcome.NEEDS_TCO if wider.wants_only_tco else StackOutcome.NEEDS_STACKSAFE
         if any(node in part.nodes for part in wider.exposed for node in self.nodes):
-            return Outcome.IN_DOUBT
-        return Outcome.STACKSAFE if wider.grows else Outcome.CONSTANT
+            return StackOutcome.IN_DOUBT
+        return StackOutcome.STACKSAFE if wider.grows else StackOutcome.CONSTANT
 
 
 class Recursion:
@@ -164,7 +164,7 @@ class Recursion:
         chosen: set[Scope | None] = set()
         for cycle in sorted(self.cycles, key=lambda each: not each.certain):
             if cycle.outcome.overflows:
-                needs_tco = cycle.outcome is Outcome.NEEDS_TCO
+                needs_tco = cycle.outcome is StackOutcome.NEEDS_TCO
                 found = self._for_tco(cycle) if needs_tco else self._for_stacksafe(cycle, chosen)
                 remedies[cycle] = self.in_order(set(found) - chosen)
                 chosen.update(remedies[cycle])
@@ -190,11 +190,12 @@ class Recursion:
     def _has_possible_link(self, cycle: Cycle) -> bool:
         nodes = cycle.nodes
         return any(
-            isinstance(node, Flow) or any(not link.certain and link.target in nodes for link in self.graph.links[node])
+            isinstance(node, ValueFlow)
+            or any(not link.certain and link.target in nodes for link in self.graph.links[node])
             for node in nodes
         )
 
 
 def _merit(node: Node) -> int:
-    """How good a place for a decorator it is: a `def` is better than a lambda, or a function that only relays."""
+    """How good a place for a decorator it is: a `def` is better than a lambda, or a function that only forwards."""
     return 0 if not node.function else 2 if type(node) is Scope and node.kind == "def" else 1

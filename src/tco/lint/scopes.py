@@ -21,7 +21,7 @@ MOST_BINDINGS = 64
 """Past this, a name's meaning in one scope is unknown, which keeps the work for each call bounded."""
 
 
-class Form(Enum):
+class ExpressionForm(Enum):
     """The first item of an expression's tuple. The comments give the others."""
 
     ATTRIBUTE = auto()  # object, name
@@ -36,11 +36,11 @@ class Form(Enum):
     CONSTANT = auto()  # description
 
 
-ATTRIBUTE, CALL, ITEM, DISPLAY, EITHER, LAMBDA, WITHIN, TEXT, OPERATOR, CONSTANT = Form
+ATTRIBUTE, CALL, ITEM, DISPLAY, EITHER, LAMBDA, WITHIN, TEXT, OPERATOR, CONSTANT = ExpressionForm
 WILDCARD = "*"
 
 Expression = Any
-"""A name, or a tuple that starts with a `Form`."""
+"""A name, or a tuple that starts with a `ExpressionForm`."""
 OPAQUE: Expression = (CONSTANT, "anything")
 NOTHING: Expression = (CONSTANT, "None")
 DATA: Expression = (CONSTANT, "a value of a built-in type")
@@ -60,14 +60,14 @@ class Import(NamedTuple):
 
 
 Binding = tuple[Place, Block, "Scope | Import | Expression"]
-Site = tuple["Scope", Expression, Place, Place]
+SourceSite = tuple["Scope", Expression, Place, Place]
 """A call, attribute or operator: the scope that it is written in, the whole expression, its start and its end."""
 
 
 class Store(NamedTuple):
     """An assignment to an attribute or to an item."""
 
-    target: Site
+    target: SourceSite
     value: Expression
     annotation: Expression | None = None
 
@@ -108,10 +108,10 @@ class Scope:
         self.annotations: dict[str, Expression] = {}
         """By variable, and under "return" for the result."""
         self.declared: dict[str, ast.Global | ast.Nonlocal] | None = None
-        self.calls: list[Site] = []
-        self.implicit_calls: list[Site] = []
+        self.calls: list[SourceSite] = []
+        self.implicit_calls: list[SourceSite] = []
         """Each attribute that is read, as it may be a property and, in a special method, each operator."""
-        self.decorators: tuple[Site, ...] = ()
+        self.decorators: tuple[SourceSite, ...] = ()
         """Innermost first."""
         self.bases: tuple[Expression, ...] = ()
         self.signature = _NO_PARAMETERS
@@ -174,7 +174,7 @@ class Outline:
         """Whether it holds something that parses but may not compile, such as `return` outside a function."""
 
 
-def span_of_site(site: Site) -> Span:
+def span_of_site(site: SourceSite) -> Span:
     _, _, start, end = site
     return Span(start // LINE, end // LINE, start % LINE, end % LINE)
 

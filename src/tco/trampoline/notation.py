@@ -12,7 +12,7 @@ from typing import Any, ParamSpec, TypeVar, overload
 from tco.core.functions import FunctionMaker
 from tco.core.marks import origin_of
 from tco.core.verdicts import Refusal
-from tco.trampoline.steps import Call, LoopingCall, Trampoline, as_step, call_of, not_callable, show
+from tco.trampoline.steps import GeneratorCall, LoopingCall, Trampoline, as_step, call_of, not_callable, show
 from tco.trampoline.tail_yields import tail_yields
 
 P = ParamSpec("P")
@@ -58,7 +58,7 @@ def _describer(function: Callable[..., Any]) -> Callable[..., Trampoline[Any]]:
 
     body = _quicker(function, describe.__code__)
     loops = hasattr(function, "__code__") and tail_yields(function.__code__) and tail_yields(body.__code__)
-    kind: type[Call] = LoopingCall if loops else Call
+    kind: type[GeneratorCall] = LoopingCall if loops else GeneratorCall
     vars(describe)["_trampolined_body"] = body
     return describe
 

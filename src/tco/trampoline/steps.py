@@ -185,7 +185,7 @@ class _Recover(_Chained):
     __slots__ = ()
 
 
-class Call(_Apply):
+class GeneratorCall(_Apply):
     """A call of a generator function. It holds the arguments, because a generator could serve only one run."""
 
     __slots__ = ("_args", "_kwargs")
@@ -193,7 +193,7 @@ class Call(_Apply):
     _kwargs: dict[str, Any]
 
 
-class LoopingCall(Call):
+class LoopingCall(GeneratorCall):
     """A call of a function that contains `return (yield step)`. Only these calls pay for finding tail steps."""
 
     __slots__ = ()
@@ -216,11 +216,11 @@ class _Memoize(_Step):
         return self._result
 
 
-_STEPS = frozenset({_Done, _Fail, _Delay, _Defer, _Map, _FlatMap, _Recover, Call, LoopingCall, _Memoize})
+_STEPS = frozenset({_Done, _Fail, _Delay, _Defer, _Map, _FlatMap, _Recover, GeneratorCall, LoopingCall, _Memoize})
 
 
 def call_of(function: Callable[..., Any], *args: Any) -> Trampoline[Any]:
-    step = Call()
+    step = GeneratorCall()
     step._function, step._args, step._kwargs = function, args, {}
     return step
 
@@ -269,7 +269,7 @@ def _interpret(step: Any, stack: list[Any]) -> Any:
                     continue
                 elif kind is _Delay:
                     value = step._function()
-                elif kind is Call or kind is LoopingCall:
+                elif kind is GeneratorCall or kind is LoopingCall:
                     if kind is LoopingCall:
                         _drop_tail_caller(stack)
                     stack.append(step._function(*step._args, **step._kwargs))
@@ -333,7 +333,7 @@ def _run_generators(generator: Any, value: Any, stack: list[Any]) -> Any:
             if kind is not slice or step.start is not Returned:
                 if kind is LoopingCall:
                     _drop_tail_caller(stack)
-                elif kind is not Call:
+                elif kind is not GeneratorCall:
                     return step
                 generator = step._function(*step._args, **step._kwargs) if step._kwargs else step._function(*step._args)
                 stack.append(generator)
@@ -344,7 +344,7 @@ def _run_generators(generator: Any, value: Any, stack: list[Any]) -> Any:
                 pass
         stack.pop()
         if type(value) in _STEPS:
-            if type(value) is not Call:
+            if type(value) is not GeneratorCall:
                 return value
             stack.append(generator := value._function(*value._args, **value._kwargs))
             value = None
@@ -442,7 +442,7 @@ class _Printer(reprlib.Repr):
             return f"Trampoline.fail({inner(x._error)})"
         if isinstance(x, _Memoize):
             return f"{inner(x._source)}.memoize()"
-        if isinstance(x, Call):
+        if isinstance(x, GeneratorCall):
             name = "Trampoline.traverse" if x._function is _traverse else inner(x._function)
             arguments = [*map(inner, x._args), *(f"{key}={inner(value)}" for key, value in x._kwargs.items())]
             return f"{name}({', '.join(arguments)})"

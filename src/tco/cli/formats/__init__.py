@@ -13,6 +13,8 @@ from tco.lint.findings import NOTHING_TO_DO, Finding
 
 FORMATS = ("text", "json", "github", "sarif")
 
+JsonObject = dict[str, object]
+
 _RECURSION = {
     "self": "self recursion",
     "mutual": "mutual recursion",

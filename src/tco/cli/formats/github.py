@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tco.cli.formats import Results, message
 from tco.cli.terminal import printable
-from tco.lint.files import Position
+from tco.lint.files import Location
 
 
 def write(results: Results) -> None:
@@ -13,11 +13,11 @@ def write(results: Results) -> None:
         code = finding.reason.code if finding.reason else None
         text = f"{code} {message(finding)}" if code else message(finding)
         _annotate(level, finding.file.path, finding.start, finding.end, code or "Tail call", text)
-    for path, text, position in results.scan.problems:
-        _annotate("error", path, position, Position(), None, text)
+    for path, text, location in results.scan.problems:
+        _annotate("error", path, location, Location(), None, text)
 
 
-def _annotate(level: str, path: str, start: Position, end: Position, title: str | None, text: str) -> None:
+def _annotate(level: str, path: str, start: Location, end: Location, title: str | None, text: str) -> None:
     """The text repeats the place, since GitHub shows ten annotations and leaves the rest as lines of the log."""
     where: dict[str, object] = {"line": start.line, "col": start.column, "endLine": end.line, "endColumn": end.column}
     if start.cell:  # GitHub counts the lines of a notebook's JSON.

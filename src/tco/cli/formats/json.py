@@ -5,13 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 
-from tco.cli.formats import Results
+from tco.cli.formats import JsonObject, Results
 from tco.cli.scan import Problem
 from tco.lint.findings import Finding
 from tco.lint.recursion import Cycle, Recursion
 from tco.lint.scopes import Scope
-
-Entry = dict[str, object]
 
 
 def write(results: Results) -> None:
@@ -23,12 +21,12 @@ def write(results: Results) -> None:
     print("{\n" + ",\n".join(f'  "{name}": {value}' for name, value in fields.items()) + "\n}")
 
 
-def _array(entries: Iterable[Entry]) -> str:
+def _array(entries: Iterable[JsonObject]) -> str:
     rows = ",\n".join(f"    {json.dumps(entry)}" for entry in entries)
     return f"[\n{rows}\n  ]" if rows else "[]"
 
 
-def _call(finding: Finding) -> Entry:
+def _call(finding: Finding) -> JsonObject:
     start, end = finding.start, finding.end
     code, cause, fix = finding.reason or (None, None, None)
     return {
@@ -49,14 +47,14 @@ def _call(finding: Finding) -> Entry:
     }
 
 
-def _error(problem: Problem) -> Entry:
-    return {"path": problem.path, "message": problem.message, **problem.position._asdict()}
+def _error(problem: Problem) -> JsonObject:
+    return {"path": problem.path, "message": problem.message, **problem.location._asdict()}
 
 
-def _cycle(cycle: Cycle, recursion: Recursion) -> Entry:
-    def described(function: Scope) -> Entry:
+def _cycle(cycle: Cycle, recursion: Recursion) -> JsonObject:
+    def described(function: Scope) -> JsonObject:
         file = recursion.file_of(function)
-        line, _, cell = file.position_of(function)
+        line, _, cell = file.location_of(function)
         return {"path": file.path, "cell": cell, "line": line, "function": function.qualified_name}
 
     return {

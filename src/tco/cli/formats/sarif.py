@@ -8,11 +8,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 from tco import __version__
-from tco.cli.formats import Results, message
-from tco.lint.files import Position
+from tco.cli.formats import JsonObject, Results, message
+from tco.lint.files import Location
 from tco.lint.findings import Finding
-
-Entry = dict[str, object]
 
 _NO_CODE = "tail-call"
 RULES = {
@@ -33,8 +31,8 @@ RULES = {
 def write(results: Results) -> None:
     problems = results.scan.problems
     notifications = [
-        {"level": "error", "message": _text(text), "locations": [_location(path, position, Position())]}
-        for path, text, position in problems
+        {"level": "error", "message": _text(text), "locations": [_sarif_location(path, location, Location())]}
+        for path, text, location in problems
     ]
     rules = [{"id": code, "shortDescription": {"text": summary}} for code, summary in RULES.items()]
     run = {
@@ -46,9 +44,9 @@ def write(results: Results) -> None:
     print(json.dumps({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}))
 
 
-def _result(finding: Finding, level: str) -> Entry:
+def _result(finding: Finding, level: str) -> JsonObject:
     start = finding.start
-    location = _location(finding.file.path, start, finding.end)
+    location = _sarif_location(finding.file.path, start, finding.end)
     location["logicalLocations"] = [{"fullyQualifiedName": finding.function.qualified_name, "kind": "function"}]
     return {
         "ruleId": finding.reason.code if finding.reason else _NO_CODE,
@@ -60,9 +58,9 @@ def _result(finding: Finding, level: str) -> Entry:
     }
 
 
-def _location(path: str, start: Position, end: Position) -> Entry:
+def _sarif_location(path: str, start: Location, end: Location) -> JsonObject:
     uri = Path(path).as_uri() if os.path.isabs(path) else quote(os.fsencode(Path(path).as_posix()))
-    physical: Entry = {"artifactLocation": {"uri": uri}}
+    physical: JsonObject = {"artifactLocation": {"uri": uri}}
     if start.cell:  # A region would count the lines of the notebook's JSON.
         physical["properties"] = start._asdict()
     elif start.line:
@@ -71,6 +69,6 @@ def _location(path: str, start: Position, end: Position) -> Entry:
     return {"physicalLocation": physical}
 
 
-def _text(text: str) -> Entry:
+def _text(text: str) -> JsonObject:
     """In a message, square brackets make a link and braces a placeholder."""
     return {"text": text.translate({ord("["): "\\[", ord("]"): "\\]", ord("{"): "{{", ord("}"): "}}"})}

@@ -34,7 +34,7 @@ def _diagnostic(finding: Finding, level: str) -> Iterator[Line]:
         start = file.column(number, span.offset) - 1 if number == span.line else len(source) - len(source.lstrip())
         end = file.column(number, span.end_offset) - 1 if number == span.end_line else len(source)
         before, inside, after = _excerpt(source, start, end)
-        yield [(f"{file.position(number, 0).line:{len(margin)}} | ", _GUTTER), (before + inside + after, "")]
+        yield [(f"{file.location(number, 0).line:{len(margin)}} | ", _GUTTER), (before + inside + after, "")]
         label = f" {reason.cause}" if reason and number == span.end_line else ""
         yield [(f"{margin} | ", _GUTTER), (" " * _width(before), ""), ("^" * _width(inside) + label, style)]
     if reason and not finding.ignored:

@@ -9,9 +9,20 @@ from typing import NamedTuple
 
 from tco.lint.arguments import Invocation, argument_at, argument_for
 from tco.lint.decorations import Decorations
-from tco.lint.flows import ADDERS, BUILT_IN_METHODS, TEXT_METHODS, Flow, Flows, FunctionSearch, Target
+from tco.lint.flows import ADDERS, BUILT_IN_METHODS, TEXT_METHODS, Destination, Flows, FunctionSearch, ValueFlow
 from tco.lint.members import Members
-from tco.lint.names import PARTIAL, STACKSAFE, TCO, External, Function, Member, Names, Parameter, Registrar, Value
+from tco.lint.names import (
+    PARTIAL,
+    STACKSAFE,
+    TCO,
+    ClassOrInstance,
+    External,
+    KnownFunction,
+    Meaning,
+    Names,
+    Parameter,
+    Registrar,
+)
 from tco.lint.scopes import (
     ATTRIBUTE,
     CALL,
@@ -21,7 +32,7 @@ from tco.lint.scopes import (
     OPAQUE,
     Expression,
     Scope,
-    Site,
+    SourceSite,
     is_private,
     last_name,
 )
@@ -56,7 +67,7 @@ class Route(Enum):
     """The callee is from outside the files, and calls the function in turn."""
 
 
-class Relay:
+class Forwarder:
     """A function that calls its parameter, as it runs for one call of it.
 
     Without these, `a` calling `apply(b)` and `b` calling `apply(c)` would make a cycle of `apply` and `b`.
@@ -68,14 +79,14 @@ class Relay:
         self.function = function
 
 
-Node = Scope | Relay | Flow
+Node = Scope | Forwarder | ValueFlow
 
 
-class Link(NamedTuple):
+class CallLink(NamedTuple):
     """Somewhere that a call can lead."""
 
-    site: Site
-    source: Scope | Relay
+    site: SourceSite
+    source: Scope | Forwarder
     target: Node
     certain: bool
     route: Route = Route.DIRECT
@@ -90,12 +101,12 @@ class CallGraph:
         scopes = [scope for outline in names.files for scope in sorted(outline.scopes, key=lambda each: each.place)]
         self.functions = [scope for scope in scopes if scope.function is scope]
         """In source order, with each module's own code."""
-        self.links: dict[Scope | Relay, list[Link]] = {function: [] for function in self.functions}
+        self.links: dict[Scope | Forwarder, list[CallLink]] = {function: [] for function in self.functions}
         self.proved: set[int] = set()
         """The `id` of each site whose callee is known for certain."""
-        self._doubtful: list[tuple[Site, list[Target]]] = []
+        self._doubtful: list[tuple[SourceSite, list[Destination]]] = []
         self._function_names = {function.name for function in self.functions}
-        self._parameter_calls: dict[Scope, dict[Parameter, list[Site]]] = defaultdict(dict)
+        self._parameter_calls: dict[Scope, dict[Parameter, list[SourceSite]]] = defaultdict(dict)
 
         for scope in scopes:
             if scope.decorators:
@@ -118,12 +129,12 @@ class CallGraph:
             self._link_to_tables(site)
 
     def successors(self, node: Node) -> Iterable[Node]:
-        return node.targets if isinstance(node, Flow) else [link.target for link in self.links[node]]
+        return node.targets if isinstance(node, ValueFlow) else [link.target for link in self.links[node]]
 
     def certain_successors(self, node: Node) -> Iterable[Node]:
-        return () if isinstance(node, Flow) else [link.target for link in self.links[node] if link.certain]
+        return () if isinstance(node, ValueFlow) else [link.target for link in self.links[node] if link.certain]
 
-    def wrapper_calls(self, function: Scope) -> Iterator[Site]:
+    def wrapper_calls(self, function: Scope) -> Iterator[SourceSite]:
         """The calls by which the wrappers of the project's decorators pass a call on to `function`."""
         for decorator in self._decorator_functions(function):
             for name in decorator.scope.signature.positional[decorator.filled :][:1]:
@@ -133,49 +144,49 @@ class CallGraph:
     # The first pass, which notes what is handed to whom.
 
     def _note_decorators(self, scope: Scope) -> None:
-        subject: Value = Member(scope) if scope.kind == "class" else Function(scope)
+        subject: Meaning = ClassOrInstance(scope) if scope.kind == "class" else KnownFunction(scope)
         for site, decorator in zip(scope.decorators, self._names.decorators(scope), strict=True):
             self._note_use(decorator, subject, site)
-            subject = self._names.decorated(decorator, subject) or Function(scope, wrapped=True)
+            subject = self._names.decorated(decorator, subject) or KnownFunction(scope, wrapped=True)
         around, _, start, end = scope.decorators[0]
         application = (around, (CALL, OPAQUE, ((LAMBDA, scope),), ()), start, end)
         for decorator in self._decorator_functions(scope):
             self._flows.handovers[decorator.scope].append(Invocation(application, decorator.filled))
 
-    def _decorator_functions(self, scope: Scope) -> Iterator[Function]:
+    def _decorator_functions(self, scope: Scope) -> Iterator[KnownFunction]:
         for (around, written, start, _), value in zip(scope.decorators, self._names.decorators(scope), strict=True):
             values = [value]
             if value is None and written[0] is CALL:
                 factory = self._names.evaluate(written[1], around, start)
-                if type(factory) is Function:
+                if type(factory) is KnownFunction:
                     values = [self._names.evaluate(each, factory.scope, NEVER) for each in factory.scope.returns]
-            yield from (each for each in values if type(each) is Function)
+            yield from (each for each in values if type(each) is KnownFunction)
 
-    def _note_use(self, decorator: Value, subject: Value, site: Site) -> None:
-        if type(decorator) is Registrar and type(subject) is Function:
+    def _note_use(self, decorator: Meaning, subject: Meaning, site: SourceSite) -> None:
+        if type(decorator) is Registrar and type(subject) is KnownFunction:
             self._flows.registered[decorator.dispatcher].append(subject)
         else:
             self.decorations.note(decorator, subject, site)
 
-    def _note_call(self, site: Site) -> Value:
+    def _note_call(self, site: SourceSite) -> Meaning:
         scope, (_, written, arguments, keywords), start, end = site
         callee, flows = self._names.evaluate(written, scope, start), self._flows
         if type(callee) is Parameter:
             self._parameter_calls[callee.function].setdefault(callee, []).append(site)
         if not arguments and not keywords:
             return callee
-        if type(callee) is Function:
+        if type(callee) is KnownFunction:
             flows.invocations[callee.scope].append(Invocation(site, callee.filled))
-        elif type(callee) is Member:
+        elif type(callee) is ClassOrInstance:
             flows.invocations[callee.owner].append(Invocation(site, 0))
             for method in self._methods_of_call(callee):
-                if type(method) is Function:
+                if type(method) is KnownFunction:
                     flows.invocations[method.scope].append(Invocation(site, 1))
         elif arguments and (callee is TCO or callee is STACKSAFE or type(callee) is Registrar):
             self._note_use(callee, self._names.evaluate(arguments[-1], scope, start), site)
         elif arguments and callee == PARTIAL:
             subject = self._names.evaluate(arguments[0], scope, start)
-            if type(subject) is Function:
+            if type(subject) is KnownFunction:
                 rest = (scope, (CALL, OPAQUE, arguments[1:], keywords), start, end)
                 flows.handovers[subject.scope].append(Invocation(rest, subject.filled))
         if callee is None and written[0] is ATTRIBUTE:
@@ -187,13 +198,13 @@ class CallGraph:
                 flows.note_addition(written[1], [*added, *[each for _, each in keywords]], scope, start)
         return callee
 
-    def _methods_of_call(self, callee: Member) -> list[Value]:
+    def _methods_of_call(self, callee: ClassOrInstance) -> list[Meaning]:
         special = ["__call__"] if callee.instance else ["__new__", "__init__"]
         return [self._names.attribute(callee, name) for name in special]
 
     # The second pass, which makes the links.
 
-    def _link_call(self, site: Site, callee: Value) -> None:
+    def _link_call(self, site: SourceSite, callee: Meaning) -> None:
         scope, call, start, _ = site
         caller, written, flows = scope.function, call[1], self._flows
         if type(callee) is External:
@@ -204,15 +215,15 @@ class CallGraph:
             return
         if self._link_proved(caller, site, callee, Route.DIRECT):
             self.proved.add(id(site))
-            if written[0] is ATTRIBUTE and type(callee) is Function:
+            if written[0] is ATTRIBUTE and type(callee) is KnownFunction:
                 if callee.scope.owner and len(self._members.definers.get(written[2], ())) > 1:
                     self._link_overrides(site, callee.scope)
-            elif type(callee) is Member and not callee.exact:
+            elif type(callee) is ClassOrInstance and not callee.exact:
                 self._link_possible(caller, site, flows.held_by(written, scope, start))
             return
-        targets: list[Target] | None
+        targets: list[Destination] | None
         if type(callee) is Parameter and callee.function is caller:
-            targets = [flows.passed_elsewhere(callee)]  # The other calls of this function have their relays.
+            targets = [flows.passed_elsewhere(callee)]  # The other calls of this function have their forwarders.
             self._doubtful.append((site, flows.held_by(written, scope, start)))
         elif written[0] is not ATTRIBUTE:
             targets = flows.held_by(written, scope, start)
@@ -232,44 +243,44 @@ class CallGraph:
                 self._link_callbacks(site)
         self._link_possible(caller, site, targets or ())
 
-    def _link_proved(self, source: Scope | Relay, site: Site, callee: Value, route: Route) -> bool:
-        """Link to what a function, class or instance runs. Return whether all of that is known."""
-        if type(callee) is Function:
+    def _link_proved(self, source: Scope | Forwarder, site: SourceSite, callee: Meaning, route: Route) -> bool:
+        """CallLink to what a function, class or instance runs. Return whether all of that is known."""
+        if type(callee) is KnownFunction:
             self._link_function(source, site, callee, route)
             if callee.dispatches:
                 for each in self._flows.registered.get(callee.scope, ()):
                     wrapped = callee.wrapped or each.wrapped
-                    self._link_function(source, site, Function(each.scope, wrapped, callee.filled), route)
+                    self._link_function(source, site, KnownFunction(each.scope, wrapped, callee.filled), route)
             return True
-        if type(callee) is not Member:
+        if type(callee) is not ClassOrInstance:
             return False
         methods = self._methods_of_call(callee)
         for method in methods:
-            if type(method) is Function:
+            if type(method) is KnownFunction:
                 how = route if callee.instance or route is Route.LIBRARY else Route.CLASS
                 self._link_function(source, site, method._replace(filled=1), how)
         return all(methods)
 
-    def _link_function(self, source: Scope | Relay, site: Site, callee: Function, route: Route) -> None:
+    def _link_function(self, source: Scope | Forwarder, site: SourceSite, callee: KnownFunction, route: Route) -> None:
         if callee.wrapped and route is Route.DIRECT:
             route = Route.WRAPPER
         function = callee.scope
-        self.links[source].append(Link(site, source, function, True, route))
+        self.links[source].append(CallLink(site, source, function, True, route))
         if function in self._parameter_calls and type(source) is Scope and route is not Route.LIBRARY:
             for parameter, sites in self._parameter_calls[function].items():
                 own = [each for each in sites if each[0].function is function]
                 argument = own and site[1][0] is CALL and argument_for(parameter, Invocation(site, callee.filled))
                 if argument:
-                    relay = Relay(function)
-                    self.links[source].append(Link(site, source, relay, True, route))
-                    self.links[relay] = []
+                    forwarder = Forwarder(function)
+                    self.links[source].append(CallLink(site, source, forwarder, True, route))
+                    self.links[forwarder] = []
                     for each in own:
-                        self._link_argument(relay, each, argument, site, Route.DIRECT)
+                        self._link_argument(forwarder, each, argument, site, Route.DIRECT)
 
     def _link_argument(
-        self, source: Scope | Relay, site: Site, argument: Expression, given: Site, route: Route
+        self, source: Scope | Forwarder, site: SourceSite, argument: Expression, given: SourceSite, route: Route
     ) -> None:
-        """Link `site` to the callable that the call `given` passes as `argument`."""
+        """CallLink `site` to the callable that the call `given` passes as `argument`."""
         scope, _, start, _ = given
         value = self._names.evaluate(argument, scope, start)
         if type(value) is External:
@@ -280,33 +291,33 @@ class CallGraph:
             self._link_possible(source, site, self._other_than(targets, value), route)
 
     def _link_possible(
-        self, source: Scope | Relay, site: Site, targets: Iterable[Target], route: Route = Route.DIRECT
+        self, source: Scope | Forwarder, site: SourceSite, targets: Iterable[Destination], route: Route = Route.DIRECT
     ) -> None:
-        self.links[source] += [Link(site, source, target, False, route) for target in targets]
+        self.links[source] += [CallLink(site, source, target, False, route) for target in targets]
 
-    def _other_than(self, targets: list[Target], proved: Value) -> list[Target]:
+    def _other_than(self, targets: list[Destination], proved: Meaning) -> list[Destination]:
         """The targets, less the function that has a certain link already."""
-        if type(proved) is not Function:
+        if type(proved) is not KnownFunction:
             return targets
-        inner = (each for target in targets for each in (target.targets if type(target) is Flow else [target]))
+        inner = (each for target in targets for each in (target.targets if type(target) is ValueFlow else [target]))
         return [each for each in inner if each is not proved.scope]
 
-    def _link_overrides(self, site: Site, proved: Scope | None) -> None:
+    def _link_overrides(self, site: SourceSite, proved: Scope | None) -> None:
         """`self.method()` is certain to reach the method of each subclass that inherits the caller."""
         scope, (_, (_, holder, name), _, _), start, _ = site
         receiver, caller = self._names.evaluate(holder, scope, start), scope.function
-        if type(receiver) is not Member or receiver.exact or is_private(name):
+        if type(receiver) is not ClassOrInstance or receiver.exact or is_private(name):
             return
         for owner in self._members.definers_for(receiver, name):
             method = self._names.attribute(receiver._replace(owner=owner), name)
-            if type(method) is Function and method.scope is not proved:
-                inherited = self._names.attribute(Member(owner), caller.name)
-                if type(inherited) is Function and inherited.scope is caller:
+            if type(method) is KnownFunction and method.scope is not proved:
+                inherited = self._names.attribute(ClassOrInstance(owner), caller.name)
+                if type(inherited) is KnownFunction and inherited.scope is caller:
                     self._link_proved(caller, site, method, Route.DIRECT)
                 elif proved:
                     self._link_possible(caller, site, [method.scope])
 
-    def _link_library_call(self, site: Site, callee: str) -> None:
+    def _link_library_call(self, site: SourceSite, callee: str) -> None:
         scope, call, start, _ = site
         if callee in _CALLERS:
             if argument := argument_at(call, *_CALLERS[callee]):
@@ -317,19 +328,19 @@ class CallGraph:
         elif not callee.startswith(_ONLY_LOOK):
             self._link_callbacks(site)
 
-    def _link_callbacks(self, site: Site) -> None:
+    def _link_callbacks(self, site: SourceSite) -> None:
         """A callee from outside may call any function that it is given."""
         scope, (_, written, arguments, keywords), start, _ = site
         for argument in (*arguments, *[each for _, each in keywords]) if keywords else arguments:
             if argument[0] is LAMBDA or (name := last_name(argument)) in self._function_names or name == "partial":
                 value = self._names.evaluate(argument, scope, start)
-                if type(value) is Function:
+                if type(value) is KnownFunction:
                     self._link_possible(scope.function, site, [value.scope], Route.LIBRARY)
         if scope.function.name in TEXT_METHODS and last_name(written) == "format":
             methods = self._flows.special_methods(OPAQUE, "__format__", scope, start)
             self._link_possible(scope.function, site, methods, Route.LIBRARY)
 
-    def _link_to_tables(self, site: Site) -> None:
+    def _link_to_tables(self, site: SourceSite) -> None:
         """A callee that comes from a container by ways too long to follow is most likely from one of the tables."""
         scope, call, start, _ = site
         origins = [call[1]]
@@ -347,11 +358,11 @@ class CallGraph:
             elif name in getters:
                 self._link_property(site, getters[name])
 
-    def _link_property(self, site: Site, accessors: dict[Scope, Scope]) -> None:
+    def _link_property(self, site: SourceSite, accessors: dict[Scope, Scope]) -> None:
         scope, (_, holder, name), start, _ = site
         receiver, caller = self._names.evaluate(holder, scope, start), scope.function
         proved = None
-        if type(receiver) is Member and receiver.instance:
+        if type(receiver) is ClassOrInstance and receiver.instance:
             nearest = next(
                 (
                     each
@@ -361,7 +372,7 @@ class CallGraph:
                 None,
             )
             if nearest and (proved := accessors.get(nearest)):
-                self.links[caller].append(Link(site, caller, proved, True))
+                self.links[caller].append(CallLink(site, caller, proved, True))
         self._link_possible(
             caller, site, [each for each in self._flows.accessors(site, accessors) if each is not proved]
         )

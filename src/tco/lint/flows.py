@@ -1,7 +1,7 @@
 """Which functions a call may reach, where names alone don't prove it.
 
-Functions flow through variables, attributes, containers, arguments and results. Each of those is a `ValueFlow`, and becomes
-a node of the call graph: the search for cycles then follows each once, and only those that some call leads to.
+Functions flow through variables, attributes, containers, arguments and results. Each of those is a `ValueFlow`, and
+becomes a node of the call graph: the search for cycles then follows each once, and only those that a call leads to.
 """
 
 from __future__ import annotations

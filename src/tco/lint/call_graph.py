@@ -61,6 +61,8 @@ class Route(Enum):
     """How a call reaches a function."""
 
     DIRECT = auto()
+    DISPATCH = auto()
+    """By `singledispatch`."""
     WRAPPER = auto()
     CLASS = auto()
     LIBRARY = auto()
@@ -246,6 +248,8 @@ class CallGraph:
     def _link_proved(self, source: Scope | Forwarder, site: SourceSite, callee: Meaning, route: Route) -> bool:
         """CallLink to what a function, class or instance runs. Return whether all of that is known."""
         if type(callee) is KnownFunction:
+            if callee.dispatches and route is Route.DIRECT:
+                route = Route.DISPATCH
             self._link_function(source, site, callee, route)
             if callee.dispatches:
                 for each in self._flows.registered.get(callee.scope, ()):
@@ -262,7 +266,7 @@ class CallGraph:
         return all(methods)
 
     def _link_function(self, source: Scope | Forwarder, site: SourceSite, callee: KnownFunction, route: Route) -> None:
-        if callee.wrapped and route is Route.DIRECT:
+        if callee.wrapped and route in (Route.DIRECT, Route.DISPATCH):
             route = Route.WRAPPER
         function = callee.scope
         self.links[source].append(CallLink(site, source, function, True, route))

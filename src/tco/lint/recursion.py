@@ -9,7 +9,7 @@ from itertools import filterfalse
 
 from tco.core.cycles import cycles
 from tco.core.verdicts import NOT_DECORATED, Reason
-from tco.lint.call_graph import CallGraph, CallLink, Node
+from tco.lint.call_graph import CallGraph, CallLink, Node, Route
 from tco.lint.cover import cover
 from tco.lint.elimination import Elimination
 from tco.lint.files import SourceFile
@@ -175,6 +175,7 @@ class Recursion:
         for part in cycle.exposed:
             bare = part.without_tco
             is_plain = cycle.certain and all(type(node) is Scope for node in part.nodes)
+            is_plain &= all(link.route is Route.DIRECT for link in part.links)
             one_module = len({function.outline for function in part.functions}) == 1
             yield from sorted(bare, key=_merit, reverse=True)[:1] if is_plain and one_module else bare
 

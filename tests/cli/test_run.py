@@ -1,5 +1,7 @@
 """`tco run` is `python`, with deep recursion made safe."""
 
+import multiprocessing
+import sys
 import zipfile
 
 import pytest
@@ -12,6 +14,8 @@ ABOUT = """
     print(sorted(globals()), type(pickle.loads(pickle.dumps(Point()))), sys.modules["__main__"].__dict__ is globals())
     """
 DEEP = "def go(n): return n and 1 + sum(map(go, [n - 1]))\n"
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux can enlarge the main stack")
 
 
 @pytest.fixture
@@ -60,16 +64,148 @@ def test_a_file_as_users_save_it(both, tmp_path, start, encoding):
     assert [path.name for path in tmp_path.iterdir()] == ["é.py"]
 
 
+def run(tmp_path, source, *options, ulimit=None, **environment):
+    """The standard output of a script that must succeed."""
+    command = ["-m", "tco", "run", *options, write(tmp_path / "script.py", source)]
+    if ulimit:
+        limit = f"import os, resource, sys; resource.setrlimit(resource.RLIMIT_{ulimit[0]}, ({ulimit[1]},) * 2); "
+        command = ["-c", limit + "os.execv(sys.executable, [sys.executable, *sys.argv[1:]])", *command]
+    result = python(*command, **environment)
+    assert result.returncode == 0, result.stderr[-2000:]
+    return result.stdout
+
+
+NEST = """
+import functools
+def nest(wrap, depth=60_000): return functools.reduce(lambda inner, _: wrap(inner), range(depth), None)
+def same(): return nest(lambda x: [x]) == nest(lambda x: [x])
+"""
+RECURSIONS = {
+    "json": "import json; text = json.dumps(nest(lambda x: [x])); print(json.dumps(json.loads(text)) == text)",
+    "a library": "import copy; print(copy.deepcopy(nest(lambda x: [x])) == nest(lambda x: [x]))",
+    "generated methods": "import dataclasses; C = dataclasses.make_dataclass('C', ['x']); print(nest(C) == nest(C))",
+    "hash": "print(hash(nest(lambda x: (x,), 400_000)) == hash(nest(lambda x: (x,), 400_000)))",
+    "deallocation": "chain = nest(lambda x: map(id, x or ()), 400_000); del chain; print(True)",
+    "a lowered limit": "import sys; sys.setrecursionlimit(500); print(same())",
+    "under @stacksafe": """
+import tco
+go = tco.stacksafe(lambda n: go(n - 1) + 0 if n else same())
+print(go(0) == go(5000) == 1)""",
+    "a thread": """
+import threading
+threading.stack_size(1 << 20)
+threading.Thread(target=lambda: print(same())).start()""",
+}
+
+
+@on_linux
+@pytest.mark.parametrize("recursion", RECURSIONS)
+def test_all_recursion_is_covered(tmp_path, recursion):
+    assert run(tmp_path, NEST + RECURSIONS[recursion]) == "True\n"
+
+
+def test_a_long_chain_of_imports(tmp_path):
+    for number in range(300):
+        write(tmp_path / f"layer{number}.py", f"from layer{number + 1} import depth\ndepth += 1")
+    write(tmp_path / "layer300.py", "depth = 0")
+    assert run(tmp_path, "import layer0; print(layer0.depth)") == "300\n"
+
+
+@on_linux
+def test_no_code_is_rewritten_and_the_process_is_as_usual(tmp_path):
+    source = """
+        import marshal, resource, signal, sys, threading
+        def f(): return f()
+        print(len(marshal.dumps(f.__code__)) > 0, threading.current_thread() is threading.main_thread())
+        print(sys.flags, sys.warnoptions, sys._xoptions, sys.orig_argv[1:], sys.stdout.write_through)
+        print(resource.getrlimit(resource.RLIMIT_STACK), sys.getrecursionlimit(), threading.stack_size())
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 500_000, signal.getsignal(signal.SIGINT))
+        """
+    write(tmp_path / "script.py", source)
+    flags = ["-uO", "-W", "error", "-Xdev", "-X", "int_max_str_digits=999", "-bb"]
+    places = {"cwd": tmp_path, "LANG": "C", "LC_CTYPE": "C"}
+    assert (
+        python(*flags, "-m", "tco", "run", "script.py", **places).stdout
+        == python(*flags, "script.py", **places).stdout
+        != ""
+    )
+
+
+@on_linux
+@pytest.mark.parametrize("ulimit", [("AS", 300 << 20), ("STACK", 2 << 20), ("STACK", 8 << 20)], ids=str)
+def test_in_tight_quarters(tmp_path, ulimit):
+    (tmp_path / "installed").mkdir()
+    compare = "sorted" if ulimit[1] >= 8 << 20 else "max"  # Python itself needs 8 MB for the first.
+    source = f"""
+        def plain(n): return 1 + plain(n + 1)
+        class Sorted:
+            def __lt__(self, other): return {compare}([self, other])
+        """
+    write(tmp_path / "installed" / "endless.py", source)
+    source = f"""{DEEP}
+import sys, threading
+sys.path.append({str(tmp_path / "installed")!r})
+import endless
+def main():
+    for attempt in lambda: endless.plain(0), lambda: endless.Sorted() < endless.Sorted():
+        try:
+            attempt()
+        except RecursionError:
+            print("raised")
+print(go(30_000))
+main()
+threading.Thread(target=main).start()
+"""
+    assert run(tmp_path, source, "--max-depth", "50000", ulimit=ulimit) == "30000\n" + "raised\n" * 4
+
+
+WORKERS = f"""{DEEP}
+import multiprocessing, sys
+if __name__ == "__main__":
+    with multiprocessing.get_context(sys.argv[1] if sys.argv[1:] else "spawn").Pool(1) as pool:
+        print(pool.apply(go, [30_000]))
+"""
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_workers(tmp_path, method):
+    result = python("-m", "tco", "run", write(tmp_path / "script.py", WORKERS), method)
+    assert result.stdout == "30000\n", result.stderr[-2000:]
+
+
+def test_on_a_system_that_gives_no_large_main_stack(tmp_path):
+    start = "import sys, tco.cli, tco.deep.system as system; system.IS_LINUX = False; sys.exit(tco.cli.main())"
+    write(tmp_path / "beside.py", DEEP)
+    source = f"""{WORKERS}{NEST}
+if __name__ == "__main__":
+    import beside, threading
+    print(go(30_000), beside.go(30_000))
+    threading.Thread(target=lambda: print(same())).start()
+"""
+    result = python("-c", start, "run", write(tmp_path / "script.py", source))
+    assert result.stdout == "30000\n30000 30000\nTrue\n", result.stderr[-2000:]
+
+
 @pytest.mark.parametrize("program", ["script.py", "-m script"])
-def test_what_is_protected(tmp_path, program):
-    (tmp_path / "packages").mkdir()
-    for name in "beside.py", "packages/named.py", "packages/installed.py":
-        write(tmp_path / name, DEEP)
-    calls = "import beside, named, installed\nfor each in go, beside.go, named.go, installed.go: print(each(5000))"
-    write(tmp_path / "script.py", DEEP + calls)
-    result = python("-m", "tco", "run", "-p", "named", *program.split(), cwd=tmp_path, PYTHONPATH="packages")
-    assert result.stdout == "5000\n" * 3
-    assert "installed.py" in result.stderr and "RecursionError" in result.stderr
+def test_a_named_package_is_under_stacksafe(tmp_path, program):
+    for name in "named", "other":
+        write(tmp_path / f"{name}.py", DEEP)
+    source = """
+        import named, other
+        from tco.core.marks import protection_of
+        print(named.go(5000), bool(protection_of(named.go.__code__)))
+        """
+    write(tmp_path / "script.py", source)
+    assert python("-m", "tco", "run", "-p", "named", *program.split(), cwd=tmp_path).stdout == "5000 True\n"
+
+
+@pytest.mark.parametrize("options", [[], ["--max-depth", "100000"]])
+def test_beside_modules_with_standard_names(tmp_path, options):
+    for name in "operator", "bytecode", "dis", "ctypes", "typing", "greenlet":
+        write(tmp_path / f"{name}.py", "MINE = True")
+    write(tmp_path / "script.py", f"{DEEP}import bytecode, ctypes; print(go(40_000), bytecode.MINE, ctypes.MINE)")
+    result = python("-m", "tco", "run", *options, tmp_path / "script.py")
+    assert result.stdout == "40000 True True\n", result.stderr[-2000:]
 
 
 def test_max_depth(tmp_path):

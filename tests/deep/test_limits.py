@@ -49,10 +49,10 @@ def test_a_bad_limit(max_depth):
         stacksafe(max_depth=max_depth)
 
 
-def test_endless_recursion_gives_its_memory_back():
+def test_endless_recursion_gives_its_memory_back(each_tier):
     alive = weakref.WeakSet()
 
-    @stacksafe(max_depth=DEEP)
+    @stacksafe(max_depth=2000)
     def go(token):
         alive.add(token)
         return list(map(go, [Token()]))

@@ -16,7 +16,8 @@ from tco import stacksafe
 from tco.assembler.codec import decode
 from tco.assembler.verify import verify
 from tco.core.marks import original_code
-from tco.deep.guard import MAX_DEPTH, guard_of
+from tco.deep.guard import guard_of
+from tco.deep.limits import MAX_DEPTH
 from tco.deep.protect import protected
 
 
@@ -52,7 +53,14 @@ def test_twice_changes_nothing_unless_a_limit_is_given():
     assert original_code(go.__code__) == original_code(code)
 
 
-@pytest.mark.parametrize("target, advice", [("copy", "import the module"), (5, "by keyword"), (len, "Python function")])
+class Called:
+    def __call__(self):
+        return self
+
+
+@pytest.mark.parametrize(
+    "target, advice", [("copy", "import the module"), (5, "by keyword"), (Called(), "Python function")]
+)
 def test_a_wrong_target(target, advice):
     with pytest.raises(TypeError, match=advice):
         stacksafe(target)

@@ -31,8 +31,14 @@ SUPPORTED = sys.implementation.name == "cpython" and (3, 11) <= VERSION <= (3, 1
 NULL_UNDER_CALLEE = VERSION < (3, 13)
 """A call starts with two slots. Where they aren't a function and its `self`, one is the callee and one is NULL."""
 
-HAS_C_COUNTER = (3, 12) <= VERSION < (3, 14)
-"""Calls through C have a recursion counter of their own. Before, they share one. After, the stack is measured."""
+C_CALLS_COUNT = VERSION < (3, 12)
+"""Calls through C count toward the recursion limit."""
+
+MEASURES_C_STACK = VERSION >= (3, 14)
+"""The interpreter raises RecursionError when the C stack is nearly full, whatever its size."""
+
+HAS_C_COUNTER = not C_CALLS_COUNT and not MEASURES_C_STACK
+"""Calls through C have a recursion counter of their own."""
 
 TRACES_HIDDEN_RETURNS = VERSION < (3, 13)
 """A tracer is told of a return from a frame that has run no RESUME. Later it is told only of an exception."""

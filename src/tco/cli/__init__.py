@@ -5,16 +5,19 @@ Each command is a module here with `configure(parser)` and `execute(arguments) -
 
 from __future__ import annotations
 
-import argparse
 import errno
 import io
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from tco import __version__
 from tco.cli.terminal import CommandError, complain
+
+if TYPE_CHECKING:  # `tco run SCRIPT` does without it, which saves a third of that command's own time.
+    import argparse
 
 COMMANDS = {
     "report": "find the recursion, and say what would make it safe (the default)",
@@ -70,10 +73,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _execute(name: str, words: list[str]) -> int:
     command = import_module(f"tco.cli.{name}")
-    parser = _parser(f"tco {name}", COMMANDS[name])
-    command.configure(parser)
-    # Intermixed parsing allows `a.py --all b.py`. `run` must instead keep all that follows its script, in order.
-    arguments = parser.parse_args(words) if name == "run" else parser.parse_intermixed_args(words)
+    if name == "run" and words and not words[0].startswith("-"):
+        arguments = command.without_options(words)
+    else:
+        parser = _parser(f"tco {name}", COMMANDS[name])
+        command.configure(parser)
+        # Intermixed parsing allows `a.py --all b.py`. `run` must instead keep all that follows its script, in order.
+        arguments = parser.parse_args(words) if name == "run" else parser.parse_intermixed_args(words)
     try:
         status: int = command.execute(arguments)
     except CommandError as error:
@@ -92,6 +98,8 @@ def _overview() -> argparse.ArgumentParser:
 
 
 def _parser(program: str, description: str) -> argparse.ArgumentParser:
+    import argparse
+
     return argparse.ArgumentParser(
         program, description=description, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import sys
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -13,6 +14,8 @@ from typing import Any
 from tco.core.functions import with_code
 from tco.core.marks import origin_of
 
+_UNSHARED = 3
+"""The holder's reference, a variable's and an argument's. Without the GIL a count may be a huge mark instead."""
 _HOLDERS = {
     (MethodType, staticmethod, classmethod): ("__func__",),
     (property,): ("fget", "fset", "fdel"),
@@ -57,15 +60,19 @@ def functions_of_class(owner: type) -> Iterator[FunctionType]:
 def rewrite_modules(modules: list[ModuleType], new_code: Callable[[FunctionType], CodeType]) -> None:
     """Give new code to every function that was defined in some modules, wherever it is kept now."""
     namespaces = {id(vars(module)): vars(module) for module in modules}
+    classes: dict[int, type] = {}
     for namespace in namespaces.values():
         for name in [name for name, value in list(namespace.items()) if _is_defined_in(namespaces, value)]:
             replace_if_unshared(namespace, name, new_code)
-        for owner in [value for value in list(namespace.values()) if issubclass(type(value), type)]:
-            replace_unshared_methods(
-                owner, lambda each: new_code(each) if _is_defined_in(namespaces, each) else each.__code__
-            )
-    found = {each for each in gc.get_referrers(*namespaces.values()) if type(each) is FunctionType}
-    for namespace in namespaces.values():  # The collector doesn't list what `gc.freeze` has hidden.
+        classes |= {id(value): value for value in list(namespace.values()) if issubclass(type(value), type)}
+    for owner in classes.values():
+        replace_unshared_methods(
+            owner, lambda each: new_code(each) if _is_defined_in(namespaces, each) else each.__code__
+        )
+    found = {each for each in gc.get_objects() if type(each) is FunctionType}
+    for namespace in (
+        namespaces.values() if gc.get_freeze_count() else ()
+    ):  # It doesn't list what `gc.freeze` has hidden.
         for value in list(namespace.values()):
             found.update(functions_of_class(value) if issubclass(type(value), type) else functions_in(value))
     for function in found:
@@ -83,6 +90,8 @@ def replace_if_unshared(
     function = holder.get(name)
     if type(function) is not FunctionType or origin_of(function.__code__) or weakref.getweakrefcount(function):
         return
+    if _UNSHARED < sys.getrefcount(function) < 1 << 30:  # This only saves making the copy.
+        return
     code = new_code(function)
     if code is not function.__code__:
         original = weakref.ref(function)
@@ -93,9 +102,10 @@ def replace_if_unshared(
 
 def replace_unshared_methods(owner: type, new_code: Callable[[FunctionType], CodeType]) -> None:
     """The same for a class's plain methods."""
-    for name in [name for name, member in vars(owner).items() if type(member) is FunctionType]:
-        with suppress(TypeError):  # Its metaclass is written in C, and has its own way to set attributes.
-            replace_if_unshared(_Members(owner), name, new_code)
+    members = _Members(owner)
+    with suppress(TypeError):  # Its metaclass is written in C, and has its own way to set attributes.
+        for name in [name for name, member in vars(owner).items() if type(member) is FunctionType]:
+            replace_if_unshared(members, name, new_code)
 
 
 class _Members:

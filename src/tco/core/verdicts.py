@@ -12,7 +12,7 @@ class TailCallError(Exception):
 
 
 class TailCallWarning(UserWarning):
-    """`@tco` was asked for, and can do nothing."""
+    """`@tco` was asked for and can do nothing, or `@stacksafe` can't cover all that it was given."""
 
 
 class Refusal(Exception):

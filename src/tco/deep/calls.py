@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from types import FunctionType
 from typing import Any
 
 from tco.core.flags import CO_ASYNC_GENERATOR, CO_ITERABLE_COROUTINE
@@ -16,11 +17,12 @@ from tco.deep.unrolled import Unroller
 
 
 class DeepCalls:
-    """Those of one function. `arguments` start with a lambda that has the function's globals and closure."""
+    """Those of one function. `arguments` start with a lambda that has its globals, and then its closure's cells."""
 
     def __init__(self, guard: Guard) -> None:
         self._guard = guard
         self._unroller = Unroller(guard)
+        self._cells = 0 if guard.is_stand_in else len(guard.body.co_freevars)  # A stand-in's lambda has the closure.
 
     def is_due(self) -> bool:
         """The whole check, for a function with a low `max_depth`, and where the counters can't be reached."""
@@ -32,9 +34,10 @@ class DeepCalls:
     @hidden
     def call(self, arguments: list[Any], *_: None) -> Any:
         """Call a plain function. The frame that took the arguments only waits."""
-        guard, site, remaining = self._guard, arguments.pop(0), thread.remaining
+        guard, remaining = self._guard, thread.remaining
         remaining[0] += WORKING_ROOM
         try:
+            site = self._take_site(arguments) if self._cells else arguments.pop(0)
             loan = self._loan(not guard.is_stand_in)
             if loan.is_beyond_limit and (stack := self._unroller.prepare(site, arguments, loan)):
                 return loan.run(stack.run, stack.copy, arguments)
@@ -47,10 +50,10 @@ class DeepCalls:
     def relay(self, is_deep: bool, arguments: list[Any], *_: None) -> Relay:
         """Start a generator or coroutine. The frame that took the arguments passes on all that it is sent."""
         awaitable = sys._getframe(1).f_code.co_flags & CO_ITERABLE_COROUTINE  # `types.coroutine` may have set it since.
-        site, remaining = arguments.pop(0), thread.remaining
+        remaining = thread.remaining
         remaining[0] += WORKING_ROOM
         try:
-            copy = self._guard.copy(site, awaitable, is_deep)
+            copy = self._guard.copy(self._take_site(arguments), awaitable, is_deep)
             may_be_long = not self._guard.body.co_flags & CO_ASYNC_GENERATOR  # Closing one takes many resumptions.
             loan = self._loan(False, may_be_long) if is_deep else None
             if loan:
@@ -59,6 +62,13 @@ class DeepCalls:
             return Relay(caller(len(arguments))(copy, arguments), loan)
         finally:
             remaining[0] -= WORKING_ROOM
+
+    def _take_site(self, arguments: list[Any]) -> FunctionType:
+        """A function that has the right globals and closure."""
+        site: FunctionType
+        site, *cells = arguments[: 1 + self._cells]
+        del arguments[: 1 + self._cells]
+        return FunctionType(self._guard.body, site.__globals__, None, None, tuple(cells)) if cells else site
 
     def _loan(self, is_hidden: bool, may_be_long: bool = False) -> Loan:
         band.fit()

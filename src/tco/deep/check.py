@@ -11,11 +11,11 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import MutableSequence, Sequence
+from collections.abc import Callable, MutableSequence, Sequence
 from functools import partial
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 if TYPE_CHECKING:
     from _thread import _local
@@ -30,7 +30,11 @@ try:
 except (ImportError, AttributeError):  # No ctypes, an interpreter that doesn't export its API, or a proof that failed.
     counters = None
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 USUAL_LIMIT = 1000
+PERIOD = 256 * 256
+"""The check reads one byte, so it can't tell counters apart that differ by this."""
 WIDEST_BAND = 456
 """The most frames that can lie between the top of the band and its end."""
 HEADROOM = 512
@@ -55,11 +59,13 @@ class Band:
     It is a constant of protected code. `fit` sets what depends on the limit; the main thread's first check, the rest.
     """
 
-    __slots__ = ("_name", "bottom", "c_counter", "counter", "holds", "limit", "newer_thread", "top", "usual")
+    __slots__ = ("_name", "bottom", "c_counter", "counter", "holds", "lift", "limit", "newer_thread", "top", "usual")
 
     def __init__(self, name: str) -> None:
         self._name = name
         self.limit = self.top = self.bottom = 0
+        self.lift = 0
+        """How many frames `tco run` has added to the main thread's counter."""
         self.holds = [False] * 256
         """Whether each value of the counter's second byte is in the band."""
         self.newer_thread = ""
@@ -72,18 +78,23 @@ class Band:
     def __reduce__(self) -> str:
         return self._name
 
+    def follow_lift(self, lift: int) -> None:
+        self.lift, self.limit = lift, 0
+        self.fit()
+
     def fit(self) -> None:
         """Follow the recursion limit."""
         limit = sys.getrecursionlimit()
         if limit == self.limit or not counters:
             return
-        top = min(max(limit, USUAL_LIMIT), 2**31 - 2**12)
+        top = min(max(limit, USUAL_LIMIT) + self.lift % PERIOD, 2**31 - 2**12)
         # The lowest values of the byte also stand for a counter that is near zero, so the band has to avoid them.
         while (top - 200 >> 8) % 256 < 2 or (top + HEADROOM >> 8) % 256 < 5:
             top += 256
         bottom = top - 200 >> 8
         self.holds = [bottom % 256 <= byte <= (top + HEADROOM >> 8) % 256 for byte in range(256)]
-        self.usual = ((top - 40).to_bytes(4, "little")[1:] + limit.to_bytes(4, "little")).decode("latin-1")
+        usual = min(top - 40 + self.lift - self.lift % PERIOD, 2**31 - 1)
+        self.usual = (usual.to_bytes(4, "little")[1:] + limit.to_bytes(4, "little")).decode("latin-1")
         self.bottom, self.top, self.limit = bottom << 8, min(top | 255, (bottom << 8) + WIDEST_BAND), limit
 
 
@@ -101,6 +112,12 @@ class Thread(ThreadLocal):
         self.state: Sequence[int] = b"\0"
         self.stack: tuple[int, int] | None = None
         """The end and size of its C stack, once a loan has asked."""
+        self.lift = 0
+        """How many frames have been added to its counter for good, because it has a large stack."""
+        self.extra = 0
+        """The part of that which puts it above the band: a multiple of PERIOD."""
+        self.is_busy = False
+        """Whether it is in an `unchecked` function."""
         self.key = id(self.remaining)
         if counters:
             self.key = counters.thread_state()
@@ -128,6 +145,19 @@ def _read_quickly(state: int) -> None:
 def _stop_unless_running(state: int) -> None:
     if thread.key != state:
         band.newer_thread = ""
+
+
+def unchecked(function: Function) -> Function:
+    """For a step of a loan that calls the standard library. If that is protected, it must not ask for another."""
+
+    def call(*arguments: Any) -> Any:
+        was_busy, thread.is_busy = thread.is_busy, True
+        try:
+            return function(*arguments)
+        finally:
+            thread.is_busy = was_busy
+
+    return cast(Function, call)
 
 
 def passes() -> bool:

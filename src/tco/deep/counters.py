@@ -114,6 +114,11 @@ def is_permanent(state: int) -> bool:
     return bool(in_main and _api("PyThreadState_GetID", ctypes.c_uint64, ctypes.c_size_t)(state) == 1)
 
 
+def interrupt(ident: int) -> None:
+    """Raise KeyboardInterrupt in another thread, when it next runs Python code."""
+    _api("PyThreadState_SetAsyncExc", ctypes.c_int, ctypes.c_ulong, ctypes.py_object)(ident, KeyboardInterrupt)
+
+
 def live_text(address: int, length: int) -> str | None:
     """A string whose characters are some bytes of memory as they change, or None if one can't be made.
 

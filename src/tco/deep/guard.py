@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +10,11 @@ from tco.core.binding import parameters
 from tco.core.flags import CO_ASYNC_GENERATOR, CO_GENERATOR, CO_ITERABLE_COROUTINE, CO_VARARGS, CO_VARKEYWORDS
 from tco.core.marks import Protection, protection_of
 from tco.deep import tracebacks
-from tco.deep.check import WIDEST_BAND, WORKING_ROOM, counters, thread
+from tco.deep.check import WIDEST_BAND, WORKING_ROOM, counters, thread, unchecked
+from tco.deep.limits import MAX_DEPTH
 
 if TYPE_CHECKING:
     from tco.deep.calls import DeepCalls
-
-MAX_DEPTH = 2**20
 
 
 class Guard(Protection):
@@ -53,12 +53,14 @@ class Guard(Protection):
 
     def is_deep(self) -> bool:
         """Whether the call needs a loan. Within a frame of the limit this raises, and the call goes on in place."""
+        if thread.is_busy or (sys.gettrace() and not sys._getframe().f_back):  # A tracer needs a frame that it can see.
+            return False
         if self.deep is None:
             remaining = thread.remaining
             remaining[0] += WORKING_ROOM
             try:
                 self.deep = self._load()
-            except ImportError:  # The import has itself run protected code, or the interpreter is exiting.
+            except ImportError:  # The interpreter is exiting, or this thread is in the middle of that import.
                 return False
             finally:
                 remaining[0] -= WORKING_ROOM
@@ -67,7 +69,7 @@ class Guard(Protection):
     def copy(self, site: FunctionType, more_flags: int = 0, on_loan: bool = False) -> FunctionType:
         """The function without its check, taking one positional argument for each parameter.
 
-        `site` is a lambda that has the function's globals and closure. A copy that runs `on_loan` has code of its own,
+        `site` is a function that has the right globals and closure. A copy that runs `on_loan` has code of its own,
         by which its frame is known.
         """
         code = self._copies.get((more_flags, on_loan))
@@ -80,6 +82,7 @@ class Guard(Protection):
             )
         return FunctionType(code, site.__globals__, None, None, site.__closure__)
 
+    @unchecked
     def _load(self) -> DeepCalls:
         from tco.deep.calls import DeepCalls
 

@@ -8,30 +8,35 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
-from types import FunctionType
-from typing import Any, TypeVar, cast
+from types import CodeType, FunctionType
+from typing import Any, cast
 
 from tco.assembler import versions
 from tco.assembler.instructions import Handler, Instruction, Writer, label
 from tco.core.functions import with_code
+from tco.core.memo import once
+from tco.deep.check import Function, unchecked
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
+@unchecked
 def hidden(function: Function) -> Function:
     """The same function with a hidden frame or, where bytecode can't be written, the function itself."""
     assert isinstance(function, FunctionType)
     try:
-        from tco.assembler.codec import decode, encode
-        from tco.assembler.verify import verify
-
-        instructions = decode(function.__code__)
-        at = [each.op for each in instructions].index("RESUME")
-        instructions[at:] = with_exits_announced(instructions[at + 1 :], instructions[at])
-        code = verify(encode(instructions, function.__code__)[0])
+        code = once(function.__code__, _without_resume, _without_resume, function.__code__)
     except Exception:  # On a new interpreter, the `bytecode` library may fail in any way.
         return function
     return cast(Function, with_code(function, code, function.__closure__ or ()))
+
+
+def _without_resume(code: CodeType) -> CodeType:
+    from tco.assembler.codec import decode, encode
+    from tco.assembler.verify import verify
+
+    instructions = decode(code)
+    at = [each.op for each in instructions].index("RESUME")
+    instructions[at:] = with_exits_announced(instructions[at + 1 :], instructions[at])
+    return verify(encode(instructions, code)[0])
 
 
 def with_exits_announced(instructions: list[Instruction], resume: Instruction) -> list[Instruction]:

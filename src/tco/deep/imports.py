@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, SourceFileLoader
 from types import MethodType, ModuleType
 from typing import Any
 
@@ -80,6 +81,24 @@ def protect_package(name: str, max_depth: int, also: Sequence[ModuleType] = ()) 
     protect_modules(modules, max_depth)
     _finder.packages |= dict.fromkeys(names, max_depth)
     _install()
+    if name in ("json", "pickle", "cloudpickle"):
+        from tco.deep.serialisers import cover_library
+
+        cover_library(name, max_depth)
+
+
+def compiled_modules(package: ModuleType) -> list[str]:
+    """The extension modules that it is or contains, imported or not."""
+    name, suffixes, namespace = package.__name__, tuple(EXTENSION_SUFFIXES), vars(package)
+    found = {name} if str(namespace.get("__file__")).endswith(suffixes) or name in sys.builtin_module_names else set()
+    for root in namespace.get("__path__", ()):
+        for folder, _, files in os.walk(root):
+            parts = [name, *os.path.relpath(folder, root).split(os.sep)][: 1 if folder == root else None]
+            paths = ([*parts, file.partition(".")[0]] for file in files if file.endswith(suffixes))
+            found.update(
+                ".".join(path).removesuffix(".__init__") for path in paths if all(map(str.isidentifier, path[1:]))
+            )
+    return sorted(found)
 
 
 def _imported(package: str) -> list[ModuleType]:
@@ -93,12 +112,15 @@ def _homes_of_exports(module: ModuleType, package: str) -> Iterator[str]:
     Without `__all__`, only a package or a module with no functions of its own is taken to export what it imports.
     """
     namespace = vars(module)
-    homes = {name: _home_of(value) for name, value in list(namespace.items())}
     listed = namespace.get("__all__")
-    if not isinstance(listed, list | tuple):
-        is_front = "__path__" in namespace or namespace.get("__name__") not in homes.values()
-        listed = [name for name, home in homes.items() if is_front and not name.startswith("_") and not _is_std(home)]
-    for home in filter(None, map(homes.get, listed)):
+    if isinstance(listed, list | tuple):
+        homes = {_home_of(namespace.get(name)) for name in listed}
+    elif "__path__" in namespace or not any(_home_of(each) == module.__name__ for each in [*namespace.values()][::-1]):
+        public = (_home_of(value) for name, value in list(namespace.items()) if not name.startswith("_"))
+        homes = {home for home in public if not _is_std(home)}
+    else:
+        return
+    for home in filter(None, homes):
         top = home.partition(".")[0]
         if top not in ("tco", "builtins", "__main__"):
             yield home if top == package or _is_std(home) else top

@@ -14,9 +14,10 @@ from typing import Any
 
 from tco.core.frames import frames_from
 from tco.deep import system, tracebacks
-from tco.deep.check import C_TOP, HEADROOM, USUAL_LIMIT, WIDEST_BAND, WORKING_ROOM, band, counters, thread
-from tco.deep.guard import MAX_DEPTH, Guard, guard_of
+from tco.deep.check import C_TOP, HEADROOM, USUAL_LIMIT, WIDEST_BAND, WORKING_ROOM, band, counters, thread, unchecked
+from tco.deep.guard import Guard, guard_of
 from tco.deep.hidden import hidden
+from tco.deep.limits import MAX_DEPTH
 from tco.deep.memory import affordable_frames
 
 Calls = dict[int, int]
@@ -68,7 +69,7 @@ class Loan:
             self.needs_segment, self._c_allowance = True, 0
             return
         self._position = position = counters.stack_position()
-        end, size = thread.stack = thread.stack or system.own_stack(position)
+        end, size = thread.stack = thread.stack or unchecked(system.own_stack)(position)
         room, reserve = position - end, min(size >> 3, _LARGEST_RESERVE)
         taken = enclosing._position - position if enclosing else size - room
         self.instalment = min(self.instalment, max(reserve // _BYTES_PER_GENERATOR, band.top - band.bottom))
@@ -148,8 +149,10 @@ class Loan:
         """
         key = _running()
         enclosing, remaining, c_remaining = _innermost.get(key), thread.remaining, thread.c_remaining
-        allowance = band.bottom + self.instalment * (4 if may_unwind and self.instalment > WIDEST_BAND else 1)
-        self._start = band.limit - allowance if counters else 0
+        allowance = (
+            band.bottom + thread.extra + self.instalment * (4 if may_unwind and self.instalment > WIDEST_BAND else 1)
+        )
+        self._start = band.limit + thread.lift - allowance if counters else 0
         lent, c_lent = allowance - remaining[0], self._c_allowance and self._c_allowance - c_remaining[0]
         remaining[0] = allowance
         if c_lent > 0:
@@ -198,7 +201,7 @@ def innermost() -> Loan | None:
 
 def depth_under(loan: Loan | None, spare: int = 0) -> int:
     """How many frames are open, if `loan` is the innermost."""
-    depth = band.limit - thread.remaining[0] + spare if counters else _count_frames()
+    depth = band.limit + thread.lift - thread.remaining[0] + spare if counters else _count_frames()
     if loan is None:
         return depth
     return depth + loan.depth - loan._start + (sum(loan.unrolled().values()) if loan.unrolled else 0)
@@ -220,6 +223,7 @@ def is_short(room: int, needed: int) -> bool:
     return room < needed
 
 
+@unchecked
 def can_use_segments() -> bool:
     """greenlet doesn't load in a subinterpreter, and stops working as the interpreter exits."""
     if sys.is_finalizing():

@@ -6,7 +6,7 @@ from time import monotonic
 from typing import NamedTuple
 
 from tco.deep import system
-from tco.deep.check import USUAL_LIMIT
+from tco.deep.check import USUAL_LIMIT, unchecked
 
 _RESERVE = 32 << 20
 """For the C stack, a segment's copy of it, the traceback and the program's handler."""
@@ -22,6 +22,7 @@ class _Reading(NamedTuple):
 
 
 _last = _Reading(0, 0, 0, 0.0)
+_free_memory = unchecked(system.free_memory)
 
 
 def affordable_frames(depth: int) -> int:
@@ -33,7 +34,7 @@ def affordable_frames(depth: int) -> int:
     last, now = _last, monotonic()
     if depth < last.safe_depth and now < last.expires:
         return last.safe_depth - depth
-    free, limit = system.free_memory()
+    free, limit = _free_memory()
     spare = free - _RESERVE
     per_frame = max(1, (last.free - free) // (depth - last.depth)) if depth > last.depth else 1
     if spare <= 0 and depth > USUAL_LIMIT:

@@ -17,9 +17,10 @@ from tco.core.flags import CO_OPTIMIZED, KIND
 from tco.core.marks import Origin, origin_of
 from tco.core.memo import once
 from tco.deep import check
-from tco.deep.guard import MAX_DEPTH, Guard, guard_of
+from tco.deep.guard import Guard, guard_of
+from tco.deep.limits import MAX_DEPTH
 from tco.deep.splice import on_one_line, splice
-from tco.deep.templates import template
+from tco.deep.templates import stand_in_template
 
 _MADE_BY_THE_COMPILER = ("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>", "<generic parameters", "__annotate__")
 _CALL_NOTHING = "CACHE RESUME NOP LOAD_FAST LOAD_FAST_BORROW LOAD_CONST LOAD_SMALL_INT RETURN_VALUE RETURN_CONST"
@@ -46,13 +47,21 @@ def with_nested_protected(code: CodeType, max_depth: int) -> CodeType:
 
 
 def _with_nested(code: CodeType, max_depth: int) -> tuple[Any, ...]:
-    return tuple(protected(each, max_depth) if type(each) is CodeType else each for each in code.co_consts)
+    if CodeType not in map(type, code.co_consts):
+        return code.co_consts
+    return tuple([protected(each, max_depth) if type(each) is CodeType else each for each in code.co_consts])
 
 
 def _with_check(code: CodeType, max_depth: int) -> CodeType:
     earlier = guard_of(code)
-    body = earlier.body if earlier else code
-    body, origin = body.replace(co_consts=_with_nested(body, max_depth)), origin_of(code) or Origin(code)
+    body, origin = earlier.body if earlier else code, origin_of(code) or Origin(code)
+    constants = _with_nested(body, max_depth)
+    # Never `code` itself, whose life decides how long the result is remembered.
+    body = (
+        origin.code
+        if body is code and constants is code.co_consts and not origin_of(code)
+        else body.replace(co_consts=constants)
+    )
     try:
         return _with_prologue(Guard(body, max_depth), origin)
     except RecursionError:
@@ -62,23 +71,18 @@ def _with_check(code: CodeType, max_depth: int) -> CodeType:
 
 
 def _with_prologue(guard: Guard, origin: Origin) -> CodeType:
-    from tco.deep.prologue import Layout, prologue
+    from tco.deep.prologue import prologue
 
     versions.require_support()
     body = guard.body
     constants, names = _padded(body.co_consts, None), _padded(body.co_names, "")
-    taken = parameters(body)
-    cells = tuple(number for number, name in enumerate(taken) if name in body.co_cellvars)
-    free = len(body.co_freevars)
-    first_free = len({*body.co_varnames, *body.co_cellvars}) if free else len(taken)
-    written = prologue(
-        Layout(bool(body.co_flags & KIND), len(taken), cells, free, first_free, len(constants), len(names))
-    )
-    return splice(body, written, constants + _filled(written.constants, guard) + (guard, origin), names + written.names)
+    written, units = prologue(body, len(constants), len(names))
+    constants += (*_filled(written.constants, guard), guard, origin)
+    return splice(body, written, units, constants, names + written.names)
 
 
 def _padded(items: tuple[Any, ...], filler: object) -> tuple[Any, ...]:
-    """With few lengths in use, most functions find their prologue already made."""
+    """With at least one more. With few lengths in use, most functions find their prologue already made."""
     return items + (filler,) * ((1 << (len(items) | 15).bit_length()) - len(items))
 
 
@@ -86,7 +90,7 @@ def _stand_in(guard: Guard, origin: Origin) -> CodeType:
     """Code with the same signature that makes the check and then calls a copy, for when bytecode can't be written."""
     body = guard.body
     taken = parameters(body)
-    written = template(bool(body.co_flags & KIND), len(taken), (), len(body.co_freevars), whole=True)
+    written = stand_in_template(bool(body.co_flags & KIND), len(taken), len(body.co_freevars))
     return written.replace(
         co_consts=(*_filled(written.co_consts, guard), guard, origin),
         co_varnames=taken + tuple(f".{name}" for name in written.co_varnames[len(taken) :]),
@@ -103,4 +107,4 @@ def _filled(constants: tuple[Any, ...], guard: Guard) -> tuple[Any, ...]:
         "guard": guard,
         "RecursionError": RecursionError,
     }
-    return tuple(meanings.get(each, each) if type(each) is str else each for each in constants)
+    return tuple([meanings.get(each, each) if type(each) is str else each for each in constants])

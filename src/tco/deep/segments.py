@@ -15,7 +15,7 @@ from operator import methodcaller
 from types import FrameType, FunctionType
 from typing import TYPE_CHECKING, Any
 
-from greenlet import GreenletExit, getcurrent, greenlet  # type: ignore[import-untyped,unused-ignore]
+from greenlet import getcurrent, greenlet  # type: ignore[import-untyped,unused-ignore]
 
 from tco.assembler.versions import DEFERS_REFERENCES
 from tco.deep import tracebacks
@@ -124,7 +124,7 @@ class _Move:
         self._handled = sys.exception()
         self._first_frame = _standing_for(sys._getframe().f_back)
         self._results: list[Any] = []
-        self._escaped: list[GreenletExit] = []
+        self._escaped: list[BaseException] = []
 
     @hidden
     def make(self) -> Any:
@@ -149,8 +149,8 @@ class _Move:
             raise_unchanged(self._escaped.pop())
         return self._results.pop()
 
-    @hidden
     def _run(self) -> None:
+        """Its frame is not hidden: a tracer has to have some frame to be told of."""
         descent, segment = self._descent, getcurrent()
         try:
             descent.top = segment
@@ -158,9 +158,7 @@ class _Move:
             self._arrive()
             self._results.append(self._first_frame(partial(while_handling, self._handled, self._call)))
         except BaseException as error:
-            tracebacks.drop_entry_of(error, self._first_frame.__code__)
-            if not isinstance(error, GreenletExit):  # The only exception that a greenlet doesn't pass to its parent.
-                raise
+            tracebacks.drop_entries(error, 2)  # This frame's, and the first frame's.
             self._escaped.append(error)
         finally:
             self._handled = None

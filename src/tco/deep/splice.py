@@ -7,7 +7,9 @@ is some thirty times as quick as decoding it, which matters for a whole package,
 from __future__ import annotations
 
 import re
+from functools import cache
 from opcode import opmap
+from operator import itemgetter
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -24,21 +26,26 @@ _LINE_ONLY = 0x80 | 13 << 3
 class Prologue(NamedTuple):
     code: bytes
     """Its last unit is never run."""
-    handlers: list[Entry]
+    handlers: tuple[Entry, ...]
     constants: tuple[Any, ...]
     names: tuple[str, ...]
     stack_size: int
 
 
-def splice(code: CodeType, prologue: Prologue, constants: tuple[Any, ...], names: tuple[str, ...]) -> CodeType:
-    """A plain function gets them before its RESUME, where its frame is still hidden. A generator's never is."""
+def splice(
+    code: CodeType, prologue: Prologue, units: bytes, constants: tuple[Any, ...], names: tuple[str, ...]
+) -> CodeType:
+    """`units` are the prologue's bytes for this function.
+
+    A plain function gets them before its RESUME, where its frame is still hidden. A generator's never is.
+    """
     own, at = code.co_code, end_of_head(code) if code.co_flags & KIND else start_of_resume(code)
     return code.replace(
-        co_code=own[:at] + prologue.code + own[at:],
+        co_code=own[:at] + units + own[at:],
         co_consts=constants,
         co_names=names,
-        co_exceptiontable=_exception_table(code, prologue, at // 2),
-        co_linetable=_line_table(code, len(prologue.code) // 2, at // 2),
+        co_exceptiontable=_exception_table(code, prologue.handlers, len(units) // 2, at // 2),
+        co_linetable=_line_table(code, len(units) // 2, at // 2),
         co_stacksize=max(code.co_stacksize, prologue.stack_size),
     )
 
@@ -62,6 +69,7 @@ def handlers_of(code: CodeType) -> list[Entry]:
     return list(zip(numbers[::4], numbers[1::4], numbers[2::4], numbers[3::4], strict=True))
 
 
+@cache
 def on_one_line(units: int, down: int = 0) -> bytes:
     """Locations for some code units, all `down` lines below the last location."""
     number = abs(down) << 1 | (down < 0)
@@ -73,17 +81,23 @@ def on_one_line(units: int, down: int = 0) -> bytes:
     return bytes([_LINE_ONLY | rest, *distance, number]) + bytes([_LINE_ONLY | 7, 0]) * eights
 
 
-def _exception_table(code: CodeType, prologue: Prologue, at: int) -> bytes:
-    added = len(prologue.code) // 2
-    entries = [(start + at, size, target + at, depth) for start, size, target, depth in prologue.handlers]
+def _exception_table(code: CodeType, handlers: tuple[Entry, ...], added: int, at: int) -> bytes:
+    earlier, later = [], []
     for start, size, target, depth in handlers_of(code):
         before = min(max(at - start, 0), size)
-        entries += (
-            (start, before, target + added, depth),
-            (start + before + added, size - before, target + added, depth),
-        )
+        earlier.append((start, before, target + added, depth))
+        later.append((start + before + added, size - before, target + added, depth))
+    return _encoded(earlier) + _moved_and_encoded(handlers, at) + _encoded(later)
+
+
+@cache
+def _moved_and_encoded(handlers: tuple[Entry, ...], at: int) -> bytes:
+    return _encoded([(start + at, size, target + at, depth) for start, size, target, depth in handlers])
+
+
+def _encoded(entries: list[Entry]) -> bytes:
     table = bytearray()
-    for entry in sorted(entry for entry in entries if entry[1]):
+    for entry in filter(itemgetter(1), entries):
         first = len(table)
         for number in entry:
             if number >= 64:

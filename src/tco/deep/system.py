@@ -1,15 +1,21 @@
-"""All that depends on the operating system: the extent of a thread's stack, and how much memory is left."""
+"""All that depends on the operating system: the size and extent of stacks, and how much memory is left."""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import NamedTuple
 
 IS_LINUX = sys.platform == "linux"
+if IS_LINUX:
+    import mmap
+    import resource
+
+LARGEST_STACK = (64 << 30 if sys.maxsize > 2**32 else 512 << 20) if IS_LINUX else 255 << 20
+"""Windows refuses a thread 256 MB."""
 
 _ASSUMED_STACK = 768 << 10
 """Where the system can't be asked. CPython's own limits count on more than this, on every system."""
@@ -28,8 +34,8 @@ class Memory(NamedTuple):
     """What it is that would run out."""
 
 
-def own_stack(position: int) -> Stack:
-    """The C stack of the running thread, which holds the address `position`."""
+def own_stack(position: int, believed_size: int | None = None) -> Stack:
+    """The C stack of the running thread, which holds the address `position`. `believed_size` is for a new thread."""
     if IS_LINUX:
         import ctypes
 
@@ -41,7 +47,80 @@ def own_stack(position: int) -> Stack:
             libc.pthread_attr_destroy(attributes)
             if end.value < position < end.value + size.value:
                 return Stack(end.value, size.value)
-    return Stack(position - _ASSUMED_STACK, _ASSUMED_STACK)
+    size_left = max(_ASSUMED_STACK, (believed_size or 0) - _ASSUMED_STACK)
+    return Stack(position - size_left, size_left)
+
+
+def reservable(size: int) -> int:
+    """`size`, halved until the system would grant that much to a thread's stack. 0 stands for the usual size."""
+    while IS_LINUX and size >= _ASSUMED_STACK:
+        try:
+            mmap.mmap(-1, size, mmap.MAP_PRIVATE).close()
+            break
+        except OSError:
+            size >>= 1
+    return size if size >= _ASSUMED_STACK else 0
+
+
+def limits_address_space() -> bool:
+    """Whether a stack that is only reserved takes from what the program can have."""
+    kinds = (resource.RLIMIT_AS, resource.RLIMIT_DATA) if IS_LINUX else ()
+    return any(resource.getrlimit(kind)[0] != resource.RLIM_INFINITY for kind in kinds)
+
+
+def main_stack_limit() -> int:
+    """Negative for none."""
+    return resource.getrlimit(resource.RLIMIT_STACK)[0] if IS_LINUX else 0
+
+
+def largest_main_stack() -> int:
+    """What a new process can be given. 0 where that is fixed when the interpreter is built."""
+    most = resource.getrlimit(resource.RLIMIT_STACK)[1] if IS_LINUX else 0
+    return LARGEST_STACK if most < 0 else most
+
+
+@contextmanager
+def main_stacks_of(size: int) -> Iterator[None]:
+    """Processes that are started meanwhile have a main stack of that size, if it isn't 0."""
+    usual = main_stack_limit()
+    try:
+        _limit_main_stack(size)
+        yield
+    finally:
+        _limit_main_stack(size and usual)
+
+
+def settle_main_stack(position: int, usual_limit: int) -> None:
+    """Reserve all of an enlarged main stack, and put the limit back for the program's threads and child processes.
+
+    Linux extends a stack to any address within its limit that is written to, and provides only the page that is.
+    """
+    import ctypes
+
+    libc, attributes = ctypes.CDLL(None), (ctypes.c_uint64 * 32)()
+    libc.pthread_attr_init(attributes)  # glibc has taken the enlarged limit as its size for every thread.
+    libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(usual_limit if usual_limit > 0 else 8 << 20))
+    if hasattr(libc, "pthread_setattr_default_np"):
+        libc.pthread_setattr_default_np(attributes)
+    libc.pthread_attr_destroy(attributes)
+    # A system call does the writing, so that a refusal is an error and not a crash.
+    if libc.getrlimit(resource.RLIMIT_STACK, ctypes.c_void_p(own_stack(position).end + resource.getpagesize())) == 0:
+        _limit_main_stack(usual_limit)
+
+
+def starting_environment() -> Mapping[bytes, bytes]:
+    """As it was before Python changed it. In the C locale it sets LC_CTYPE, which would change its flags next time."""
+    try:
+        with open("/proc/self/environ", "rb") as file:
+            pairs = (entry.partition(b"=") for entry in file.read().split(b"\0"))
+        return {name: value for name, _, value in pairs if name}
+    except OSError:
+        return os.environb
+
+
+def _limit_main_stack(size: int) -> None:
+    if size:
+        resource.setrlimit(resource.RLIMIT_STACK, (size, resource.getrlimit(resource.RLIMIT_STACK)[1]))
 
 
 def free_memory() -> Memory:
@@ -54,8 +133,6 @@ def free_memory() -> Memory:
 
 
 def _free_on_linux() -> Iterator[Memory]:
-    import resource
-
     size, resident, _, _, _, data, _ = (int(pages) * resource.getpagesize() for pages in _read("/proc/self/statm"))
     leap = resident // 8
     for kind, used, name in (resource.RLIMIT_AS, size, "address space"), (resource.RLIMIT_DATA, data, "data size"):

@@ -8,7 +8,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from tco.core.discovery import functions_of_class, replace_if_unshared, replace_unshared_methods, rewrite_modules
-from tco.deep.guard import MAX_DEPTH
+from tco.deep.limits import MAX_DEPTH
 from tco.deep.protect import protected
 
 

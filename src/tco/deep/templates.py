@@ -54,24 +54,31 @@ for relay in "guard".deep.relay({deep}, {moved}):
 
 
 @cache
-def template(resumable: bool, arity: int, cells: tuple[int, ...], free: int, whole: bool) -> CodeType:
-    """`cells` are the numbers of the parameters that are cells. A `whole` one calls a copy in place of the body."""
+def prologue_template(resumable: bool) -> CodeType:
+    """`"moved"` stands for each cell of the closure and each argument. The star has the list built item by item."""
+    moved = '[lambda: 0, *(), "moved"]'
+    deep = _tidied(_RELAY.format(deep=True, moved=moved)) if resumable else _CALL.format(moved=moved)
+    return _compiled('raise "body"', deep, "", "")
+
+
+@cache
+def stand_in_template(resumable: bool, arity: int, free: int) -> CodeType:
+    """A whole function, which calls a copy in place of the body."""
     names = [f"p{number}" for number in range(arity)]
     closure = "".join(f"free{number:06}," for number in range(free))
     site = f"lambda: ({closure})"
-    # The star has the list built an item at a time. The stack that this takes would be part of every frame.
-    moved = f"[{site}, *(), {','.join(names)}]" + "".join(f", ({name} := None)" for name in names if whole)
+    moved = f"[{site}, {','.join(names)}]" + "".join(f", ({name} := None)" for name in names)
     passed = ",".join(f"({name}, {name} := None)[0]" for name in names)
     if resumable:
-        deep, shallow = (_tidied(_RELAY.format(deep=each, moved=moved)) for each in (True, False))
+        deep, shallow = (_RELAY.format(deep=each, moved=moved) for each in (True, False))
     else:
-        deep, shallow = _CALL.format(moved=moved), _tidied(f'return "guard".copy({site})({passed})')
-        deep = _tidied(deep) if whole else deep
-    body = shallow if whole else 'raise "body"\n'
+        deep, shallow = _CALL.format(moved=moved), f'return "guard".copy({site})({passed})'
+    return _compiled(_tidied(shallow), _tidied(deep), ",".join(names), closure)
+
+
+def _compiled(body: str, deep: str, parameters: str, closure: str) -> CodeType:
     source = _CHECK.format(quick=_QUICK, full=_FULL, body=indent(body, " " * 4), deep=deep)
-    source += f"lambda: ({''.join(f'p{number},' for number in cells)})\n"  # It makes the cells, and never runs.
-    source = f"def outer({closure}):\n def template({','.join(names)}):\n{indent(source, '  ')}"
-    code = compile(source, __file__, "exec")
+    code = compile(f"def outer({closure}):\n def template({parameters}):\n{indent(source, '  ')}", __file__, "exec")
     for _ in range(2):
         code = next(each for each in code.co_consts if type(each) is CodeType)
     return code

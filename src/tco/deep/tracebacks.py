@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections import deque
-from itertools import dropwhile
-from types import CodeType, TracebackType
+from itertools import dropwhile, islice
+from types import TracebackType
 
 from tco.core.frames import entries_from, is_ours, stand_in_entry
 
@@ -23,16 +23,14 @@ def drop_own_entry() -> None:
     BaseException.with_traceback(error, _after_ours(error.__traceback__.tb_next))
 
 
-def drop_entry_of(error: BaseException, code: CodeType) -> None:
-    """Drop the first entry, if it is for `code`."""
-    if error.__traceback__ and error.__traceback__.tb_frame.f_code is code:
-        BaseException.with_traceback(error, error.__traceback__.tb_next)
+def drop_entries(error: BaseException, count: int) -> None:
+    BaseException.with_traceback(error, next(islice(entries_from(error.__traceback__), count, None), None))
 
 
-def shorten(error: BaseException) -> None:
+def shorten(error: BaseException, longest: int = _LONGEST) -> None:
     """Cut the middle out of a long traceback."""
     entries = list(entries_from(error.__traceback__))
-    if len(entries) > _LONGEST:
+    if len(entries) > longest:
         middle = [entry.tb_frame for entry in entries[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END]]
         count = sum(frame.f_globals["count"] if frame.f_code.co_filename == _GAP else 1 for frame in middle)
         entries[_KEPT_AT_EACH_END - 1].tb_next = _gap(count, entries[-_KEPT_AT_EACH_END], deque(reversed(middle)))

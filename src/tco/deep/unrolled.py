@@ -12,7 +12,7 @@ from tco.core.binding import parameters
 from tco.core.marks import origin_of
 from tco.core.verdicts import Refusal
 from tco.deep import tracebacks
-from tco.deep.check import WIDEST_BAND
+from tco.deep.check import WIDEST_BAND, unchecked
 from tco.deep.guard import Guard, guard_of
 from tco.deep.hidden import caller, hidden
 from tco.deep.loans import Calls, Loan
@@ -50,6 +50,7 @@ class Unroller:
         arguments += stack.items, iter(()), stack.refuel
         return stack
 
+    @unchecked
     def _form(self, function: FunctionType, names: frozenset[str], arguments: list[Any]) -> Unrolled | None:
         from tco.deep.explicit import unroll
         from tco.deep.self_calls import Spelling

@@ -88,7 +88,7 @@ _OURS = {
     "tco.tco": TCO,
     "tco.tailcalls.decorator.tco": TCO,
     "tco.stacksafe": STACKSAFE,
-    "tco.deep.stacksafe": STACKSAFE,
+    "tco.deep.decorator.stacksafe": STACKSAFE,
 }
 PARTIAL = External("functools.partial")
 _TYPE = External("builtins.type")

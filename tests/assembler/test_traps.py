@@ -11,8 +11,8 @@ import pytest
 from support import DEEP, python, write
 
 from tco import explain, tco
-from tco.assembler.codec import decode, encode
-from tco.assembler.verify import verify
+from tco.assembler.codec import decode
+from tco.assembler.verify import assemble, verify
 
 bytecode = tco(backend="bytecode")
 
@@ -35,7 +35,7 @@ def test_a_round_trip_keeps_instructions_lines_and_handlers(module):
         ]
 
     for code in codes_in(module.__loader__.get_code(module.__name__)):
-        assert outline(verify(encode(decode(code), code)[0])) == outline(code), code
+        assert outline(verify(assemble(decode(code), code)[0])) == outline(code), code
 
 
 def test_equal_constants_are_not_merged():

@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from tco.core.frames import Position
 from tco.core.verdicts import Shape
-
-Position = tuple[int | None, int | None, int | None, int | None]
-"""Line, end line, column and end column, as from `co_positions`."""
 
 NOWHERE: Position = (None, None, None, None)
 
@@ -85,7 +83,8 @@ class Writer:
         self.instructions: list[Instruction] = []
 
     def __call__(self, op: str, arg: Any = 0) -> None:
-        self.instructions.append(self.like.becomes(op, arg))
+        like = self.like
+        self.instructions.append(Instruction(op, arg, like.position, like.handler))
 
     def place(self, *instructions: Instruction) -> None:
         self.instructions += instructions
@@ -106,6 +105,14 @@ class Writer:
         self("LOAD_CONST", constant)
         self("IS_OP")
         self("POP_JUMP_IF_TRUE" if same else "POP_JUMP_IF_FALSE", target)
+
+    def jump_if_none(self, slot: Slot, target: Instruction) -> None:
+        self("LOAD_FAST", slot)
+        self("POP_JUMP_IF_NONE", target)
+
+    def assign(self, slot: Slot, constant: object) -> None:
+        self("LOAD_CONST", constant)
+        self("STORE_FAST", slot)
 
     def unbind(self, slot: Slot) -> None:
         """Like `del`, but for a variable that may be unbound already."""

@@ -1,105 +1,187 @@
-"""The last check on a rewritten code object. The interpreter trusts its bytecode, so a mistake would crash it."""
+"""The last check on rewritten instructions. The interpreter trusts its bytecode, so a mistake would crash it.
+
+Every path is followed. What may be wrong with each value on the stack, and with each variable, is held as three bits of
+one number, so that two paths join by `|`.
+"""
 
 from __future__ import annotations
 
-from functools import reduce
-from operator import and_
 from types import CodeType
 
 from tco.assembler import versions
-from tco.assembler.codec import decode
-from tco.assembler.flow import Flow, Value, maker
+from tco.assembler.codec import decode, encode
 from tco.assembler.instructions import Instruction, Slot
 from tco.core.binding import parameters
 from tco.core.verdicts import Refusal
 
-_ACCEPTS_NULL = ("CALL_FUNCTION_EX", "SEND", "END_SEND", "CLEANUP_THROW", "POP_ITER", *versions.MORE_ACCEPT_NULL)
+_NULL, _NO_CELL, _BORROWED = 1, 2, 4
+"""A value may be NULL, or a variable unbound; it may be something other than a cell; it may be a borrowed reference."""
+_BITS, _ALL = 3, 7
+_EACH_NULL = int("001" * 1024, 2)
+
+_ACCEPTS_NULL = {"CALL_FUNCTION_EX", "SEND", "END_SEND", "CLEANUP_THROW", "POP_ITER", *versions.MORE_ACCEPT_NULL}
 _NEEDS_CELL = ("LOAD_DEREF", "STORE_DEREF", "DELETE_DEREF")
-_CHANGES_VARIABLES = {
-    "COPY_FREE_VARS",
-    "MAKE_CELL",
-    "STORE_FAST",
-    "DELETE_FAST",
-    "LOAD_FAST_CHECK",
-    "LOAD_FAST_AND_CLEAR",
+_SPECIAL = {
+    *("LOAD_FAST", "STORE_FAST", "DELETE_FAST", "LOAD_FAST_CHECK", "LOAD_FAST_AND_CLEAR", "MAKE_CELL", *_NEEDS_CELL),
+    *("COPY_FREE_VARS", "COPY", "SWAP", "PUSH_NULL", "CALL", "LOAD_METHOD", "LOAD_SUPER_ATTR", "RETURN_VALUE"),
 }
 
-_BOUND, _CELL, _BOTH = 1, 2, 3
-"""What can be known of a variable: that it is bound, and that it holds a cell. Each variable has these two bits."""
+_State = tuple[int, int, int]
+"""The depth of the stack, its values with the top one lowest, and the variables."""
+
+
+def assemble(instructions: list[Instruction], frame: CodeType) -> tuple[CodeType, dict[Instruction, int]]:
+    """`encode`, once the instructions are verified. Raises `Refusal` if they are not safe to run."""
+    instructions = versions.with_borrowing(instructions)
+    size = _stack_size(instructions, frame)
+    code, offsets = encode(instructions, frame)
+    return code.replace(co_stacksize=size), offsets
 
 
 def verify(code: CodeType) -> CodeType:
     """`code` with the stack size that it needs. Raises `Refusal` if it is not safe to run."""
+    return code.replace(co_stacksize=_stack_size(decode(code), code))
+
+
+def _stack_size(instructions: list[Instruction], frame: CodeType) -> int:
     try:
-        flow = Flow(decode(code))
-        _check_values(flow)
-        _check_variables(flow, code)
+        return _Verifier(instructions, frame).run()
     except Refusal as refusal:
         raise Refusal(f"the verifier rejects the rewrite: {refusal}") from None
-    return code.replace(co_stacksize=max(map(len, flow.stacks.values())) + 1)  # A call's keywords may take one more.
 
 
-def _check_values(flow: Flow) -> None:
-    nulls = _nulls(flow)
-    for each, stack in flow.stacks.items():
-        op = each.op
-        if op == "STORE_FAST":
-            if any(made_by.op == "LOAD_FAST" and made_by.flags for made_by, _ in stack[-1]):
-                raise Refusal(f"{each} stores a borrowed reference")
-        elif op == "RETURN_VALUE" and len(stack) != 1:
-            raise Refusal(f"{each} leaves values on the stack")
-        elif op not in _ACCEPTS_NULL and not all(map(nulls.isdisjoint, stack)):
-            takes = versions.takes_and_leaves(each)[0]
-            used = list(stack[-each.arg :][:1] if op == "COPY" else stack[len(stack) - takes :])
-            if op == "CALL":
-                del used[0 if versions.NULL_UNDER_CALLEE else 1]
-            if not all(map(nulls.isdisjoint, used)):
+class _Verifier:
+    """Mutable state: `_states`, what holds at each label that has been reached, and `_waiting`, those to go on from."""
+
+    def __init__(self, instructions: list[Instruction], frame: CodeType) -> None:
+        self._instructions, self._frame = instructions, frame
+        self._shifts = {slot: _BITS * number for number, slot in enumerate(versions.slots_of(frame))}
+        self._places = {each: place for place, each in enumerate(instructions) if each.op == "LABEL"}
+        self._put_aside = {each.arg for each in instructions if each.op == "LOAD_FAST_AND_CLEAR"}
+        self._states: dict[Instruction, _State] = {}
+        self._waiting: set[int] = set()
+
+    def run(self) -> int:
+        bound = {*map(Slot, parameters(self._frame))}
+        variables = sum((_NO_CELL if slot in bound else _NULL | _NO_CELL) << at for slot, at in self._shifts.items())
+        deepest = self._follow(0, (0, 0, variables))
+        while self._waiting:
+            self._waiting.remove(place := min(self._waiting))  # Lowest first, so that most joins are seen once.
+            deepest = max(deepest, self._follow(place + 1, self._states[self._instructions[place]]))
+        return deepest + 1  # A call's keywords may take one more.
+
+    def _reach(self, label: Instruction, depth: int, stack: int, variables: int) -> None:
+        state = depth, stack, variables
+        if earlier := self._states.get(label):
+            if earlier[0] != depth:
+                raise Refusal(f"two paths join with {earlier[0]} and {depth} values on the stack")
+            state = depth, stack | earlier[1], variables | earlier[2]
+        if state != earlier:
+            self._states[label] = state
+            self._waiting.add(self._places[label])
+
+    def _follow(self, first: int, state: _State) -> int:
+        """Go from an instruction to the next label, or as far as control does. Return the greatest depth."""
+        depth, stack, variables = state
+        deepest, last_handled = depth, None
+        instructions = self._instructions
+        for place in range(first, len(instructions)):
+            each = instructions[place]
+            op, handler = each.op, each.handler
+            if op == "LABEL":
+                self._reach(each, depth, stack, variables)
+                return deepest
+            if handler and depth >= handler.depth:
+                kept = stack >> _BITS * (depth - handler.depth)
+                if last_handled != (last_handled := (handler, kept, variables)):
+                    pushed = 1 + handler.push_lasti
+                    self._reach(handler.target, handler.depth + pushed, _pushed(kept, pushed), variables)
+            elif handler and op not in ("LOAD_CONST", "RETURN_VALUE"):  # These can't raise, as the compiler knows.
+                raise Refusal(f"the handler of {each} keeps more than the stack holds")
+
+            if op in versions.BRANCHES:
+                takes, leaves = versions.takes_and_leaves(each, True)
+                self._reach(each.arg, depth - takes + leaves, _pushed(stack >> _BITS * takes, leaves), variables)
+            takes, leaves = versions.takes_and_leaves(each)
+            if depth < takes or (op in _SPECIAL and op in ("COPY", "SWAP") and depth < each.arg):
+                raise Refusal(f"{each} takes more than the stack holds")
+            if op in _SPECIAL:
+                stack, variables = self._step(place, depth, stack, variables)
+            elif stack & _EACH_NULL & ~(-1 << _BITS * takes) and op not in _ACCEPTS_NULL:
                 raise Refusal(f"{each} may take a NULL")
+            else:
+                stack = stack >> _BITS * takes << _BITS * leaves | _NO_CELL * (_EACH_NULL & ~(-1 << _BITS * leaves))
+            depth += leaves - takes
+            if depth > deepest:
+                deepest = depth
+            if op in versions.NEVER_FALLS_THROUGH:
+                return deepest
+        raise Refusal("control runs off the end of the code")
 
-
-def _nulls(flow: Flow) -> Value:
-    """Every result that may be NULL."""
-    method_half = 0 if versions.NULL_UNDER_CALLEE else 1
-    plain = [(each, 0) for each in flow.instructions if each.op in ("PUSH_NULL", "LOAD_FAST_AND_CLEAR")]
-    return frozenset([*plain, *((each, method_half) for each in flow.instructions if versions.loads_method(each))])
-
-
-def _check_variables(flow: Flow, code: CodeType) -> None:
-    nulls = _nulls(flow)
-    # What a comprehension has put aside from a variable counts as one too.
-    put_aside = [each for each in flow.instructions if each.op == "LOAD_FAST_AND_CLEAR"]
-    shift: dict[object, int] = {each: 2 * index for index, each in enumerate([*versions.slots_of(code), *put_aside])}
-    hidden = {each.arg for each in put_aside}
-
-    def stored(value: Value, facts: int) -> int:
-        if all(made_by.op == "LOAD_FAST_AND_CLEAR" for made_by, _ in value):
-            return reduce(and_, (facts >> shift[made_by] for made_by, _ in value), _BOTH)
-        return _BOTH if _is_from_a_closure(flow, value) else _BOUND if nulls.isdisjoint(value) else 0
-
-    def after(each: Instruction, facts: int) -> int:
-        op, slot = each.op, each.arg
-        if op not in _CHANGES_VARIABLES:
-            return facts
+    def _step(self, place: int, depth: int, stack: int, variables: int) -> tuple[int, int]:
+        """The stack and the variables after an instruction that moves values, or that may meet or make a NULL."""
+        each = self._instructions[place]
+        op, arg = each.op, each.arg
+        if type(arg) is Slot:
+            return self._access(place, stack, variables)
+        if op == "PUSH_NULL":
+            return stack << _BITS | _NULL | _NO_CELL, variables
+        if op == "SWAP":
+            difference = (stack ^ stack >> _BITS * (arg - 1)) & _ALL
+            return stack ^ difference ^ difference << _BITS * (arg - 1), variables
         if op == "COPY_FREE_VARS":
-            copied = code.co_freevars if slot == len(code.co_freevars) else ()
-            return facts | sum(_BOTH << shift[Slot(name, free=True)] for name in copied)
-        if op in ("LOAD_FAST_CHECK", "MAKE_CELL"):
-            return facts | (_BOTH if op == "MAKE_CELL" else _BOUND) << shift[slot]
+            copied = self._frame.co_freevars if arg == len(self._frame.co_freevars) else ()
+            return stack, variables & ~sum(_ALL << self._shifts[Slot(name, free=True)] for name in copied)
+        if op == "RETURN_VALUE" and depth != 1:
+            raise Refusal(f"{each} leaves values on the stack")
+        takes, leaves = versions.takes_and_leaves(each)
+        used = _NULL << _BITS * (arg - 1) if op == "COPY" else _EACH_NULL & ~(-1 << _BITS * takes)
+        if op == "CALL":
+            used ^= _NULL << _BITS * (takes - 2 + versions.NULL_UNDER_CALLEE)
+        if stack & used:
+            raise Refusal(f"{each} may take a NULL")
+        if op == "COPY":
+            return stack << _BITS | stack >> _BITS * (arg - 1) & _ALL, variables
+        half = _NULL << _BITS * versions.NULL_UNDER_CALLEE if versions.loads_method(each) else 0
+        return _pushed(stack >> _BITS * takes, leaves) | half, variables
+
+    def _access(self, place: int, stack: int, variables: int) -> tuple[int, int]:
+        each = self._instructions[place]
+        op, shift = each.op, self._shifts[each.arg]
+        known = variables >> shift & _ALL
+        if op == "STORE_FAST":
+            stored = 0 if self._is_from_a_closure(place) else stack & _ALL
+            if stored & _BORROWED:
+                raise Refusal(f"{each} stores a borrowed reference")
+            if each.arg in self._put_aside:  # The cell comes back when the comprehension ends.
+                stored &= known | _NULL
+            return stack >> _BITS, variables ^ (known ^ stored) << shift
+        if op == "LOAD_FAST" and known & _NULL:
+            raise Refusal(f"{each} reads `{each.arg.name}` unchecked where it may be unbound")
+        if op in _NEEDS_CELL and known & _NO_CELL:
+            raise Refusal(f"{each} needs a cell in `{each.arg.name}`")
+        if op == "STORE_DEREF" and stack & _NULL:
+            raise Refusal(f"{each} may take a NULL")
         if op == "LOAD_FAST_AND_CLEAR":
             # The variable counts as unchanged: the compiler expects no exception here, even under a handler.
-            return facts & ~(_BOTH << shift[each]) | (facts >> shift[slot] & _BOTH) << shift[each]
-        emptied = facts & ~((_BOUND if slot in hidden else _BOTH) << shift[slot])
-        return emptied | stored(flow.stacks[each][-1], facts) << shift[slot] if op == "STORE_FAST" else emptied
+            return stack << _BITS | known, variables
+        if op == "MAKE_CELL":
+            return stack, variables & ~(_ALL << shift)
+        if op == "DELETE_FAST":
+            return stack, variables | (_NULL if each.arg in self._put_aside else _NULL | _NO_CELL) << shift
+        if op in ("STORE_DEREF", "DELETE_DEREF"):
+            return stack >> _BITS * (op == "STORE_DEREF"), variables
+        loaded = _NO_CELL | (_BORROWED if op == "LOAD_FAST" and each.flags else 0)
+        return stack << _BITS | loaded, variables & ~(_NULL << shift) if op == "LOAD_FAST_CHECK" else variables
 
-    at_start = sum(_BOUND << shift[Slot(name)] for name in parameters(code))
-    for each, facts in flow.on_all_paths(at_start, after).items():
-        if each.op == "LOAD_FAST" and not facts >> shift[each.arg] & _BOUND:
-            raise Refusal(f"{each} reads `{each.arg.name}` unchecked where it may be unbound")
-        if each.op in _NEEDS_CELL and not facts >> shift[each.arg] & _CELL:
-            raise Refusal(f"{each} needs a cell in `{each.arg.name}`")
+    def _is_from_a_closure(self, store: int) -> bool:
+        """Whether it stores `function.__closure__[number]`."""
+        if not self._instructions[store].arg.free or store < 3:
+            return False
+        holder, _, item = self._instructions[store - 3 : store]
+        return (holder.op, holder.arg, item.op, item.arg) == ("LOAD_ATTR", "__closure__", *versions.operator("a[b]"))
 
 
-def _is_from_a_closure(flow: Flow, value: Value) -> bool:
-    item = maker(value)
-    holder = maker(flow.stacks[item][-2]) if item and (item.op, item.arg) == versions.operator("a[b]") else None
-    return holder is not None and (holder.op, holder.arg) == ("LOAD_ATTR", "__closure__")
+def _pushed(stack: int, count: int) -> int:
+    """With some ordinary values on top."""
+    return stack << _BITS * count | _NO_CELL * (_EACH_NULL & ~(-1 << _BITS * count))

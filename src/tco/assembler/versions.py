@@ -51,6 +51,14 @@ RELEASES_LAST_FIRST = VERSION >= (3, 14)
 
 MORE_ACCEPT_NULL = ("POP_TOP",) if VERSION >= (3, 15) else ()
 """`break` drops a loop's second slot, which may be NULL, with this."""
+SLOTS_FOR_A_LOOP = 2 if VERSION >= (3, 15) else 1
+"""How many values a `for` loop keeps on the stack. The first is what it iterates over."""
+
+BORROWS_ARGUMENTS = VERSION >= (3, 14)
+"""Whether a parameter may hold a reference that its caller lent, and that the reference count leaves out."""
+
+COPIES_VARIABLES = VERSION < (3, 13)
+"""Whether a frame whose variables a debugger has read keeps a second reference to each."""
 
 BORROWED = 1
 
@@ -129,6 +137,7 @@ def require_support() -> None:
         raise Refusal(f"the bytecode of {sys.implementation.name} {VERSION[0]}.{VERSION[1]} is unknown")
 
 
+@cache
 def has_argument(op: str) -> bool:
     number = opcode.opmap[op]
     return number in opcode.hasarg if VERSION >= (3, 12) else number >= opcode.HAVE_ARGUMENT  # type: ignore[attr-defined,unused-ignore]
@@ -141,13 +150,22 @@ def cache_size(op: str) -> int:
     return int(sizes.get(op, 0) if VERSION >= (3, 13) else sizes[opcode.opmap[op]])
 
 
+@cache
 def points_backward(op: str) -> bool:
     return "BACKWARD" in op or op == "END_ASYNC_FOR"  # From 3.14 it names the start of its loop, and doesn't go there.
+
+
+_USUAL_EFFECTS = dict.fromkeys(_words("LOAD_CONST LOAD_FAST LOAD_FAST_CHECK LOAD_DEREF PUSH_NULL COPY"), (0, 1))
+_USUAL_EFFECTS |= dict.fromkeys(_words("STORE_FAST POP_TOP POP_JUMP_IF_TRUE POP_JUMP_IF_FALSE RETURN_VALUE"), (1, 0))
+_USUAL_EFFECTS |= dict.fromkeys(_words("LABEL JUMP SWAP"), (0, 0)) | {"IS_OP": (2, 1), "LOAD_METHOD": (1, 2)}
+"""Those of the commonest instructions, which no version or argument changes."""
 
 
 def takes_and_leaves(instruction: Instruction, jumping: bool = False) -> tuple[int, int]:
     """How many values an instruction takes off the stack, and how many it then puts on."""
     op, arg = instruction.op, instruction.arg
+    if effect := _USUAL_EFFECTS.get(op):
+        return effect
     if op == "CALL":
         return 2 + arg.positional + len(arg.keywords), 1
     return _takes_and_leaves(op, arg if type(arg) is int and op != "LOAD_CONST" else instruction.flags, jumping)
@@ -207,13 +225,29 @@ def neutral(instructions: list[Instruction]) -> list[Instruction]:
     return result
 
 
+_TRANSLATED = BRANCHES | _words(
+    "LABEL CALL LOAD_METHOD LOAD_FAST LOAD_FAST_CHECK STORE_FAST DELEGATE RETURN_VALUE LOAD_GLOBAL PUSH_NULL"
+)
+_FUSES_FIRST = _words("LOAD_FAST LOAD_FAST_BORROW STORE_FAST LOAD_CONST PUSH_NULL LOAD_GLOBAL")
+
+
+def with_borrowing(instructions: list[Instruction]) -> list[Instruction]:
+    """The same instructions, in which a load borrows its value only where that is safe, wherever it came from."""
+    if not BORROWS_ARGUMENTS:
+        return instructions
+    safe = _safe_to_borrow(instructions)
+    return [each.becomes(each.op, each.arg, each in safe) if each.op == "LOAD_FAST" else each for each in instructions]
+
+
 def native(instructions: list[Instruction], numbers: Mapping[Slot, int]) -> list[Instruction]:
     """Common instructions as this interpreter's own, fused where it has one instruction for two."""
     result: list[Instruction] = []
     passed: set[Instruction] = set()
-    borrowing = _safe_to_borrow(instructions) if "LOAD_FAST_BORROW" in opcode.opmap else set()
     for each in instructions:
         op, arg, flags = each.op, each.arg, each.flags
+        if op not in _TRANSLATED:
+            result.append(each)
+            continue
         if op == "LABEL":
             passed.add(each)
             result.append(each)
@@ -227,14 +261,14 @@ def native(instructions: list[Instruction], numbers: Mapping[Slot, int]) -> list
             op = op.replace("_IF", "_BACKWARD_IF" if arg in passed else "_FORWARD_IF")
         elif op == "LOAD_METHOD" and VERSION >= (3, 12):
             op, flags = "LOAD_ATTR", 1
-        elif each in borrowing:
+        elif op == "LOAD_FAST" and flags:
             op = "LOAD_FAST_BORROW"
         elif op == "LOAD_FAST_CHECK" and VERSION < (3, 12):
             op = "LOAD_FAST"
         elif op == "DELEGATE":
             op, arg = _YIELD_FROM
         translated = each.becomes(op, arg, flags)
-        fused = _fuse(result[-1], translated, numbers) if result else None
+        fused = _fuse(result[-1], translated, numbers) if result and result[-1].op in _FUSES_FIRST else None
         if fused:
             result[-1] = fused
         else:
@@ -319,3 +353,19 @@ def slots_of(code: CodeType) -> list[Slot]:
     """A frame's variables in the order that instructions number them."""
     own = dict.fromkeys(code.co_varnames + code.co_cellvars)
     return [*map(Slot, own), *(Slot(name, free=True) for name in code.co_freevars)]
+
+
+def comparison_of(compare: Instruction) -> str:
+    """The symbol of a `COMPARE_OP`."""
+    shift = 0 if VERSION < (3, 12) else 4 if VERSION < (3, 13) else 5
+    return str(opcode.cmp_op[compare.arg >> shift])
+
+
+@cache
+def around_a_loop() -> tuple[tuple[str, int], list[tuple[str, int]]]:
+    """The instruction before a `for` loop, and those after it."""
+    code = compile("for _ in x: pass\ny", "", "exec")
+    names = [(each.opname, each.arg or 0) for each in dis.get_instructions(code)]
+    ops = [op for op, _ in names]
+    last = ops.index("JUMP_BACKWARD")
+    return names[ops.index("FOR_ITER") - 1], names[last + 1 : ops.index("LOAD_NAME", last)]

@@ -12,6 +12,9 @@ from typing import Any
 Position = tuple[int | None, int | None, int | None, int | None]
 """Line, end line, column and end column, as from `co_positions`."""
 
+Place = tuple[str, str, Position]
+"""A file's name, a function's qualified name, and a position in that function."""
+
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
@@ -31,6 +34,15 @@ def frames_from(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def variables_of(frame: FrameType) -> dict[str, Any]:
+    """A frame's variables. Before 3.13 the frame would keep a copy, and so keep their values alive."""
+    variables = frame.f_locals
+    copy = dict(variables)
+    if type(variables) is dict:
+        variables.clear()
+    return copy
+
+
 def entries_from(entry: TracebackType | None) -> Iterator[TracebackType]:
     """A traceback's entries, outermost first."""
     while entry:
@@ -39,22 +51,26 @@ def entries_from(entry: TracebackType | None) -> Iterator[TracebackType]:
 
 
 def stand_in_entry(
-    place: tuple[str, str, Position], namespace: dict[str, Any], variables: dict[str, Any], rest: TracebackType | None
+    place: Place, namespace: dict[str, Any], variables: dict[str, Any], rest: TracebackType | None
 ) -> TracebackType:
-    """A traceback entry for a file name, qualified name and position. Its frame is a generator's that never runs."""
+    """A traceback entry for a place. Its frame is a generator's that never runs."""
     code, offset = stand_in_code(place, tuple(variables), "yield {}")
     generator = FunctionType(code, namespace)(*variables.values())
     return TracebackType(rest, generator.gi_frame, offset, code.co_firstlineno)
 
 
 @lru_cache(maxsize=256)
-def stand_in_code(place: tuple[str, str, Position], parameters: tuple[str, ...], body: str) -> tuple[CodeType, int]:
-    """Code that evaluates `body` at a place, and the offset of an instruction there. `{0}` is a parameter."""
+def stand_in_code(place: Place, variables: tuple[str, ...], body: str) -> tuple[CodeType, int]:
+    """Code that evaluates `body` at a place, and the offset of an instruction there.
+
+    It takes `variables`, the first of which is `{0}` in `body`, and then `*arguments` and `**keywords`.
+    """
     import ast
 
     filename, qualified_name, position = place
-    names = [f"p{number}" for number in range(len(parameters))]
-    tree = ast.parse(f"lambda: lambda {', '.join(names)}: ({body.format(*names, None)})", mode="eval")
+    names = [f"p{number}" for number in range(len(variables))]
+    signature = "".join(f"{name}, " for name in names) + "/, " * bool(names) + "*arguments, **keywords"
+    tree = ast.parse(f"lambda: lambda {signature}: ({body.format(*names, None)})", mode="eval")
     line, end_line, column, end_column = (-1 if each is None else each for each in position)
     for node in ast.walk(tree):
         vars(node).update(lineno=line, end_lineno=max(line, end_line), col_offset=column, end_col_offset=end_column)
@@ -63,4 +79,4 @@ def stand_in_code(place: tuple[str, str, Position], parameters: tuple[str, ...],
         (code,) = [each for each in code.co_consts if isinstance(each, CodeType)]
     offset = next((2 * index for index, each in enumerate(code.co_positions()) if each == position), 0)
     name = qualified_name.rpartition(".")[2]
-    return code.replace(co_name=name, co_qualname=qualified_name, co_varnames=parameters), offset
+    return code.replace(co_name=name, co_qualname=qualified_name, co_varnames=(*variables, ".0", ".1")), offset

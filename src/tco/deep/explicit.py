@@ -17,9 +17,9 @@ from types import CodeType, MethodType
 from typing import NamedTuple, NoReturn
 
 from tco.assembler import versions
-from tco.assembler.codec import decode, encode
+from tco.assembler.codec import decode
 from tco.assembler.instructions import Handler, Instruction, Replacements, Slot, Writer, label
-from tco.assembler.verify import verify
+from tco.assembler.verify import assemble
 from tco.core.binding import parameters
 from tco.core.flags import CO_VARARGS, CO_VARKEYWORDS
 from tco.deep.hidden import hidden
@@ -90,8 +90,9 @@ class _Unrolling:
         names = (*code.co_varnames[:count], *given, *code.co_varnames[count:], SPARE.name, RESULT.name)
         frame = code.replace(co_code=b"", co_varnames=names, co_nlocals=len(names))
         frame = frame.replace(co_argcount=count + len(_GIVEN), co_posonlyargcount=0, co_kwonlyargcount=0)
-        written, offsets = encode(instructions, frame.replace(co_flags=code.co_flags & ~(CO_VARARGS | CO_VARKEYWORDS)))
-        written = verify(written)
+        written, offsets = assemble(
+            instructions, frame.replace(co_flags=code.co_flags & ~(CO_VARARGS | CO_VARKEYWORDS))
+        )
         units = bytearray(written.co_code)
         for each in self.restored_cells:
             units[offsets[each] - 2] = opmap["NOP"]

@@ -30,13 +30,13 @@ def hidden(function: Function) -> Function:
 
 
 def _without_resume(code: CodeType) -> CodeType:
-    from tco.assembler.codec import decode, encode
-    from tco.assembler.verify import verify
+    from tco.assembler.codec import decode
+    from tco.assembler.verify import assemble
 
     instructions = decode(code)
     at = [each.op for each in instructions].index("RESUME")
     instructions[at:] = with_exits_announced(instructions[at + 1 :], instructions[at])
-    return verify(encode(instructions, code)[0])
+    return assemble(instructions, code)[0]
 
 
 def with_exits_announced(instructions: list[Instruction], resume: Instruction) -> list[Instruction]:

@@ -14,12 +14,13 @@ from types import CodeType
 from tco.assembler.codec import decode, encode
 from tco.assembler.flow import Flow
 from tco.assembler.instructions import Instruction, Slot, label
-from tco.assembler.verify import verify
+from tco.assembler.verify import assemble
+from tco.assembler.handlers import protected_ranges
 from tco.assembler.versions import takes_and_leaves
 from tco.core.binding import parameters
 from tco.core.flags import KIND
 from tco.deep.hidden import with_exits_announced
-from tco.deep.splice import Prologue, end_of_head, handlers_of
+from tco.deep.splice import Prologue, end_of_head
 from tco.deep.templates import prologue_template
 
 _MOVE = ("LOAD_FAST", "STORE_FAST")
@@ -89,11 +90,10 @@ def _with_gap(resumable: bool, constants: int, names: int, room: int) -> tuple[P
         *(like.becomes(op, int(op == "COPY")) for op in ops),
         *instructions[at + 2 :],
     ]
-    code, offsets = encode(instructions, _frame(prologue_template(resumable), 0, constants, names))
-    code = verify(code)
+    code, offsets = assemble(instructions, _frame(prologue_template(resumable), 0, constants, names))
     start, end = end_of_head(code), offsets[instructions[-3]]
     first = start // 2
-    handlers = tuple((begin - first, size, target - first, depth) for begin, size, target, depth in handlers_of(code))
+    handlers = tuple(each.moved(-first) for each in protected_ranges(code.co_exceptiontable))
     stack_size = code.co_stacksize - 1  # No call in it has keywords, and a larger stack would be part of every frame.
     written = Prologue(code.co_code[start:end], handlers, code.co_consts[constants:], code.co_names[names:], stack_size)
     return written, offsets[gap] - start

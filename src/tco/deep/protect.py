@@ -19,7 +19,7 @@ from tco.core.memo import once
 from tco.deep import check
 from tco.deep.guard import Guard, guard_of
 from tco.deep.limits import MAX_DEPTH
-from tco.deep.splice import on_one_line, splice
+from tco.assembler.locations import on_one_line
 from tco.deep.templates import stand_in_template
 
 _MADE_BY_THE_COMPILER = ("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>", "<generic parameters", "__annotate__")
@@ -72,6 +72,7 @@ def _with_check(code: CodeType, max_depth: int) -> CodeType:
 
 def _with_prologue(guard: Guard, origin: Origin) -> CodeType:
     from tco.deep.prologue import prologue
+    from tco.deep.splice import splice
 
     versions.require_support()
     body = guard.body

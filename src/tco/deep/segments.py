@@ -17,12 +17,12 @@ from typing import TYPE_CHECKING, Any
 
 from greenlet import getcurrent, greenlet  # type: ignore[import-untyped,unused-ignore]
 
+from tco.assembler.locations import on_one_line
 from tco.assembler.versions import DEFERS_REFERENCES
 from tco.deep import tracebacks
 from tco.deep.check import ThreadLocal
 from tco.deep.handling import raise_unchanged, while_handling
 from tco.deep.hidden import hidden
-from tco.deep.splice import on_one_line
 
 _MANY_SEGMENTS = 10
 _DEFERRED_COUNT = 1 << 48

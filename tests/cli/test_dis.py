@@ -55,7 +55,7 @@ def test_before_and_after(dis, target):
 
 
 def test_the_step_holds_the_partners(dis):
-    entry, step = dis("--step", "sample.py:even").stdout.split("As a step of the trampoline:")
+    entry, step = dis("--step", "sample.py:even").stdout.split("As a private copy:")
     assert "424242" not in entry
     assert "424242" in step
 

@@ -37,6 +37,12 @@ CALLEES = {
         "class C{i}:\n {decorator}\n def m{i}(self, n):\n{body}\no{i} = C{i}()",
         "getattr(o{i}, 'm' + str({i}))(n - 1)",
     ),
+    "instance": ("class C{i}:\n {decorator}\n def __call__(self, n):\n{body}\no{i} = C{i}()", "o{i}(n - 1)"),
+    "partial": ("{decorator}\ndef f{i}(x, n):\n{body}\np{i} = functools.partial(f{i}, 0)", "p{i}(n - 1)"),
+    "singledispatch": (
+        "@functools.singledispatch\ndef f{i}(n): ...\n@f{i}.register(int)\n{decorator}\ndef _(n):\n{body}",
+        "f{i}(n - 1)",
+    ),
 }
 TAILS = ["return {}", "return n and {}", "return {} if n else 0", "{}", "if n: return {}"]
 NOT_TAILS = ["return [{}]", "x = {}; return x", "{}; return 1", "try: return {}\n  finally: pass"]

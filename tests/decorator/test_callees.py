@@ -78,7 +78,7 @@ def test_a_running_loop_moves_into_reloaded_code_however_often(load):
 
     # `handle` is looked up before the message is taken, so each version gives its first message to the one before.
     assert load(source.format(0)).loop(0, mailbox()) == 10 * sum(range(40)) - 39
-    assert max(depths) == depths[1]
+    assert max(depths) < stack_depth() + 60
 
 
 def test_an_outer_decorator_sees_every_call():

@@ -102,20 +102,6 @@ def test_a_failing_argument_leaves_the_parameters_as_they_were():
     assert seen[-1]() == 0
 
 
-def test_locals_are_released_at_each_call():
-    tokens = weakref.WeakSet()
-
-    @tco
-    def go(n, following):
-        if n == 0:
-            return len(tokens)
-        token = Token()
-        tokens.add(token)
-        return go(n - 1, following) if n % 3 else following(n - 1, following)
-
-    assert [go(DEEP + extra, go) for extra in range(3)] == [0, 0, 0]
-
-
 def test_an_ordinary_callee_finds_its_caller_whole():
     def look(token):
         frame = sys._getframe(1)

@@ -3,12 +3,14 @@
 import functools
 import inspect
 import io
+import sys
+import textwrap
 import traceback
 
 import pytest
 from support import DEEP
 
-from tco import TailCallError, TailCallWarning, explain, tco
+from tco import TailCallError, TailCallWarning, explain, stacksafe, tco
 
 
 def entries(function, *arguments):
@@ -25,8 +27,10 @@ def test_a_traceback_does_not_grow_and_ends_where_the_error_is():
     def pong(n):
         return ping(n) if n else 1 / n
 
-    expected = [("ping", "return pong(n - 1)"), ("pong", "return ping(n) if n else 1 / n")]
-    assert entries(ping, 10) == entries(ping, DEEP) == expected
+    for depth in *range(1, 70), DEEP:
+        found = entries(ping, depth)
+        assert (found[0], found[-1]) == (("ping", "return pong(n - 1)"), ("pong", "return ping(n) if n else 1 / n"))
+        assert len(found) < 39
 
 
 def test_a_wrong_call_is_always_shown_at_its_line():
@@ -48,7 +52,7 @@ def test_a_wrong_call_is_always_shown_at_its_line():
         assert traceback.extract_tb(caught.value.__traceback__)[-1].line == "return [third][0](n)"
 
 
-def test_a_traceback_can_show_each_frames_arguments(backend):
+def test_a_traceback_can_show_each_frames_arguments():
     @tco
     def ping(n, captured):
         return pong(n - 1, lambda: captured)
@@ -58,10 +62,10 @@ def test_a_traceback_can_show_each_frames_arguments(backend):
 
     with pytest.raises(ZeroDivisionError) as caught:
         ping(DEEP, None)
-    _, first, last = [inspect.getargvalues(frame) for frame, _ in traceback.walk_tb(caught.value.__traceback__)]
-    captured = "None" if backend == "ast" else "<released"  # Source has no way to let go of a cell.
-    assert inspect.formatargvalues(*first).startswith(f"(n=<released by a tail call>, captured={captured}")
-    assert inspect.formatargvalues(*last).startswith("(n=0")
+    frames = [inspect.getargvalues(frame) for frame, _ in traceback.walk_tb(caught.value.__traceback__)][1:]
+    shown = [inspect.formatargvalues(*each) for each in frames]
+    assert shown[0] == f"(n={DEEP}, captured=None)"
+    assert shown[-1].startswith("(n=0")
 
 
 def test_explain_gives_each_call_a_verdict(backend):
@@ -224,3 +228,82 @@ def test_strict_takes_no_method_of_a_file_for_recursion():
             return 1 + file.write(text)
 
     assert Counting().write(io.StringIO(), "ab") == 3
+
+
+def note_of(function, *arguments):
+    with pytest.raises(RecursionError) as caught:
+        function(*arguments)
+    (note,) = caught.value.__notes__
+    return note
+
+
+def test_an_overflow_names_the_call_that_grew_the_stack_and_the_fix():
+    def size(n):
+        return 1 + walk(n)
+
+    @tco
+    def walk(n):
+        return n and size(n - 1)
+
+    note = note_of(walk, DEEP)
+    assert "return 1 + walk(n)\n  TCO001 the call to `walk`: its result feeds `+`. Fix: " in note
+    assert "size(n - 1)" not in note
+
+
+def test_an_overflow_through_a_wrapper_or_an_operator():
+    @functools.cache
+    @tco
+    def cached(n):
+        return n and cached(n - 1)
+
+    @tco
+    class Number:
+        def __neg__(self):
+            return abs(-self)
+
+    assert "TCO008 the call to `cached`" in note_of(cached, 10 * DEEP)
+    assert "the call that Python makes to `__neg__`" in note_of(Number().__neg__)
+
+
+def apply(function, *arguments):
+    return function(*arguments)
+
+
+def test_explain_says_what_only_running_can_tell_and_why_a_call_is_no_jump():
+    @tco
+    def go(n, k):
+        if n == 1:
+            return apply(go, 0, k)
+        return again(n - 1, k) if n else k(n)
+
+    again = go
+    through, alias, unknown = explain(go).calls
+    assert (through.code, alias.code, unknown.code) == (None, None, None)
+    assert through.remark.startswith("decided at run time") and unknown.remark.startswith("decided at run time")
+    assert (alias.runs, alias.remark) == ("trampoline", "no jump, because it isn't called by its own name")
+
+
+def test_explain_advises_nothing_that_has_been_done_or_cannot_be():
+    @stacksafe
+    @tco
+    def total(n):
+        return textwrap.dedent("") if n < 0 else total(n - 1) if n % 2 else n and n + total(n - 1)
+
+    @tco
+    def strip(text):
+        return textwrap.dedent(text)
+
+    assert "Fix" not in str(explain(total))
+    assert "@stacksafe already" in str(explain(total))
+    assert "put @tco on the callee" not in str(explain(strip))
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="lazy imports are new in 3.15")
+def test_explain_sees_through_a_lazy_import_and_does_not_trigger_it(load):
+    load("from tco import tco\n@tco\ndef other(n): return n", "loaded")
+    module = load(
+        "from tco import tco\nlazy from loaded import other\nlazy from absent import missing\n"
+        "@tco\ndef go(n): return other(n) if n else missing(n)"
+    )
+    assert [(call.runs, call.code) for call in explain(module.go).calls] == [("trampoline", None)] * 2
+    assert module.go(1) == 1

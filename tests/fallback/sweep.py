@@ -1,13 +1,14 @@
-"""Put every function of a file through the AST backend, as an entry and as a step. Nothing is run."""
+"""Put every function of a file through the AST backend, as an entry and as a private copy. Nothing is run."""
 
 import warnings
 from inspect import CO_OPTIMIZED
 from types import CodeType
 
-from tco.core.verdicts import Refusal
-from tco.tailcalls.ast.plan import SourcePlan
+from tco.analysis.ownership import Handover
+from tco.core.verdicts import Refusal, Shape
+from tco.tailcalls.ast.plan import AstPlan
 from tco.tailcalls.backends import backends_named
-from tco.tailcalls.runtime.plans import Options
+from tco.tailcalls.runtime.plans import Options, convention
 
 
 def functions_of(path):
@@ -20,14 +21,21 @@ def functions_of(path):
             yield code
 
 
+def rewrites(plan):
+    """The entry, and the copy for a call that lends every argument, so that each variable is looked at."""
+    count = plan.code.co_argcount
+    calls = convention(plan.options, plan.kind, Handover(Shape(count), lent=frozenset(range(count))), None)
+    return plan.write_entry(plan.alone()), plan.write_copy(plan.alone(), calls).code
+
+
 def outcome(code):
     """The word "rewritten", or the reason for a refusal."""
     try:
-        plan = SourcePlan(code, Options(backends_named("ast")))
-        entry, (step, _) = plan.write_entry(plan.alone()), plan.write_step(plan.alone(), 0)
+        plan = AstPlan(code, Options(backends_named("ast")))
+        entry, copy = rewrites(plan)
     except Refusal as refusal:
         return str(refusal)
-    for rewritten in entry, step:
+    for rewritten in entry, copy:
         assert (rewritten.co_qualname, rewritten.co_firstlineno) == (code.co_qualname, code.co_firstlineno)
         assert set(rewritten.co_cellvars) == set(code.co_cellvars)
         assert set(rewritten.co_names) >= set(code.co_names)

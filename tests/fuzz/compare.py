@@ -13,7 +13,9 @@ from types import FunctionType
 from typing import NamedTuple
 
 from fuzz.stack import Watch
+from fuzz.tiers import EAGER, forced, tiers_for
 from fuzz.world import World, unraisable_to
+from support import collector_off
 
 from tco import TailCallWarning, stacksafe, tco
 
@@ -41,6 +43,7 @@ class Outcome(NamedTuple):
     ordered_up_to: int | None
     depths: list[int]
     ways: Counter
+    ends: dict[str, int]
 
 
 def compare(source, path, modes):
@@ -52,9 +55,12 @@ def compare(source, path, modes):
     plain = _outcome(source, code, "plain")
     end = plain.ordered_up_to
     tally = Counter({"calls": len(plain.depths), "programs compared only up to a failing finaliser": end is not None})
+    tally["objects with finalisers"] = len(plain.ends) + sum(each.startswith("end of") for each in plain.log)
     for mode in modes:
         outcome = _outcome(source, code, mode)
         _compare_logs(mode, plain.log[:end], outcome.log[:end])
+        if end is None and mode in _BACKENDS:
+            _compare_ends(mode, plain.ends, outcome.ends)
         if mode in _BACKENDS:
             saved = max(map(sub, plain.depths, outcome.depths), default=0)
             tally[f"{mode}: programs that save 3 frames or more"] += saved >= 3
@@ -70,9 +76,16 @@ def _compare_logs(mode, expected, log):
             raise Difference(mode, f"effects differ ({kind})", f"{before}\n    plain: {wanted}\n    {mode}: {found}")
 
 
+def _compare_ends(mode, expected, ends):
+    for name, place in ends.items():
+        if place < expected.get(name, place + 1):
+            raise Difference(mode, "an object ends early", f"{name}, at {place} in the log, not {expected.get(name)}")
+
+
 def _outcome(source, code, mode):
     with warnings.catch_warnings(record=True, action="always") as caught, unraisable_to(lambda report: None):
-        outcome, survivor = _run(source, code, mode)
+        with forced(tiers_for(source)), collector_off():  # The collector would end objects at any time.
+            outcome, survivor = _run(source, code, mode)
         for warning in caught:
             if warning.category is not TailCallWarning:
                 outcome.log.append(f"warning: {warning.message}")
@@ -90,7 +103,7 @@ def _run(source, code, mode):
     world = World(code, partial(_decorate, mode), watch)
     try:
         world.load()
-        if mode in _BACKENDS:
+        if mode in _BACKENDS and tiers_for(source) == EAGER:
             watch.expect(_functions_of(world))
     except Exception as error:
         if mode == "plain":
@@ -99,7 +112,9 @@ def _run(source, code, mode):
     log = world.run()
     if watch.complaint:
         raise Difference(mode, "stack grows", watch.complaint)
-    return Outcome(log, world.ordered_up_to, watch.depths[:], watch.ways.copy()), weakref.ref(world.names["V"])
+    return Outcome(log, world.ordered_up_to, watch.depths[:], watch.ways.copy(), world.ends.copy()), weakref.ref(
+        world.names["V"]
+    )
 
 
 def _functions_of(world):

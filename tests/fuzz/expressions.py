@@ -69,7 +69,8 @@ class Expressions:
         return f"V + ({self.value(depth)}, n)"
 
     def noted(self, depth):
-        return f"E[{self.value(depth)}]"
+        """An item of something that others own is not taken to be the frame's own, so watched objects go by a call."""
+        return ("E.__getitem__({})" if self.features["watched"] else "E[{}]").format(self.value(depth))
 
     def compound(self, depth):
         shape = self.draw.pick("({0}, {1})", "[{0}, n - 1]", "({0} or {1})", "({0} and {1})", "({0} if {2} else {1})")
@@ -122,6 +123,8 @@ class Expressions:
         def argument(name):
             if name == "then":
                 return "then" if passes_then else self.continuation()
+            if self.features["watched"] and draw.chance(15):
+                return "Watched()"
             return name if name in self.bound and draw.chance(25) else self.value(depth)
 
         callee, receiver = self.callee(target)
@@ -149,7 +152,9 @@ class Expressions:
             other = self.reference(draw.pick(*alike))
             return draw.pick(*tables, *tables, f"({usual} if {self.condition()} else {other})", f"E[{usual}]"), ""
         if self.features["opaque"] and draw.chance(25):
-            return draw.pick("partial({})", "Forward({})").format(usual), ""
+            if draw.chance(30):
+                return f"dispatched({usual})", "0"
+            return draw.pick("partial({})", "Forward({})", "instance({})", "partial(partial({}))").format(usual), ""
         if self.features["rebinding"] and draw.chance(15):
             return usual, f"*({self.rebinding_expression(target)} if {self.seldom()} else ())[:0]"
         if target.home == "factory" and draw.chance(15):

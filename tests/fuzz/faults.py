@@ -3,11 +3,12 @@
 import os
 
 from tco.analysis import bytecode_calls as find
-from tco.assembler import versions
-from tco.tailcalls.bytecode import fusing, lanes, sites
+from tco.assembler import verify, versions
+from tco.tailcalls.bytecode import lifetimes, sites
 from tco.tailcalls.bytecode.body import Body
 from tco.tailcalls.bytecode.operands import CallWriter
 from tco.tailcalls.runtime.sites import Site
+from tco.tailcalls.runtime.steps import Step
 
 
 def _patch(holder, name, replacement):
@@ -17,26 +18,31 @@ def _patch(holder, name, replacement):
 
 def _without_verifier():
     """It would refuse some faults, and it is the comparison that is on trial."""
-    _patch(fusing, "verify", lambda code: code.replace(co_stacksize=64))
+    _patch(verify, "_stack_size", lambda instructions, frame: 64)
 
 
 def missing_guard():
     """A call to the function's own name jumps, whatever that name now means."""
+    _patch(CallWriter, "jump_unless_member", lambda write, member, target: write("POP_TOP"))
+    _patch(sites, "write_jump", lambda *arguments: None)
 
-    def always(write, number, same, target):
-        write("POP_TOP")
-        if same:
-            write("JUMP", target)
 
-    _patch(CallWriter, "if_member", always)
-    lane = lanes.lane
-    _patch(sites, "_write_jumps", lambda *arguments: None)
-    _patch(sites, "lane", lambda body, *rest: {} if "self" in body.code.co_varnames else lane(body, *rest))
+def early_release():
+    """A jump drops an object that has a finaliser."""
+    _patch(lifetimes.AtRisk, "jump_if_observable", lambda at_risk, target: None)
+
+
+def lost_lifetimes():
+    """An unwinding drops one."""
+    _patch(Step, "keep", lambda *arguments: None)
 
 
 def reused_cell():
     """Closures from different calls share a local variable."""
-    _patch(CallWriter, "renew_cell", lambda write, slot: None)
+    renew = CallWriter.renew_cell
+    _patch(
+        CallWriter, "renew_cell", lambda write, slot: slot.name == "then" and renew(write, slot)
+    )  # Or it never ends.
 
 
 def stale_local():
@@ -62,14 +68,19 @@ def _every_load(instructions):
 
 def idle_trampoline():
     """Every result is right, but a call that `explain` reports as eliminated is an ordinary one."""
-    _patch(Site, "resolve", lambda site, callee: None)
+    _patch(Site, "intercept", lambda site, callee, *rest: callee)
 
 
 def immortal_cache():
     """A call site holds on to its callees, where the collector can't see them."""
-    resolve, held = Site.resolve, []
-    _patch(Site, "resolve", lambda site, callee: held.append(callee) or resolve(site, callee))
+    intercept, held = Site.intercept, []
+
+    def holding(site, callee, fuel, linker, depth=1):
+        held.append(callee)
+        return intercept(site, callee, fuel, linker, depth + 1)
+
+    _patch(Site, "intercept", holding)
 
 
 def crash():
-    _patch(Site, "resolve", lambda site, callee: os.abort())
+    _patch(Site, "intercept", lambda *arguments: os.abort())

@@ -7,19 +7,22 @@ under test.
 from random import Random
 
 from fuzz.choices import Choices
+from fuzz.counting import counting_function
 from fuzz.expressions import Function
 from fuzz.signatures import VARIABLES, Signature
 from fuzz.statements import Statements, indented, suite
+from fuzz.tiers import draw_tiers
 
-FEATURES = {"computed": 30, "opaque": 5, "wrong_call": 8, "rebinding": 25, "new_defaults": 15, "upheaval": 8}
+FEATURES = {"computed": 30, "opaque": 20, "wrong_call": 8, "rebinding": 25, "new_defaults": 15, "upheaval": 8}
 FEATURES |= {"closure": 35, "definition": 15, "local_function": 20, "comprehension": 20, "walrus": 25, "alias": 15}
 FEATURES |= {"deletion": 25, "reading_unbound": 25, "maybe_unbound": 20, "mutation": 25, "raising": 25, "dropped": 35}
 FEATURES |= {"loop": 40, "matching": 25, "trying": 35, "managing": 20, "pending_work": 40, "inner_call": 20}
 FEATURES |= {"observation": 20, "setting_context": 10, "outsider": 20, "bulk": 2, "rarity": 15}
+FEATURES |= {"mortal": 30, "watched": 30}
 """The percentage of programs in which each may appear."""
 
 _FUSABLE = {"computed", "wrong_call", "rebinding", "new_defaults", "walrus", "deletion", "reading_unbound"}
-_FUSABLE |= {"maybe_unbound", "mutation", "dropped", "loop", "matching", "bulk"}
+_FUSABLE |= {"maybe_unbound", "mutation", "dropped", "loop", "matching", "bulk", "watched"}
 """A function with only these can share a frame with others on its cycle."""
 
 _KINDS = "plain", "plain", "plain", "generator", "coroutine"
@@ -59,13 +62,15 @@ def program(draw):
             scope.favourite = functions[(functions.index(function) + 1) % len(functions)]
         parts[function.home] += _definition(scope, None if whole_class and function.is_method else decorator)
 
-    lines = [f"{' = '.join(VARIABLES)} = 'global'", *parts["module"]]
+    lines = [draw_tiers(draw), f"{' = '.join(VARIABLES)} = 'global'", *parts["module"]]
     if parts["factory"]:
         names = ", ".join(f"{each.name}={each.name}" for each in functions if each.home == "factory")
         free = draw.pick(*VARIABLES)
         ending = [*[f"del {free}"] * draw.chance(20), f"return Namespace({names})"]
         lines += suite(f"def make({free}):", [*parts["factory"], *ending])
         lines.append("left, right = make('left'), make('right')")
+    if draw.chance(8):
+        lines += counting_function(draw)
     if parts["Base"]:
         lines += ["@optimise"] * whole_class + suite("class Base:", parts["Base"])
         lines += ["@optimise"] * (whole_class and bool(parts["Child"])) + suite("class Child(Base):", parts["Child"])
@@ -130,5 +135,7 @@ def _start(outside, target):
     settings = f"fuel={8 + draw.below(10)}, tier={draw.pick('loans', 'explicit', 'explicit', 'segments')!r}"
     settings += f", prompts={' '.join(prompts)!r}" * bool(prompts)
     # With no decorator at all, 3.13.0 crashes if a debugger reads a frame whose comprehension is making a cell.
-    settings += ", traced=True" * (draw.chance(5) and not outside.features["comprehension"])
+    # Before 3.13, a debugger's copy of the variables keeps alive what a waiting frame has let go of.
+    is_safe = not outside.features["comprehension"] and not outside.features["watched"]
+    settings += ", traced=True" * (draw.chance(8) and is_safe)
     return f"dict(call=lambda: {outside.reference(target)}({arguments}), {settings}),"

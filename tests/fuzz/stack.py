@@ -6,10 +6,9 @@ from greenlet import getcurrent
 
 from tco import explain
 from tco.core.flags import KIND
-from tco.core.frames import position_in
+from tco.core.frames import is_ours, position_in
 from tco.core.marks import origin_of
-from tco.tailcalls.runtime.plans import Sections
-from tco.tailcalls.runtime.tracebacks import is_ours
+from tco.tailcalls.runtime.plans import CopyMark
 
 _DELEGATIONS = "await ", "yield from "
 
@@ -27,7 +26,7 @@ class Watch:
         """Take the verdicts for the program's functions, as names are bound at the start."""
         lines = self.source.splitlines()
         # A `partial` has no frame to show that it came between, and a callee with history starts a loop of its own.
-        if any(word in self.source for word in ("partial(", "Forward(", "_with_history")):
+        if any(word in self.source for word in ("Forward(", "instance(", "dispatched(", "partial(", "_with_history")):
             return
         is_rebound = any(word in self.source for word in ("global ", "nonlocal f", ".update(", "= wrap", "reload("))
         is_rebound |= any(f".f{number} = " in self.source for number in range(4))
@@ -41,7 +40,8 @@ class Watch:
                 elif call.runs == "ordinary":
                     verdict = None
                 else:
-                    verdict = "named" if call.callee[:-1] == "f" and not is_rebound else "computed"
+                    is_certain = not is_rebound and "at run time" not in (call.remark or "")
+                    verdict = "named" if call.callee[:-1] == "f" and is_certain else "computed"
                 for keyword in _DELEGATIONS if function.__code__.co_flags & KIND else [""]:
                     if lines[call.line - 1][: call.column - 1].endswith(keyword):
                         place = call.line, call.column - 1 - len(keyword)
@@ -54,14 +54,19 @@ class Watch:
             pass
         elif frame.f_trace_lines:
             frame.f_trace_lines = False  # A mark that keeps nothing alive, and does nothing without a debugger.
-            self.ways["trampoline"] += frame.f_back is not None and is_ours(frame.f_back)
+            self.ways["trampoline"] += frame.f_back is not None and is_ours(frame.f_back.f_code)
         else:
             self.ways["jump"] += 1
         origin = origin_of(frame.f_code)
-        self.ways["fused cycle"] += isinstance(origin, Sections) and origin.guest_at(frame.f_lasti) is not None
+        self.ways["fused cycle"] += isinstance(origin, CopyMark) and origin.member_at(frame.f_lasti) != origin.code
+        self.ways["direct call"] += (
+            frame.f_back is not None
+            and frame.f_back.f_code.co_flags & KIND == 0
+            and all(isinstance(origin_of(each.f_code), CopyMark) for each in (frame, frame.f_back))
+        )
         frames = []
         while frame and frame.f_code.co_name != "_start":
-            if not is_ours(frame):
+            if not is_ours(frame.f_code):
                 frames.append(frame)
             frame = frame.f_back
         self.depths.append(sum(each.f_code.co_filename == self.filename for each in frames))

@@ -7,7 +7,7 @@ from fuzz.signatures import VARIABLES
 
 _STATEMENTS = {"note": 4, "assignment": 5, "pausing": 5, "closure": 8, "deletion": 6, "reading_unbound": 6}
 _STATEMENTS |= {"mutation": 3, "rebinding": 18, "new_defaults": 16, "raising": 5, "setting_context": 4, "upheaval": 3}
-_STATEMENTS |= {"bulk": 9, "rarity": 6, "definition": 4, "compound_statement": 7}
+_STATEMENTS |= {"mortal": 14, "watched": 8, "bulk": 9, "rarity": 6, "definition": 4, "compound_statement": 7}
 _ENDINGS = {"tail": 12, "choice": 3, "dropped": 7, "pending_work": 6, "alias": 3, "local_function": 4, "outsider": 3}
 _COMPOUNDS = {"branch": 4, "loop": 6, "matching": 6, "trying": 9, "managing": 6}
 
@@ -70,6 +70,16 @@ class Statements(Expressions):
             return [f"{self.target()}, {self.draw.pick('', '*')}{self.target()} = {', '.join(values)}"]
         value = self.value(2)
         return [f"{self.target()} = {value}"]
+
+    def mortal(self):
+        """It must end just when it would have."""
+        name = self.draw.pick("held", "held", "also")
+        line = f"{name} = {self.draw.pick('Mortal(n)', 'Mortal(n)', '[Mortal(n)]', 'Namespace(part=Mortal(n))')}"
+        return self.draw.pick([line], [line], suite(f"if {self.condition()}:", [line]), [line, f"del {name}"])
+
+    def watched(self):
+        """It may be passed on, and must not end before it would have."""
+        return [f"{self.target()} = Watched()"]
 
     def pausing(self):
         return [f"E[{self.pause(0)}]"]

@@ -1,6 +1,7 @@
 """The comparison has teeth: it catches each fault that is planted in the rewriter."""
 
 import opcode
+import re
 
 import pytest
 from fuzz.campaign import Campaign, run
@@ -12,9 +13,9 @@ def failure_with(fault, **options):
     return failure
 
 
-@pytest.mark.parametrize("fault", ["missing_guard", "reused_cell", "stale_local"])
+@pytest.mark.parametrize("fault", ["missing_guard", "reused_cell", "stale_local", "early_release", "lost_lifetimes"])
 def test_a_change_of_meaning_is_caught(fault):
-    assert "bytecode: effects differ" in failure_with(fault)
+    assert re.search("bytecode: (effects differ|an object ends early)", failure_with(fault))
 
 
 @pytest.mark.parametrize("fault", ["ignored_handler", "borrowed_store"])

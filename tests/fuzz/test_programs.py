@@ -16,6 +16,8 @@ def test_programs_from_seeds_mean_the_same_and_exercise_each_rewrite():
         assert tally[f"{backend}: calls by jump"] > 100
         assert tally[f"{backend}: calls by trampoline"] > 100
     assert tally["bytecode: calls by fused cycle"] > 10
+    assert tally["bytecode: calls by direct call"] > 10
+    assert tally["objects with finalisers"] > 100
     assert tally["stacksafe: calls by segment"] > 100
     assert tally["stacksafe: calls by explicit stack"] > 10
 

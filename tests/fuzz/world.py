@@ -6,7 +6,8 @@ import sys
 import zlib
 from contextlib import contextmanager
 from contextvars import Context, ContextVar
-from functools import partial
+from functools import partial, singledispatch
+from itertools import count
 from types import CoroutineType, FunctionType, GeneratorType, MethodType, SimpleNamespace
 from weakref import ref
 
@@ -136,6 +137,41 @@ class Manager:
         return self.__exit__(*details)
 
 
+class Finalised:
+    def __init__(self, finalise):
+        self._finalise = finalise
+
+    def __del__(self):
+        self._finalise()
+
+
+def _names_in(code):
+    return set(code.co_names).union(*(_names_in(each) for each in code.co_consts if type(each) is type(code)))
+
+
+def _note_end(ends, name, log):
+    """A result that a frame drops may end among the other finalisers at another place, so those are not counted."""
+    ends[name] = sum(type(each) is not str or not each.startswith("end of") for each in log)
+
+
+def instance(function):
+    """An object whose `__call__` is a function, or the function of a method."""
+    if type(function) is not MethodType or isinstance(function.__self__, type):
+        return type("Instance", (), {"__call__": staticmethod(function)})()
+    return type("Instance", (type(function.__self__),), {"__call__": function.__func__})()
+
+
+def dispatched(function):
+    """It takes an extra first argument to dispatch on."""
+    dispatcher = singledispatch(_without_first)
+    dispatcher.register(int, partial(_without_first, function))
+    return dispatcher
+
+
+def _without_first(function, _, /, *arguments, **keywords):
+    return function(*arguments, **keywords)
+
+
 class Forward:
     def __init__(self, function):
         self.function = function
@@ -221,6 +257,7 @@ class World:
         self._debugger = self._prompted_at = self.ordered_up_to = None
         """A generator that ignores GeneratorExit is abandoned. If its finaliser ignores it again, several are finalised
         in the order in which their callers let go of them, which is one of the things that elimination changes."""
+        self._names_used = _names_in(code)
         self._effects = effects = Effects(self.log.append)
         self._fuel = Fuel(self.log.append, watch)
         self.names = names = {"__name__": "program", "E": effects, "V": Box(None), "fuel": self._fuel}
@@ -228,6 +265,12 @@ class World:
         names |= {"Manager": partial(Manager, effects), "Namespace": SimpleNamespace, "partial": partial, "ref": ref}
         names |= {"log": self.log.append, "keep": self._kept.append, "collect": gc.collect, "G": names}
         names |= {"optimise": decorate, "optimise_with_history": partial(decorate, history=2), "reload": self.load}
+        self.ends = ends = {}
+        """How long the log was when each watched object ended."""
+        log, numbers = self.log, count()
+        names["Mortal"] = lambda n: Finalised(partial(log.append, f"end of {n}"))
+        names["Watched"] = lambda: Finalised(partial(_note_end, ends, f"object {next(numbers)}", log))
+        names |= {"instance": instance, "dispatched": dispatched}
         names |= {"unbound": lambda method: getattr(method, "__func__", method), **_outsiders(effects)}
 
     def load(self):
@@ -262,6 +305,8 @@ class World:
 
     def _attempt(self, name, action):
         self._prompted_at = len(self.log)
+        if name == "throw_exit" and "Mortal" in self._names_used and self.ordered_up_to is None:
+            self.ordered_up_to = self._prompted_at  # Its traceback keeps the first frame, which jumps have reused.
         tracer = sys.gettrace()
         try:
             sys.settrace(self._debugger or tracer)

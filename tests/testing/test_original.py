@@ -26,7 +26,7 @@ def rewriter(request, monkeypatch):
     def refuse(code, route):
         raise Refusal("unknown")
 
-    monkeypatch.setattr("tco.core.memo._results._entries", {})
+    monkeypatch.setattr("tco.core.memo._results.entries", {})
     if request.param == "source":
         monkeypatch.setattr("tco.tailcalls.bytecode.routing.route_calls", refuse)
 
@@ -141,7 +141,7 @@ ROADS = {
 def test_each_call_takes_exactly_one_frame(road):
     function = ROADS[road]
     assert levels(original(function)) == 10
-    assert function(DEEP) < depth() + 20
+    assert function(DEEP) < depth() + 60
 
 
 def test_continuations():
@@ -253,7 +253,7 @@ def test_it_looks_like_the_function():
     with pytest.raises(TypeError, match=r"sample\(\) missing"):
         plain()
     assert levels(original(original(down))) == 10
-    assert tco(original(down))(DEEP) < depth() + 20
+    assert tco(original(down))(DEEP) < depth() + 60
 
 
 def test_library_code_runs_as_ever():

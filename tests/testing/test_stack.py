@@ -91,8 +91,8 @@ def swallows(n):
 @pytest.mark.parametrize(
     ("function", "words"),
     [
-        (plain, "the call to `plain` is a tail call, and is not eliminated"),
-        (cached, "the call to `cached` is a tail call"),
+        (plain, "TCO009 the call to `plain`"),
+        (cached, "TCO008 the call to `cached`"),
         (nested_items, "yield from nested_items(n - 1)"),
         (nested_waits, "in nested_waits"),
         (swallows, "TCO002"),

@@ -13,7 +13,7 @@ from tco.assembler.flow import Flow, Value, maker
 from tco.assembler.instructions import Instruction
 from tco.core import verdicts
 from tco.core.callees import Callee, Operation
-from tco.core.verdicts import Call, Reason, Span
+from tco.core.verdicts import Call, Reason, Shape, Span
 
 _NAME_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_DEREF")
 _USES = {
@@ -56,6 +56,11 @@ class Found(NamedTuple):
     """The two slots under its arguments."""
     last: Instruction
     """The call, or the end of the `await` or `yield from` around it."""
+
+    @property
+    def shape(self) -> Shape | None:
+        """None for a call with `*` or `**`."""
+        return self.instruction.arg if self.instruction.op == "CALL" else None
 
 
 def find_calls(code: CodeType) -> list[Call]:
@@ -194,6 +199,10 @@ def _describe(user: Instruction) -> str:
     return next((words for start, words in _USES.items() if user.op.startswith(start)), "an expression")
 
 
+def callee_value(flow: Flow, call: Instruction) -> Value:
+    return flow.stacks[call][versions.NULL_UNDER_CALLEE - versions.takes_and_leaves(call)[0]]
+
+
 def callee_of(flow: Flow, value: Value) -> Callee:
     """How a value on the stack was written."""
     steps: tuple[str | Operation, ...] = ()
@@ -209,7 +218,7 @@ def callee_of(flow: Flow, value: Value) -> Callee:
             steps, value = (Operation.SUBSCRIPT, *steps), stack[-2]
         elif op == "CALL":
             steps = Operation.CALL, *steps
-            value = stack[versions.NULL_UNDER_CALLEE - versions.takes_and_leaves(made_by)[0]]
+            value = callee_value(flow, made_by)
         else:
             break
     return Callee(None, steps)

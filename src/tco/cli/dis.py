@@ -7,18 +7,20 @@ import dis
 import io
 import re
 import warnings
-from types import CodeType, FunctionType, MethodType
+from types import CodeType, FunctionType
 
+from tco.analysis.ownership import Handover
 from tco.cli.targets import load_target
 from tco.cli.terminal import CommandError, show
+from tco.core.binding import parameters
+from tco.core.discovery import functions_in
 from tco.core.marks import origin_of, original_code
-from tco.core.verdicts import Refusal, TailCallError, TailCallWarning
+from tco.core.verdicts import Shape, TailCallError, TailCallWarning
 from tco.tailcalls.backends import backends_named
 from tco.tailcalls.decorator import tco
-from tco.tailcalls.diagnosis import functions_in
 from tco.tailcalls.explanation import explain
-from tco.tailcalls.runtime.plans import Plan
-from tco.tailcalls.runtime.steps import step_for
+from tco.tailcalls.runtime.linker import Linker
+from tco.tailcalls.runtime.plans import Plan, convention
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +31,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "examples:\n  tco dis walk.py:descend\n  tco dis --step package.module:Class.method"
     parser.add_argument("target", metavar="FILE:FUNCTION", help="FILE may also be a module's name")
     parser.add_argument(
-        "--step", action="store_true", help="also show the copy that the trampoline runs, with any partners fused in"
+        "--step",
+        action="store_true",
+        help="also show the private copy that runs in a long chain, with any partners fused in",
     )
 
 
@@ -46,13 +50,24 @@ def execute(arguments: argparse.Namespace) -> int:
     if plan:
         _section("After", function.__code__)
     if arguments.step and isinstance(plan, Plan):
-        try:
-            _section("As a step of the trampoline", step_for(function, plan, plan.options.history).copy.__code__)
-        except (Refusal, TailCallError) as error:
-            raise CommandError(f"it has no step: {error}") from None
+        _section("As a private copy", _private_copy(function, plan))
     remarks = [repr(explain(function)), *(str(each.message) for each in warned or ())]
     show([(line, "")] for remark in remarks for line in remark.splitlines())
     return 0
+
+
+def _private_copy(function: FunctionType, plan: Plan) -> CodeType:
+    """The one for a call that passes each parameter by position."""
+    handover = Handover(Shape(len(parameters(plan.code))))
+    try:
+        link = Linker(function.__globals__).link(
+            function, convention(plan.options.for_others(), plan.kind, handover, None), ()
+        )
+    except TailCallError as error:
+        raise CommandError(str(error)) from None
+    if not link.plan:
+        raise CommandError("no backend can make a private copy of it")
+    return link.written.code
 
 
 def _decorated(function: FunctionType) -> FunctionType:
@@ -69,7 +84,7 @@ def _function(target: str) -> FunctionType:
         raise CommandError(f"name a function, as in {target}:FUNCTION")
     if isinstance(named, property):
         named = named.fget
-    layers = functions_in(named.__func__ if isinstance(named, MethodType) else named)
+    layers = functions_in(named)
     if not layers:
         what = "a class: name one of its methods" if isinstance(named, type) else "not a Python function"
         raise CommandError(f"`{target.rpartition(':')[2]}` is {what}")

@@ -51,6 +51,12 @@ class Binder:
     def __reduce__(self) -> tuple[Any, ...]:
         return Binder, (self._written,)
 
+    def may_accept(self, shape: Shape, is_bound: bool = False) -> bool:
+        """Whether a call could be right, given enough defaults."""
+        code = self._written
+        fits = place(code, shape._replace(positional=shape.positional + is_bound))
+        return bool(fits or code.co_flags & (CO_VARARGS | CO_VARKEYWORDS))
+
     def like(self, function: FunctionType) -> FunctionType:
         """A binder with the name and the defaults that `function` has now."""
         plain = self._plain

@@ -57,8 +57,8 @@ def functions_of_class(owner: type) -> Iterator[FunctionType]:
             yield from functions_of_class(member)
 
 
-def rewrite_modules(modules: list[ModuleType], new_code: Callable[[FunctionType], CodeType]) -> None:
-    """Give new code to every function that was defined in some modules, wherever it is kept now."""
+def rewrite_modules(modules: list[ModuleType], new_code: Callable[[FunctionType], CodeType]) -> list[FunctionType]:
+    """Give new code to every function that was defined in some modules, wherever it is kept now. Return them."""
     namespaces = {id(vars(module)): vars(module) for module in modules}
     classes: dict[int, type] = {}
     for namespace in namespaces.values():
@@ -75,9 +75,11 @@ def rewrite_modules(modules: list[ModuleType], new_code: Callable[[FunctionType]
     ):  # It doesn't list what `gc.freeze` has hidden.
         for value in list(namespace.values()):
             found.update(functions_of_class(value) if issubclass(type(value), type) else functions_in(value))
-    for function in found:
-        if _is_defined_in(namespaces, function) and (code := new_code(function)) is not function.__code__:
+    own = [each for each in found if _is_defined_in(namespaces, each)]
+    for function in own:
+        if (code := new_code(function)) is not function.__code__:
             function.__code__ = code
+    return own
 
 
 def replace_if_unshared(

@@ -7,6 +7,11 @@ from functools import cache
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
+Closure = tuple[CellType, ...] | None
+
+_DEFERS_ANNOTATIONS = hasattr(lambda: None, "__annotate__")
+_HAS_TYPE_PARAMETERS = hasattr(lambda: None, "__type_params__")
+
 
 def with_code(function: FunctionType, code: CodeType, closure: tuple[CellType, ...]) -> FunctionType:
     """A function that is like `function` in all but its code and closure."""
@@ -14,32 +19,48 @@ def with_code(function: FunctionType, code: CodeType, closure: tuple[CellType, .
 
 
 class FunctionMaker:
-    """Makes functions by a `def`, since from 3.13 calls to one that `FunctionType` made are never specialised."""
+    """Makes functions by a `def`, since from 3.13 calls to one that `FunctionType` made are never specialised.
 
-    def __init__(self, code: CodeType) -> None:
-        self._code = code
+    With `knows_itself`, the code's last free variable holds the new function, and a closure leaves that cell out.
+    """
+
+    def __init__(self, code: CodeType, knows_itself: bool = False) -> None:
+        self._code, self._knows_itself = code, knows_itself
+        self._name, self._qualified_name = code.co_name, code.co_qualname
         self._definers: dict[int, CodeType] = {}
+        self._usual_definer: CodeType | None = None
 
-    def like(self, function: FunctionType, closure: tuple[CellType, ...]) -> FunctionType:
-        defaults = function.__defaults__ or ()
+    def make(self, namespace: dict[str, Any], defaults: tuple[Any, ...], closure: Closure) -> FunctionType:
         definer = self._definers.get(len(defaults)) or self._definer(len(defaults))
-        copy: FunctionType = FunctionType(definer, function.__globals__, None, None, closure)(*defaults)
+        function: FunctionType = FunctionType(definer, namespace, None, None, closure)(*defaults)
+        return function
+
+    def like(self, function: FunctionType, closure: Closure) -> FunctionType:
+        """Reading an attribute of a function is slow, and writing one slower, so this does as little as it can."""
+        defaults = function.__defaults__
+        if defaults or not self._usual_definer:
+            copy = self.make(function.__globals__, defaults or (), closure)
+            self._usual_definer = self._definers.get(0)
+        else:
+            copy = FunctionType(self._usual_definer, function.__globals__, None, None, closure)()
         if function.__kwdefaults__ is not None:
             copy.__kwdefaults__ = function.__kwdefaults__
-        copy.__name__, copy.__qualname__ = function.__name__, function.__qualname__
-        copy.__module__, copy.__doc__ = function.__module__, function.__doc__
-        if annotate := getattr(function, "__annotate__", None):
+        if function.__name__ is not self._name or function.__qualname__ is not self._qualified_name:
+            copy.__name__, copy.__qualname__ = function.__name__, function.__qualname__
+        if function.__module__ is not copy.__module__ or function.__doc__ is not copy.__doc__:
+            copy.__module__, copy.__doc__ = function.__module__, function.__doc__
+        if _DEFERS_ANNOTATIONS and (annotate := function.__annotate__):  # type: ignore[attr-defined,unused-ignore]
             copy.__annotate__ = annotate  # type: ignore[attr-defined,unused-ignore]
-        elif function.__annotations__:
-            copy.__annotations__.update(function.__annotations__)
-        if type_parameters := getattr(function, "__type_params__", None):
-            copy.__type_params__ = type_parameters  # type: ignore[attr-defined,unused-ignore]
+        elif annotations := function.__annotations__:
+            copy.__annotations__ = annotations.copy()
+        if _HAS_TYPE_PARAMETERS and (generics := function.__type_params__):  # type: ignore[attr-defined,unused-ignore]
+            copy.__type_params__ = generics  # type: ignore[attr-defined,unused-ignore]
         if function.__dict__:
             copy.__dict__.update(function.__dict__)
         return copy
 
     def _definer(self, defaults: int) -> CodeType:
-        template = _template(len(self._code.co_freevars), defaults)
+        template = _template(len(self._code.co_freevars) - self._knows_itself, defaults, self._knows_itself)
         constants = tuple(self._code if type(each) is CodeType else each for each in template.co_consts)
         return self._definers.setdefault(defaults, template.replace(co_consts=constants))
 
@@ -65,12 +86,13 @@ def replace_functions(member: Any, replace: Callable[[FunctionType], FunctionTyp
 
 
 @cache
-def _template(cells: int, defaults: int) -> CodeType:
+def _template(cells: int, defaults: int, knows_itself: bool) -> CodeType:
     """The code of a function that takes some defaults, and defines a function with those and with its own closure."""
     free = "".join(f"cell{number:06}," for number in range(cells))
     given = ",".join(f"default{number}" for number in range(defaults))
     passed = ",".join(f"default{number}=default{number}" for number in range(defaults))
-    code = compile(f"lambda {free}: lambda {given}: lambda {passed}: ({free})", __file__, "eval")
+    function = f"(itself := lambda {passed}: ({free} itself))" if knows_itself else f"lambda {passed}: ({free})"
+    code = compile(f"lambda {free}: lambda {given}: {function}", __file__, "eval")
     for _ in range(2):
         (code,) = [each for each in code.co_consts if isinstance(each, CodeType)]
     return code

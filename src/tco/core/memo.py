@@ -18,14 +18,14 @@ class ByCode(Generic[Value]):
     """Values by the identity of a code object, for as long as it lives. A value must not refer to its key."""
 
     def __init__(self) -> None:
-        self._entries: dict[int, tuple[Value, object]] = {}
+        self.entries: dict[int, tuple[Value, object]] = {}
 
     def get(self, code: CodeType) -> Value | None:
-        entry = self._entries.get(id(code))
+        entry = self.entries.get(id(code))
         return entry[0] if entry else None
 
     def set(self, code: CodeType, value: Value) -> Value:
-        self._entries[id(code)] = value, weakref.ref(code, partial(self._entries.pop, id(code)))
+        self.entries[id(code)] = value, weakref.ref(code, partial(self.entries.pop, id(code)))
         return value
 
 

@@ -1,35 +1,51 @@
-"""What a callee, as written, means right now. This runs none of the user's code, and only ever guides a guess."""
+"""What a callee, as written, means right now. This runs none of the user's code."""
 
 from __future__ import annotations
 
 import builtins
+import types
 from collections import deque
+from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from io import StringIO
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-_LOOKUPS = ("[...]", ".get(...)")
+from tco.core.callees import Callee, Operation
+
+_LOOKUPS = (Operation.SUBSCRIPT,), ("get", Operation.CALL)
 _MOST_ENTRIES = 256
-_BUILT_IN_METHODS = {name for kind in (str, bytes, int, list, dict, set, deque, StringIO) for name in vars(kind)}
+BUILT_IN_RECEIVERS = (str, list, dict, set, deque, bytes, tuple, int, float, bytearray, StringIO)
+_BUILT_IN_METHODS = {name for kind in BUILT_IN_RECEIVERS for name in vars(kind)}
 
 
-def meanings(function: FunctionType, callee: str, owner: type | None = None) -> list[object]:
-    """The object that a name or attribute holds, or each entry of a table. Empty if that can't be told."""
-    for lookup in _LOOKUPS:
-        if callee.endswith(lookup):
-            tables = meanings(function, callee.removesuffix(lookup), owner)
-            return [_function_in(entry) for table in tables for entry in _entries(table)]
-    name, *attributes = callee.split(".")
-    found = _variable(function, name, owner) if attributes or name not in function.__code__.co_varnames else []
-    for attribute in attributes:
-        found = [value for holder in found for value in _attribute(holder, _spellings(function, attribute))]
-    return [_function_in(value) for value in found]
+def resolve_callee(function: FunctionType, callee: Callee, owner: type | None = None) -> list[object]:
+    """What a call reaches: the function behind a name or attribute, or behind each entry of a table.
+
+    It is empty if that can't be told. `owner` is the class of a method whose class has no name yet.
+    """
+    values = _values(function, callee, owner)
+    return [function_behind(each.__func__ if type(each) is classmethod else each) for each in values]
 
 
-def looks_built_in(callee: str) -> bool:
+def function_behind(callee: Any) -> Any:
+    """What is left of a callable without its methods, `partial`s and instances with `__call__`."""
+    for _ in range(100):
+        kind = type(callee)
+        if kind is MethodType or kind is staticmethod:
+            callee = callee.__func__
+        elif kind is partial:
+            callee = callee.func
+        else:
+            break
+    call = special_method(type(callee), "__call__")
+    return call if type(call) is FunctionType else callee
+
+
+def looks_built_in(callee: Callee) -> bool:
     """Whether it is spelled as a method of a string, number, container or file."""
-    return "." in callee and callee.rpartition(".")[2] in _BUILT_IN_METHODS
+    return callee.attribute in _BUILT_IN_METHODS
 
 
 def is_class_or_built_in(callee: object) -> bool:
@@ -37,6 +53,35 @@ def is_class_or_built_in(callee: object) -> bool:
     if type(callee) is BuiltinFunctionType:
         return type(callee.__self__) is ModuleType
     return issubclass(type(callee), type)
+
+
+def class_namespaces(kind: type) -> list[Mapping[str, Any]]:
+    """The attributes of a class and of each base, whatever its metaclass would answer."""
+    return [*map(_namespace_of, _bases_of(kind))]
+
+
+_namespace_of, _bases_of = vars(type)["__dict__"].__get__, vars(type)["__mro__"].__get__
+
+
+def special_method(kind: type, name: str) -> Any:
+    """What Python finds when it looks a method up on a class alone, or None."""
+    for base in _bases_of(kind):
+        namespace = _namespace_of(base)
+        if name in namespace:
+            return namespace[name]
+    return None
+
+
+def _values(function: FunctionType, callee: Callee, owner: type | None) -> list[object]:
+    root, steps = callee
+    for lookup in _LOOKUPS:
+        if steps[-len(lookup) :] == lookup:
+            tables = _values(function, Callee(root, steps[: -len(lookup)]), owner)
+            return [entry for table in tables for entry in entries_of(table)]
+    if callee.attribute:
+        holders = _values(function, callee.holder, owner)
+        return [value for holder in holders for value in _attribute(holder, _spellings(function, callee.attribute))]
+    return _variable(function, root, owner) if root and not steps else []
 
 
 def _variable(function: FunctionType, name: str, owner: type | None) -> list[object]:
@@ -52,7 +97,7 @@ def _variable(function: FunctionType, name: str, owner: type | None) -> list[obj
             return []
         for namespace in function.__globals__, vars(builtins):
             if dict.__contains__(namespace, spelling):
-                return [dict.__getitem__(namespace, spelling)]
+                return _unless_lazy([dict.__getitem__(namespace, spelling)])
     return []
 
 
@@ -73,20 +118,22 @@ def _class_of(function: FunctionType) -> list[object]:
 
 def _attribute(holder: Any, spellings: list[str]) -> list[object]:
     if type(holder) is ModuleType:
-        namespaces = [vars(holder)]
+        namespaces: list[Mapping[str, Any]] = [vars(holder)]
     elif issubclass(type(holder), type):
-        namespaces = [vars(type)["__dict__"].__get__(base) for base in vars(type)["__mro__"].__get__(holder)]
+        namespaces = class_namespaces(holder)
     else:
         return []
-    return [namespace[name] for name in spellings for namespace in namespaces if name in namespace][:1]
+    return _unless_lazy([each[name] for name in spellings for each in namespaces if name in each][:1])
 
 
-def _entries(table: Any) -> list[object]:
-    if type(table) not in (dict, list, tuple) or len(table) > _MOST_ENTRIES:
+def _unless_lazy(found: list[object]) -> list[object]:
+    """From 3.15, a name may stand for an import that hasn't run yet. What it means can't be told without running it."""
+    return [each for each in found if type(each) is not getattr(types, "LazyImportType", None)]
+
+
+def entries_of(table: Any) -> list[object]:
+    """What a small dict, list or tuple holds."""
+    kind = type(table)
+    if not (kind is dict or kind is list or kind is tuple) or len(table) > _MOST_ENTRIES:
         return []
-    return list(table.values() if type(table) is dict else table)
-
-
-def _function_in(value: Any) -> object:
-    kind = type(value)
-    return value.__func__ if kind is MethodType or kind is staticmethod or kind is classmethod else value
+    return list(table.values() if kind is dict else table)

@@ -30,6 +30,10 @@ class Reason(NamedTuple):
         """This reason with the blank in its cause filled, as in ``RESULT_USED.about("`+`")``."""
         return self._replace(cause=self.cause.format(detail))
 
+    def about_call(self, call: Call) -> str:
+        """One line for a user to read."""
+        return f"{self.code} the call to `{call.callee}`: {self.cause}. Fix: {self.fix}."
+
 
 # Where several hold for one call, the first in this order is given.
 NOT_IN_FUNCTION = Reason("TCO007", "it is not in a function's body", "move it into a function")

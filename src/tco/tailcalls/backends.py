@@ -19,7 +19,7 @@ def _bytecode(code: CodeType, options: Options) -> Plan:
 
 
 def _ast(code: CodeType, options: Options) -> Plan:
-    return _imported("tco.tailcalls.ast.plan", "SourcePlan", "the AST backend")(code, options)
+    return _imported("tco.tailcalls.ast.plan", "AstPlan", "the AST backend")(code, options)
 
 
 @cache  # Nothing can be imported at shutdown, when a finaliser may still make a tail call.

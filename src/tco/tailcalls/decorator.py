@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import os
 import warnings
-import weakref
 from collections.abc import Callable
-from functools import cache, partial
-from types import CellType, FunctionType
+from functools import cache, partial, singledispatchmethod
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, Literal, TypeVar, overload
 
+from tco.core.discovery import functions_in, rewrite_modules
 from tco.core.flags import CO_ASYNC_GENERATOR
 from tco.core.functions import FunctionMaker, replace_functions
-from tco.core.marks import protection_of
-from tco.core.memo import once
+from tco.core.marks import origin_of, protection_of
+from tco.core.memo import ByCode, once
 from tco.core.verdicts import ASYNC_GENERATOR, Refusal, TailCallError, TailCallWarning
 from tco.tailcalls.backends import VARIABLE, options_for
-from tco.tailcalls.diagnosis import check_strict, futility, is_decorated
+from tco.tailcalls.complaints import FirstCallCheck, check_strict, useless_decorator_warning
+from tco.tailcalls.runtime.partners import is_decorated
 from tco.tailcalls.runtime.plans import Options, Plan
 
 Target = TypeVar("Target")
@@ -24,42 +25,58 @@ Backend = Literal["auto", "bytecode", "ast", "off"]
 
 _ABSENT: Any = object()
 
+# `os.environ.get` takes longer than all the rest of a decoration, for a variable that isn't set.
+_ENVIRONMENT, _VARIABLE = vars(os.environ)["_data"], os.environ.encodekey(VARIABLE)
+_last_makers: ByCode[tuple[object, FunctionMaker]] = ByCode()
+"""For a code whose decoration is no more than making a function: its last settings, and what makes that."""
+_last_maker = _last_makers.entries.get
+
 
 @overload
 def tco(target: Target, /, *, strict: bool = False, backend: Backend = "auto", history: int = 0) -> Target: ...
 @overload
 def tco(*, strict: bool = False, backend: Backend = "auto", history: int = 0) -> Callable[[Target], Target]: ...
 def tco(target: Any = _ABSENT, /, *, strict: bool = False, backend: Backend = "auto", history: int = 0) -> Any:
-    """Run the tail calls of a function, or of each method of a class, in constant stack.
+    """Run the tail calls of a function, or of each function of a class or a module, in constant stack.
 
     Args:
         strict: raise `TailCallError` if a recursive call would use stack.
         backend: "bytecode", "ast", or "auto" for the first of them that can serve.
         history: how many of the last eliminated calls to show under an escaping exception.
     """
+    # A nested function is decorated again at each call of its parent, so that path is kept short.
+    settings = _ENVIRONMENT.get(_VARIABLE), backend, history, strict
+    if type(target) is FunctionType:
+        known = _last_maker(id(target.__code__))
+        if known and known[0][0] == settings and type(history) is int:
+            return known[0][1].like(target, target.__closure__)
     options = options_for(os.environ.get(VARIABLE), backend, history, strict)
     if type(target) is FunctionType and options.backends:
-        target, complaint = _decorate_function(target, options)
+        target, complaint = _decorate_function(target, options, settings)
         if complaint:
             warnings.warn(complaint, TailCallWarning, stacklevel=2)
         return target
     if target is _ABSENT:
         return partial(tco, strict=strict, backend=backend, history=history)
     inner = target.__func__ if type(target) in (staticmethod, classmethod) else target
-    if type(inner) is not FunctionType and not isinstance(target, type):
-        raise TypeError(f"@tco needs a Python function or a class, not {type(inner).__name__!r}: {_advice(inner)}")
+    if type(inner) is not FunctionType and not isinstance(target, type | ModuleType):
+        raise TypeError(
+            f"@tco needs a Python function or a class or module, not {type(inner).__name__!r}: {_advice(inner)}"
+        )
     if not options.backends:
         return target
 
     complaints: list[str | None] = []
 
     def decorate(function: FunctionType) -> FunctionType:
-        decorated, complaint = _decorate_function(function, options)
+        decorated, complaint = _decorate_function(function, options, None)
         complaints.append(complaint)
         return decorated
 
     if isinstance(target, type):
         complaints += _decorate_class(target, options)
+    elif isinstance(target, ModuleType):
+        complaints += _decorate_module(target, options)
     else:
         target = replace_functions(target, decorate)
     for complaint in filter(None, complaints):
@@ -70,45 +87,95 @@ def tco(target: Any = _ABSENT, /, *, strict: bool = False, backend: Backend = "a
 def _advice(target: object) -> str:
     if hasattr(target, "__wrapped__") or isinstance(target, property | partial) or hasattr(target, "__func__"):
         return "put @tco directly on the `def`, under any other decorator"
+    if isinstance(target, str):
+        return "import the module, and pass that"
     if callable(target):
         return "put it on a function, written with `def` or `lambda`, that calls this"
     return "give options by keyword, as in @tco(strict=True)"
 
 
-def _decorate_function(function: FunctionType, options: Options) -> tuple[FunctionType, str | None]:
+def _decorate_function(function: FunctionType, options: Options, settings: object) -> tuple[FunctionType, str | None]:
     """The function to use, and what to warn of."""
     try:
-        recipe = once(function.__code__, options, _Recipe, function, options)
+        recipe = _recipe(function, options)
     except Refusal as refusal:
         return function, _refused(function, options, refusal)
     decorated = recipe.decorate(function, None)
     if recipe.is_new:
-        recipe.complaint, recipe.is_new = futility(decorated, options), False
+        recipe.complaint, recipe.is_new = useless_decorator_warning(decorated, recipe.plan), False
+    if not (recipe.complaint or options.strict or origin_of(function.__code__)):
+        _last_makers.set(function.__code__, (settings, recipe.maker))
     return decorated, recipe.complaint
 
 
-def _decorate_class(owner: type, options: Options) -> list[str]:
-    """Most methods don't recur, so only one that can't be rewritten and that a method calls is worth a warning."""
-    used_names: set[str] = set()
-    refusals: dict[FunctionType, Refusal] = {}
+class _Batch:
+    """Decorates the functions of a class or a module. Most don't recur, so few refusals are worth a warning.
 
-    @cache  # Two names for one method stay that.
-    def decorate(method: FunctionType) -> FunctionType:
-        used_names.update(method.__code__.co_names)
+    Mutable state: `_used_names`, those that the functions mention, and `_refusals`.
+    """
+
+    def __init__(self, options: Options, owner: type | None) -> None:
+        self._options, self._owner = options, owner
+        self._used_names: set[str] = set()
+        self._refusals: dict[FunctionType, Refusal] = {}
+
+    def replacement(self, function: FunctionType) -> FunctionType:
+        return self._attempt(
+            function, function, lambda: _recipe(function, self._options).decorate(function, self._owner)
+        )
+
+    def new_code(self, function: FunctionType) -> CodeType:
+        """Code for a function that stays where it is. It has no cell to know itself by, so only its copies jump."""
+
+        def rewrite() -> CodeType:
+            code = _entry(function.__code__, self._options, knows_itself=False)
+            protection = protection_of(function.__code__)
+            rewritten = FunctionType(code, function.__globals__, closure=function.__closure__)
+            if protection:
+                protection.protect(rewritten)
+            return rewritten.__code__
+
+        return self._attempt(function, function.__code__, rewrite)
+
+    def complaints(self) -> list[str]:
+        refusals = self._refusals.items()
+        return [_refused(each, self._options, why) for each, why in refusals if _is_named_in(self._used_names, each)]
+
+    def _attempt(self, function: FunctionType, unchanged: Target, rewrite: Callable[[], Target]) -> Target:
+        self._used_names.update(function.__code__.co_names)
+        if is_decorated(function) or (self._owner and not _is_written_for(self._owner, function)):
+            return unchanged
         try:
-            if is_decorated(method) or not _is_written_for(owner, method):
-                return method
-            return once(method.__code__, options, _Recipe, method, options).decorate(method, owner)
+            return rewrite()
         except Refusal as refusal:
-            refusals[method] = refusal
-            return method
+            self._refusals[function] = refusal
+            return unchanged
 
-    members = {name: replace_functions(member, decorate) for name, member in list(vars(owner).items())}
-    complaints = [_refused(each, options, why) for each, why in refusals.items() if _is_named_in(used_names, each)]
+
+def _decorate_class(owner: type, options: Options) -> list[str]:
+    batch, own = _Batch(options, owner), dict(vars(owner))
+    decorate = cache(batch.replacement)  # Two names for one method stay that.
+    members = {name: replace_functions(member, decorate) for name, member in own.items()}
+    registered = [
+        each for member in own.values() if type(member) is singledispatchmethod for each in functions_in(member)
+    ]
+    new_codes = {each: batch.new_code(each) for each in registered}
+    complaints = batch.complaints()
     for name, member in members.items():
-        if member is not vars(owner)[name]:
+        if member is not own[name]:
             type.__setattr__(owner, name, member)
+    for function, code in new_codes.items():
+        if code is not function.__code__:
+            function.__code__ = code
     return complaints
+
+
+def _decorate_module(module: ModuleType, options: Options) -> list[str]:
+    batch = _Batch(options, None)
+    for function in rewrite_modules([module], batch.new_code):
+        if options.strict and is_decorated(function):
+            check_strict(function, options, None, defined=True)
+    return batch.complaints()
 
 
 def _is_named_in(names: set[str], method: FunctionType) -> bool:
@@ -129,52 +196,46 @@ def _refused(function: FunctionType, options: Options, refusal: Refusal) -> str:
     return message
 
 
+def _entry(code: CodeType, options: Options, knows_itself: bool) -> CodeType:
+    if code.co_flags & CO_ASYNC_GENERATOR:
+        raise Refusal(f"{ASYNC_GENERATOR.cause}; {ASYNC_GENERATOR.fix}")
+    return options.entry(code, knows_itself)
+
+
+def _recipe(function: FunctionType, options: Options) -> _Recipe:
+    return once(function.__code__, options, _Recipe, function.__code__, options)
+
+
 class _Recipe:
-    """What the closures of one code have in common: a nested function is decorated again at each call of its parent."""
+    """What the closures of one code have in common: a nested function is decorated again at each call of its parent.
+
+    Mutable state: `is_new` and `complaint`, which a decoration sets, and `_is_checked`.
+    """
 
     is_new = True
     complaint: str | None = None
+    _is_checked = False
 
-    def __init__(self, function: FunctionType, options: Options) -> None:
-        code = function.__code__
-        if code.co_flags & CO_ASYNC_GENERATOR:
-            raise Refusal(f"{ASYNC_GENERATOR.cause}; {ASYNC_GENERATOR.fix}")
-        entry = options.entry(code, knows_itself=True)
-        self._plan: Plan = entry.co_consts[-1]
-        self._own_cells = len(self._plan.code.co_freevars)
-        self._knows_itself = len(entry.co_freevars) > self._own_cells
-        self._plan.lasting |= self._knows_itself  # It then waits for the collector anyway.
-        self._awaits_checks = options.strict
-        self._maker = FunctionMaker(entry)
+    def __init__(self, code: CodeType, options: Options) -> None:
+        entry = _entry(code, options, knows_itself=True)
+        self.plan: Plan = entry.co_consts[-1]
+        self._own_cells = len(self.plan.code.co_freevars)
+        self.maker = FunctionMaker(entry, knows_itself=len(entry.co_freevars) > self._own_cells)
+        self._protection = protection_of(code)
         self._options = options
 
     def decorate(self, function: FunctionType, owner: type | None) -> FunctionType:
-        cells = (function.__closure__ or ())[: self._own_cells]
-        if self._knows_itself:
-            itself = CellType()
-            decorated = itself.cell_contents = self._maker.like(function, (*cells, itself))
-        else:
-            decorated = self._maker.like(function, cells)
-        if self._awaits_checks or self._plan.unchecked:
-            check_strict(decorated, self._options, owner, defined=False)
-            waiting = [
-                each for each in self._plan.unchecked or () if isinstance(each, _FirstCallCheck) and each.function()
-            ]
-            self._plan.unchecked = [*waiting, _FirstCallCheck(decorated, self._options, owner)]
-            self._awaits_checks = False
-        if protection := protection_of(function.__code__):
-            protection.protect(decorated)
+        decorated = self.maker.like(function, (function.__closure__ or ())[: self._own_cells])
+        if self._options.strict:
+            self._check(decorated, owner)
+        if self._protection:
+            self._protection.protect(decorated)
         return decorated
 
-
-class _FirstCallCheck:
-    """By the first call, partners and outer decorators are in place. Plans are constants of code, so this is weak."""
-
-    def __init__(self, function: FunctionType, options: Options, owner: type | None) -> None:
-        self.function = weakref.ref(function)
-        self._options = options
-        self._owner = owner and weakref.ref(owner)
-
-    def __call__(self) -> None:
-        if function := self.function():
-            check_strict(function, self._options, self._owner() if self._owner else None, defined=True)
+    def _check(self, decorated: FunctionType, owner: type | None) -> None:
+        waiting = self.plan.profile.waiting_checks
+        if waiting or not self._is_checked:
+            check_strict(decorated, self._options, owner, defined=False)
+            alive = [each for each in waiting if isinstance(each, FirstCallCheck) and each.function()]
+            waiting[:] = *alive, FirstCallCheck(decorated, self._options, owner)
+            self._is_checked = True

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import html
-from types import FunctionType, MethodType
+from types import FunctionType
 from typing import Any, Literal, NamedTuple
 
+from tco.analysis.policy import DecidedAtRunTime, Eliminated, UsesStack, Verdict, judge
+from tco.core.callees import Callee
+from tco.core.discovery import functions_in
 from tco.core.flags import CO_ASYNC_GENERATOR, KIND
-from tco.core.functions import replace_functions
-from tco.core.marks import origin_of
-from tco.core.resolution import looks_built_in, meanings
-from tco.core.verdicts import ASYNC_GENERATOR, Call, Reason, Refusal, character_column
+from tco.core.marks import original_code, protection_of
+from tco.core.resolution import looks_built_in, resolve_callee
+from tco.core.verdicts import ASYNC_GENERATOR, NOT_DECORATED, Call, Reason, Refusal, character_column
 from tco.tailcalls.backends import backends_named
-from tco.tailcalls.diagnosis import functions_in, is_decorated, is_self_call, source_line, why_ordinary
-from tco.tailcalls.runtime.partners import fused_group
-from tco.tailcalls.runtime.plans import Options, Plan
+from tco.tailcalls.recursion import is_self_call, source_line, verdict_on
+from tco.tailcalls.runtime.fusing import fuse
+from tco.tailcalls.runtime.partners import is_decorated
+from tco.tailcalls.runtime.plans import Options, Plan, can_eliminate, decoration_of
 
 Runs = Literal["jump", "trampoline", "ordinary"]
 
@@ -26,15 +29,18 @@ class ExplainedCall(NamedTuple):
     callee: str
     tail: bool
     runs: Runs
-    """As names are bound now. A tail call whose callee can't be told is "trampoline": it is decided at each call."""
+    """In a long chain, as names are bound now. A call that is decided at run time counts as "trampoline"."""
     code: str | None = None
     reason: str | None = None
     """Why it uses stack."""
     fix: str | None = None
+    remark: str | None = None
+    """That it is decided at run time, why it is no jump, or why it needs no fix."""
 
     def _cells(self) -> tuple[str, str, str, str]:
-        why = f"{self.code} {self.reason}. Fix: {self.fix}." if self.reason else ""
-        return f"{self.line}:{self.column}", self.callee, f"{self.runs}{', tail' * self.tail}", why
+        why = f"{self.code} {self.reason}." * bool(self.reason) + f" Fix: {self.fix}." * bool(self.fix)
+        why += f" {self.remark[0].upper()}{self.remark[1:]}." if self.remark else ""
+        return f"{self.line}:{self.column}", self.callee, f"{self.runs}{', tail' * self.tail}", why.lstrip()
 
 
 class Explanation(NamedTuple):
@@ -68,21 +74,18 @@ def explain(target: object) -> Explanation:
     """The backend that serves a function or class, and a verdict for each of its calls. It prints as a table."""
     if isinstance(target, type):
         return _explain_class(target)
-    functions = functions_in(target.__func__ if isinstance(target, MethodType | staticmethod | classmethod) else target)
+    functions = functions_in(target)
     if not functions:
         raise TypeError(f"explain needs a Python function or a class, not {type(target).__name__!r}")
     return _explain_function(next(filter(is_decorated, functions), functions[-1]), None)
 
 
 def _explain_class(owner: type) -> Explanation:
-    parts: list[Explanation] = []
-
-    def collect(method: FunctionType) -> FunctionType:
-        parts.append(_explain_function(method, owner))
-        return method
-
-    for member in vars(owner).values():
-        replace_functions(member, collect)
+    members = [each for each in vars(owner).values() if not isinstance(each, type)]
+    methods = dict.fromkeys(each for member in members for each in functions_in(member))
+    parts = [
+        _explain_function(each, owner) for each in methods if each.__module__ == owner.__module__ or is_decorated(each)
+    ]
     backends = sorted({part.backend for part in parts if part.backend})
     why = "; ".join(dict.fromkeys(part.why for part in parts if part.backend)) or "no method is under @tco"
     calls = sorted((call for part in parts for call in part.calls), key=lambda call: call[:2])
@@ -90,50 +93,94 @@ def _explain_class(owner: type) -> Explanation:
 
 
 def _explain_function(function: FunctionType, owner: type | None) -> Explanation:
-    name, plan = function.__qualname__, origin_of(function.__code__)
-    if not isinstance(plan, Plan):
+    plan = decoration_of(function.__code__)
+    if not plan:
         return _explain_unchanged(function)
-    if plan.passed_over:
-        why = f"its bytecode can't be rewritten: {plan.passed_over[0]}"
-    else:
-        why = "it was asked for" if len(plan.options.backends) == 1 else "the default, which needs no source"
-    fused = None if plan.options.history else fused_group(function, plan)
-    jumps = {callee for callee, _ in fused[0].members[fused[0].start].jumps} if fused else set()
-    return Explanation(name, plan.backend, why, [_explain_call(function, plan, owner, jumps, c) for c in plan.calls])
+    why = "it was asked for" if len(plan.options.backends) == 1 else "the default, which needs no source"
+    if plan.backend == "ast" and len(plan.options.backends) > 1:
+        try:
+            plan.options._replace(backends=plan.options.backends[:1]).entry(plan.code, knows_itself=True)
+            why = "its bytecode couldn't be rewritten when it was decorated"
+        except Refusal as refusal:
+            why = f"its bytecode can't be rewritten: {refusal}"
+    fused = None if plan.options.history else fuse(function, plan, ())
+    member = fused.group.members[fused.group.start] if fused else plan.alone(not plan.options.history).members[0]
+    jumps = {callee for callee, _ in member.jumps}
+    calls = [_explain_call(function, plan, owner, jumps, call) for call in plan.calls]
+    return Explanation(function.__qualname__, plan.backend, why, calls)
 
 
 def _explain_unchanged(function: FunctionType) -> Explanation:
     backends = backends_named("auto")
     why = "it is not under @tco" if backends else "TCO_BACKEND is off"
-    if function.__code__.co_flags & CO_ASYNC_GENERATOR:
+    if protection_of(function.__code__):
+        why = "it is under @stacksafe, and so recurs to any depth"
+    elif function.__code__.co_flags & CO_ASYNC_GENERATOR:
         why = ASYNC_GENERATOR.cause
     try:
         calls = Options(backends).plan(function.__code__).calls if backends else []
     except Refusal as refusal:
         why, calls = str(refusal), []
-    return Explanation(function.__qualname__, None, why, [_entry(function, c, "ordinary", c.obstacle) for c in calls])
+    return Explanation(function.__qualname__, None, why, [_ordinary(function, c, c.obstacle, []) for c in calls])
 
 
-def _explain_call(function: FunctionType, plan: Plan, owner: type | None, jumps: set[str], call: Call) -> ExplainedCall:
-    if not plan.can_eliminate(call):
-        return _entry(function, call, "ordinary", call.obstacle)
-    callees = meanings(function, str(call.callee), owner)
-    if not callees and looks_built_in(str(call.callee)) and not is_self_call(function, str(call.callee)):
-        return _entry(function, call, "ordinary", None)
-    written = [each for each in callees if functions_in(each)]
-    # A plain call of a generator or coroutine function only makes an object.
-    running = [
-        each for each in written if plan.kind or type(each) is not FunctionType or not each.__code__.co_flags & KIND
-    ]
-    reasons = [why_ordinary(function, call, each, plan.options) for each in running]
-    if callees and None not in reasons:
-        return _entry(function, call, "ordinary", reasons[0] if reasons else None)
-    to_itself = plan.loops and not plan.options.history and plan.names_itself(str(call.callee))
-    is_jump = str(call.callee) in jumps if callees else to_itself
-    return _entry(function, call, "jump" if is_jump else "trampoline", None)
+def _explain_call(
+    function: FunctionType, plan: Plan, owner: type | None, jumps: set[Callee], call: Call
+) -> ExplainedCall:
+    callees = resolve_callee(function, call.callee, owner)
+    if not can_eliminate(plan.code, call):
+        return _ordinary(function, call, call.obstacle, callees)
+    if not callees and looks_built_in(call.callee) and not is_self_call(function, call.callee):
+        return _ordinary(function, call, None, [])
+    # A class or a built-in is no link in a chain. Nor is a generator or coroutine function that only makes its object.
+    written = [each for each in callees if not isinstance(each, type) and functions_in(each)]
+    running = [each for each in written if plan.kind or not _makes_generator(each)]
+    verdicts: list[Verdict] = [verdict_on(function, call, each, plan.options) for each in running]
+    verdicts += [judge(call, None)] * (not callees)
+    reasons = [each.reason for each in verdicts if isinstance(each, UsesStack)]
+    if len(reasons) == len(verdicts):
+        return _ordinary(function, call, reasons[0] if reasons else None, running)
+    is_itself = any(type(each) is FunctionType and original_code(each.__code__) == plan.code for each in callees)
+    if call.callee in jumps and (is_itself or not plan.names_itself(call.callee)):
+        return _entry(function, call, "jump")
+    if reasons or not all(isinstance(each, Eliminated) for each in verdicts):
+        is_likely = call.callee in jumps and isinstance(verdicts[0], DecidedAtRunTime)
+        outcome = "a jump if it reaches this function, and eliminated" if is_likely else "eliminated"
+        remark = f"decided at run time: it is {outcome} if it reaches a function under @tco, or a cycle through one"
+        return _entry(function, call, "jump" if is_likely else "trampoline")._replace(remark=remark)
+    return _entry(function, call, "trampoline")._replace(remark=f"no jump, because {_why_no_jump(plan, is_itself)}")
 
 
-def _entry(function: FunctionType, call: Call, runs: Runs, reason: Reason | None) -> ExplainedCall:
+def _makes_generator(callee: object) -> bool:
+    return type(callee) is FunctionType and bool(callee.__code__.co_flags & KIND)
+
+
+def _why_no_jump(plan: Plan, is_itself: bool) -> str:
+    if plan.options.history:
+        return "`history` records each call"
+    if not plan.can_jump_to_itself:
+        return "each call needs a frame of its own, for the variables that it reads by name or that are captured"
+    if is_itself:
+        return "it isn't called by its own name"
+    if not plan.can_host:
+        return "the AST backend doesn't fuse functions"
+    return "the two aren't on a small cycle of named functions that can share a frame"
+
+
+def _ordinary(function: FunctionType, call: Call, reason: Reason | None, callees: list[object]) -> ExplainedCall:
+    explained = _entry(function, call, "ordinary")
+    if not reason:
+        return explained
+    explained = explained._replace(code=reason.code, reason=reason.cause)
+    functions = [each for callee in callees for each in functions_in(callee)]
+    if any(protection_of(each.__code__) for each in [function, *functions]):
+        return explained._replace(remark="@stacksafe already makes that safe")
+    if reason is NOT_DECORATED and not any(each.__globals__ is function.__globals__ for each in functions):
+        return explained._replace(fix="if it leads back here, pass its module to tco(), or use @stacksafe")
+    return explained._replace(fix=reason.fix)
+
+
+def _entry(function: FunctionType, call: Call, runs: Runs) -> ExplainedCall:
     text = source_line(function, call)
     column = character_column(text, call.span.offset) if text else call.span.offset + 1
-    return ExplainedCall(call.span.line, column, str(call.callee), call.tail, runs, *(reason or ()))
+    return ExplainedCall(call.span.line, column, str(call.callee), call.tail, runs)

@@ -18,12 +18,12 @@ from importlib import import_module
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
 from typing import Any, TypeVar, cast
 
+from tco.core.discovery import functions_in
 from tco.core.flags import CO_OPTIMIZED
 from tco.core.functions import with_code
 from tco.core.marks import Origin, origin_of, original_code
 from tco.core.memo import once
 from tco.core.verdicts import Refusal
-from tco.tailcalls.diagnosis import functions_in
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

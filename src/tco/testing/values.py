@@ -11,8 +11,8 @@ from contextlib import suppress
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar
 
+from tco.core.discovery import functions_in
 from tco.core.marks import original_code
-from tco.tailcalls.diagnosis import functions_in
 
 Value = TypeVar("Value")
 Pairs = Iterable[tuple[Any, Any]]
@@ -26,7 +26,7 @@ class Values:
     def __init__(self, *functions: Callable[..., Any]) -> None:
         named: list[object] = []
         for outer in functions:
-            for function in functions_in(outer.__func__ if isinstance(outer, MethodType) else outer):
+            for function in functions_in(outer):
                 named += function.__globals__.values()
                 named += _defaults(function)
                 named += (value for cell in function.__closure__ or () for value in _contents(cell))

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from tco.analysis.syntax_calls import tail_calls
+from tco.analysis.syntax_values import Values, names_bound_by, shape_of
 from tco.core.binding import parameters
 from tco.core.callees import Callee
 from tco.core.verdicts import FRAME_READERS, Call, Shape, Span
 from tco.tailcalls.ast.definitions import Definition, names_in
+from tco.tailcalls.runtime.plans import can_eliminate
 
 _FRAME_ATTRIBUTES = ("f_locals", "getargvalues")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
@@ -23,6 +25,12 @@ class Body:
         self.parameters = parameters(self.code)
         self.calls: dict[ast.Call, Call] = {
             each: call._replace(callee=self._as_stored(call.callee)) for each, call in tail_calls(node).items()
+        }
+        self.values = Values({*self.code.co_varnames, *self.code.co_cellvars}, definition.stored_name)
+        self.tail_calls = {
+            each: self.values.tail_call(each, call)
+            for each, call in self.calls.items()
+            if can_eliminate(self.code, call)
         }
         self.docstring: list[ast.stmt] = []
         self.statements: list[ast.stmt]
@@ -41,7 +49,7 @@ class Body:
         given_an_object = {
             node.func
             for node, call in self.calls.items()
-            if str(call.callee) in ("vars", "dir") and shape_of(node) == Shape(1)
+            if call.callee.variable in ("vars", "dir") and shape_of(node) == Shape(1)
         }
         for node in ast.walk(self.definition.node):
             match node:
@@ -55,35 +63,26 @@ class Body:
 
     @cached_property
     def catches(self) -> bool:
-        return any(isinstance(node, ast.Try | ast.TryStar | ast.With | ast.AsyncWith) for node in self._nodes)
+        return any(isinstance(node, ast.Try | ast.TryStar | ast.With | ast.AsyncWith) for node in self.nodes)
 
     @cached_property
     def returns_values(self) -> bool:
-        values = (node.value for node in self._nodes if isinstance(node, ast.Return) and node.value)
+        values = (node.value for node in self.nodes if isinstance(node, ast.Return) and node.value)
         return any(not isinstance(value, ast.Constant) or value.value is not None for value in values)
 
     @cached_property
     def locals(self) -> list[str]:
         """Its variables, but for parameters and cells. The code's own list may have those of comprehensions too."""
-        bound, declared = set(), set()
-        for node in self._nodes:
-            match node:
-                case ast.Name(ctx=ast.Store() | ast.Del()):
-                    bound.add(node.id)
-                case ast.alias():
-                    bound.add(node.asname or node.name.partition(".")[0])
-                case ast.Global() | ast.Nonlocal():
-                    declared.update(node.names)
-                case ast.AST(name=str(name)) | ast.MatchMapping(rest=str(name)):  # type: ignore[misc]
-                    bound.add(name)
+        declared = {name for node in self.nodes if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
+        bound = {name for node in self.nodes for name in names_bound_by(node)}
         own = set(map(self.definition.stored_name, bound - declared)).difference(self.code.co_cellvars)
         return [name for name in self.code.co_varnames[len(self.parameters) :] if name in own]
 
     @cached_property
     def deleted(self) -> set[str]:
         """The variables that may lose their value."""
-        names = [node.id for node in self._nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Del)]
-        names += [node.name for node in self._nodes if isinstance(node, ast.ExceptHandler) and node.name]
+        names = [node.id for node in self.nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Del)]
+        names += [node.name for node in self.nodes if isinstance(node, ast.ExceptHandler) and node.name]
         return set(map(self.definition.stored_name, names))
 
     def position(self, call: ast.Call) -> Span:
@@ -101,12 +100,9 @@ class Body:
         return span._replace(line=line, offset=offset)
 
     @cached_property
-    def _nodes(self) -> list[ast.AST]:
+    def nodes(self) -> list[ast.AST]:
         """All that belongs to the function's own scope."""
-        nodes: list[ast.AST] = [*self.statements]
-        for node in nodes:
-            nodes += _in_same_scope(node)
-        return nodes
+        return in_scope(self.statements)
 
     def _as_stored(self, callee: Callee) -> Callee:
         stored = self.definition.stored_name
@@ -114,16 +110,12 @@ class Body:
         return Callee(callee.root and stored(callee.root), steps)
 
 
-def arguments_of(call: ast.Call) -> list[ast.expr]:
-    return [*call.args, *(keyword.value for keyword in call.keywords)]
-
-
-def shape_of(call: ast.Call) -> Shape | None:
-    """None for a call with `*` or `**`."""
-    keywords = tuple(keyword.arg for keyword in call.keywords if keyword.arg)
-    if len(keywords) < len(call.keywords) or any(isinstance(each, ast.Starred) for each in call.args):
-        return None
-    return Shape(len(call.args), keywords)
+def in_scope(roots: Iterable[ast.AST]) -> list[ast.AST]:
+    """Some nodes, and all under them that belongs to the same scope."""
+    nodes = [*roots]
+    for node in nodes:
+        nodes += _in_same_scope(node)
+    return nodes
 
 
 def _in_same_scope(node: ast.AST) -> Iterator[ast.AST]:

@@ -4,7 +4,7 @@
                                             n = n - 1               # `limit` is not touched
                                             del <each other variable>
                                             continue
-                                        <the call, as trampolines.py writes it>
+                                        <the call, as sites.py writes it>
 
 A loop can't make new cells, so a function that has any never jumps.
 """
@@ -16,14 +16,12 @@ from collections.abc import Callable
 from functools import lru_cache
 from types import MethodType
 
+from tco.analysis.syntax_values import arguments_of, shape_of
 from tco.core.binding import Binder, Placement, place
 from tco.core.flags import CO_VARARGS, CO_VARKEYWORDS
 from tco.core.verdicts import Span
-from tco.tailcalls.ast.body import Body, arguments_of, shape_of
+from tco.tailcalls.ast.body import Body
 from tco.tailcalls.ast.templates import Templates, call_like, variable
-
-ITSELF = "\U0010ffff"
-"""The free variable that holds the function. The compiler sorts those by name, and this one has to come last."""
 
 _MOST_SWAPPED = 3  # The compiler builds a tuple to assign more values than this at once.
 
@@ -35,30 +33,40 @@ _AS_PYTHON_BINDS = """
 """
 
 
-def write_jumps(
-    write: Templates, body: Body, call: ast.Call, callee: ast.expr, restart: list[ast.stmt], otherwise: list[ast.stmt]
-) -> list[ast.stmt]:
-    """`callee` is a variable that holds the callee, and `restart` is what to do once the parameters are in place."""
-    at, shape = body.position(call), shape_of(call)
-    holes = {"CALLEE": callee, "ITSELF": variable(ITSELF, at), "TYPE": type, "METHOD": MethodType}
-    for bound in (False, True) if isinstance(call.func, ast.Attribute) else (False,):
-        guard = "TYPE(CALLEE) is METHOD and CALLEE.__func__ is ITSELF" if bound else "CALLEE is ITSELF"
-        receiver = [write.expression("CALLEE.__self__", at, CALLEE=callee)] * bound
-        placement = shape and place(body.code, shape._replace(positional=shape.positional + bound))
-        if placement:
-            jump = _store_parameters(write, body, call, receiver, placement, at) + restart
-        elif not shape or body.code.co_flags & (CO_VARARGS | CO_VARKEYWORDS):
-            jump = _store_as_python_binds(write, body, call, receiver, at) + restart
-        else:
-            continue  # This call can't be right for the function.
-        otherwise = write.statements(f"if {guard}: JUMP\nelse: OTHERWISE", at, JUMP=jump, OTHERWISE=otherwise, **holes)
-    return otherwise
+class Jumps:
+    def __init__(self, write: Templates, body: Body, itself: str, opening: list[ast.stmt]) -> None:
+        """`itself` is the variable that holds the function. Each jump starts with `opening`."""
+        self._write, self._body, self._itself, self._opening = write, body, itself, opening
+
+    def guarded(
+        self,
+        call: ast.Call,
+        at: Span,
+        callee: ast.expr,
+        restart: Callable[[bool], list[ast.stmt]],
+        otherwise: list[ast.stmt],
+    ) -> list[ast.stmt]:
+        """`callee` is a variable. `restart(is_bound)` is what to do once the parameters are in place."""
+        write, body, shape, itself = self._write, self._body, shape_of(call), variable(self._itself, at)
+        holes = {"CALLEE": callee, "ITSELF": itself, "TYPE": type, "METHOD": MethodType}
+        for bound in (False, True) if isinstance(call.func, ast.Attribute) else (False,):
+            guard = "TYPE(CALLEE) is METHOD and CALLEE.__func__ is ITSELF" if bound else "CALLEE is ITSELF"
+            receiver = [write.expression("CALLEE.__self__", at, CALLEE=callee)] * bound
+            placement = shape and place(body.code, shape._replace(positional=shape.positional + bound))
+            if placement:
+                jump = _store_parameters(write, body, call, itself, receiver, placement, at)
+            elif not shape or body.code.co_flags & (CO_VARARGS | CO_VARKEYWORDS):
+                jump = _store_as_python_binds(write, body, call, itself, receiver, at)
+            else:
+                continue  # This call can't be right for the function.
+            holes |= {"JUMP": self._opening + jump + restart(bound), "OTHERWISE": otherwise}
+            otherwise = write.statements(f"if {guard}: JUMP\nelse: OTHERWISE", at, **holes)
+        return otherwise
 
 
 def _store_as_python_binds(
-    write: Templates, body: Body, call: ast.Call, receiver: list[ast.expr], at: Span
+    write: Templates, body: Body, call: ast.Call, itself: ast.expr, receiver: list[ast.expr], at: Span
 ) -> list[ast.stmt]:
-    itself = variable(ITSELF, at)
     collect = write.expression("NAMED(ITSELF.__qualname__, ITSELF.__module__)", at, NAMED=collector, ITSELF=itself)
     return write.statements(
         _AS_PYTHON_BINDS,
@@ -83,7 +91,13 @@ def collector(name: str, module: str) -> Callable[..., object]:
 
 
 def _store_parameters(
-    write: Templates, body: Body, call: ast.Call, receiver: list[ast.expr], placement: Placement, at: Span
+    write: Templates,
+    body: Body,
+    call: ast.Call,
+    itself: ast.expr,
+    receiver: list[ast.expr],
+    placement: Placement,
+    at: Span,
 ) -> list[ast.stmt]:
     """Every argument is evaluated, in written order, before any parameter changes."""
     code = body.code
@@ -103,7 +117,7 @@ def _store_parameters(
     statements = [each for name in early for each in _assign(write, {held[name]: values.pop(name)}, at)]
     if placement.missing:
         given = [variable(held.get(name, name), at) for name in placement.receivers]
-        statements += _read_defaults(write, body, call, given, placement.missing, at)
+        statements += _read_defaults(write, body, call, itself, given, placement.missing, at)
         values = {name: _default(write, body, name, at) for name in placement.missing}
     statements += _assign(write, values, at)
     for name in early:
@@ -129,7 +143,7 @@ def _default(write: Templates, body: Body, parameter: str, at: Span) -> ast.expr
 
 
 def _read_defaults(
-    write: Templates, body: Body, call: ast.Call, given: list[ast.expr], missing: list[str], at: Span
+    write: Templates, body: Body, call: ast.Call, itself: ast.expr, given: list[ast.expr], missing: list[str], at: Span
 ) -> list[ast.stmt]:
     """If a default is lacking, the call is made, so that Python raises its own TypeError."""
     needed = body.code.co_argcount - body.parameters.index(missing[0])
@@ -137,6 +151,5 @@ def _read_defaults(
     lacks = ["not (_defaults := ITSELF.__defaults__)"] * (needed > 0) + [f"LEN(_defaults) < {needed}"] * (needed > 1)
     lacks += ["not (_named_defaults := ITSELF.__kwdefaults__)"] * bool(by_name)
     lacks += [f"{name!r} not in _named_defaults" for name in by_name]
-    itself = variable(ITSELF, at)
     wrong = call_like(call, itself, given, at)
     return write.statements(f"if {' or '.join(lacks)}: return WRONG", at, ITSELF=itself, LEN=len, WRONG=wrong)

@@ -8,40 +8,41 @@ from contextlib import contextmanager
 from types import CodeType
 from typing import Any
 
+from tco.analysis.ownership import Bindings
 from tco.core.verdicts import Refusal
 from tco.tailcalls.ast.body import Body
 from tco.tailcalls.ast.locate import locate, offer
 from tco.tailcalls.ast.rewrite import Rewrite
-from tco.tailcalls.runtime.plans import Group, Member, Options, Plan
+from tco.tailcalls.runtime.plans import Convention, CopyCode, Group, Options, Plan
 
 
-class SourcePlan(Plan):
+class AstPlan(Plan):
     backend = "ast"
 
     def __init__(self, code: CodeType, options: Options) -> None:
         with _refusing_deep_trees():
             body = self._body = Body(locate(code.replace()))  # A copy, since a plan must not keep `code` alive.
         calls = sorted(body.calls.values(), key=lambda call: (call.span.line, call.span.offset, call.span))
-        super().__init__(code, options, calls)
+        super().__init__(code, options, calls, [*body.tail_calls.values()], body.values.bindings(body.nodes))
         # Each call needs its own cells, and its own frame if it looks at that.
-        self.loops = not code.co_cellvars and not body.reads_frame
+        self.can_jump_to_itself = not code.co_cellvars and not body.reads_frame
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A function that is pickled by value needs its source where it arrives, and so do its partners."""
         return _unpickled, (self.options, self.code, self._body.definition.module_text)
 
     def write_entry(self, group: Group) -> CodeType:
-        if not self.tail_calls and not self.options.strict:
+        if not self.calls and not self.options.strict:
             return self.code
         if self.kind and self._body.catches:
             # A caller raises GeneratorExit again after its callee has caught it, so one has to stay.
-            group = Group((Member(self),))
+            group = self.alone(may_jump=False)
         with _refusing_deep_trees():
-            return Rewrite(self, self._body, group, self.options.history, in_step=False).code()
+            return Rewrite(self._body, group, None).entry()
 
-    def write_step(self, group: Group, history: int) -> tuple[CodeType, list[int]]:
+    def write_copy(self, group: Group, convention: Convention) -> CopyCode:
         with _refusing_deep_trees():
-            return Rewrite(self, self._body, group, history, in_step=True).code(), [0]
+            return Rewrite(self._body, group, convention).copy()
 
 
 def _unpickled(options: Options, code: CodeType, module_text: str) -> Plan:
@@ -49,19 +50,19 @@ def _unpickled(options: Options, code: CodeType, module_text: str) -> Plan:
     try:
         return options.plan(code)
     except Refusal:  # As under another `-O` level.
-        return _Unproven(code, options, [])
+        return _Unproven(code, options, [], [], Bindings({}, frozenset(), frozenset()))
 
 
 class _Unproven(Plan):
-    """For an unpickled entry whose source doesn't compile to its code here. It still jumps, but has no step."""
+    """For an unpickled entry whose source doesn't compile to its code here. It still jumps, but has no private copy."""
 
     backend = "ast"
 
     def write_entry(self, group: Group) -> CodeType:
         raise Refusal("its source compiles to other code in this process")
 
-    def write_step(self, group: Group, history: int) -> tuple[CodeType, list[int]]:
-        return self.write_entry(group), [0]
+    def write_copy(self, group: Group, convention: Convention) -> CopyCode:
+        raise Refusal("its source compiles to other code in this process")
 
 
 @contextmanager

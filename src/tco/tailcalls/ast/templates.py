@@ -34,6 +34,9 @@ class Templates:
         assert isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Tuple)
         return statement.value.elts[0]
 
+    def assignment(self, name: str, value: object, at: Span) -> list[ast.stmt]:
+        return self.statements("NAME = VALUE", at, NAME=variable(name, at, ast.Store()), VALUE=value)
+
     def with_constants(self, code: CodeType) -> CodeType:
         """The compiler takes only literals, so each other constant was compiled as a string that stands for it."""
         constants = (self._constants.get(each, each) if type(each) is str else each for each in code.co_consts)
@@ -58,7 +61,7 @@ class Templates:
         return located(kind(*[self._fill(getattr(node, field), at, holes) for field in node._fields]), at)
 
     def _hole(self, value: Any, at: Span) -> Any:
-        if isinstance(value, ast.AST | list):
+        if isinstance(value, ast.AST) or type(value) is list:
             return value
         if type(value) not in _LITERALS:
             placeholder = f"{_PLACEHOLDER}{id(value)}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tco.analysis.bytecode_calls import Found
 from tco.assembler.flow import Value, maker
 from tco.core.verdicts import FRAME_READERS, Shape
-from tco.tailcalls.bytecode.body import Body, shape_of
+from tco.tailcalls.bytecode.body import Body
 
 _QUALIFIED_READERS = [f"builtins.{name}" for name in FRAME_READERS]
 _FRAME_FINDERS = {"_getframe", "currentframe", "stack"}
@@ -24,11 +24,11 @@ def frame_reader(body: Body) -> str | None:
 
 
 def _is_given_its_subject(body: Body, found: Found) -> bool:
-    shape = shape_of(found)
-    if str(found.call.callee) in ("eval", "exec") and shape in (Shape(2), Shape(3)):
+    shape = found.shape
+    if found.call.callee.variable in ("eval", "exec") and shape in (Shape(2), Shape(3)):
         namespaces = body.flow.stacks[found.instruction][1 - shape.positional :]
         return any(_is_never_none(body, value, follow_variables=True) for value in namespaces)
-    return str(found.call.callee) in ("vars", "dir") and shape == Shape(1)
+    return found.call.callee.variable in ("vars", "dir") and shape == Shape(1)
 
 
 def _is_never_none(body: Body, value: Value, follow_variables: bool) -> bool:
@@ -40,5 +40,5 @@ def _is_never_none(body: Body, value: Value, follow_variables: bool) -> bool:
             stack for each, stack in body.flow.stacks.items() if each.op == "STORE_FAST" and each.arg == made_by.arg
         ]
         return all(_is_never_none(body, stack[-1], follow_variables=False) for stack in stores)
-    makers = [found.instruction for found in body.found if str(found.call.callee) in ("dict", "globals")]
+    makers = [found.instruction for found in body.found if found.call.callee.variable in ("dict", "globals")]
     return made_by.op.startswith("BUILD") or (made_by.op, made_by.arg) == ("LOAD_ATTR", "__dict__") or made_by in makers

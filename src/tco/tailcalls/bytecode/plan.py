@@ -2,48 +2,58 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from types import CodeType
 
 from tco.analysis.bytecode_calls import in_source_order
 from tco.core.verdicts import Refusal
 from tco.tailcalls.bytecode.body import Body
 from tco.tailcalls.bytecode.frame_readers import frame_reader
-from tco.tailcalls.bytecode.fusing import fuse
-from tco.tailcalls.runtime.plans import Group, Member, Options, Plan
+from tco.tailcalls.bytecode.guests import can_be_guest
+from tco.tailcalls.bytecode.rewrite import write_copy, write_entry
+from tco.tailcalls.runtime.plans import Convention, CopyCode, Group, Options, Plan
 
 
 class BytecodePlan(Plan):
     backend = "bytecode"
 
     def __init__(self, code: CodeType, options: Options) -> None:
-        body = Body(code.replace())  # Kept until the first rewrite, so it must not keep `code` alive.
-        super().__init__(code, options, in_source_order(body.found))
-        if self.tail_calls and (reader := frame_reader(body)):
-            raise Refusal(f"it reads its own frame through `{reader}`")
+        body = Body(code.replace())  # A copy, since a plan must not keep `code` alive.
+        bindings = body.values.bindings(body.found)
+        super().__init__(code, options, in_source_order(body.found), [*body.tail_calls.values()], bindings)
+        self._reader = frame_reader(body)
+        if self.tail_calls:
+            self._require_hidden_variables()
         # A comprehension whose variable hides a free one puts a new cell in its slot, which only a call would undo.
-        self.loops = self.hosts = not any(each.op == "MAKE_CELL" and each.arg.free for each in body.statements)
-        self.shares = self.loops
-        # A guest's own handler would see the host's name in the traceback, and its variables may be renamed.
-        self.guest = not code.co_cellvars and not body.catches and not body.may_read_unbound()
-        self._may_catch_closing = bool(self.kind) and body.catches
-        self._unused_bodies = [body]
+        hides_cell = "MAKE_CELL" in body.ops and any(
+            each.op == "MAKE_CELL" and each.arg.free for each in body.statements
+        )
+        self.can_jump_to_itself = self.can_host = not hides_cell
+        self._first_body = [body]
+        """A body takes much memory, so only the first rewrite gets the one from the analysis."""
+
+    @cached_property
+    def can_be_guest(self) -> bool:  # type: ignore[override]
+        return can_be_guest(self._body())
 
     def write_entry(self, group: Group) -> CodeType:
         body = self._body()
-        if not self.tail_calls and not self.options.strict:
+        if not self.calls and not self.options.strict:
             return self.code
-        if self._may_catch_closing:
-            # A caller raises GeneratorExit again after its callee has caught it, so one has to stay.
-            group = Group((Member(self),))
-        return fuse(group, [body], self.options.history, in_step=False)[0]
+        # A caller raises GeneratorExit again after its callee has caught it, so one has to stay.
+        return write_entry(self.alone(may_jump=False) if self.kind and body.catches else group, body)
 
-    def write_step(self, group: Group, history: int) -> tuple[CodeType, list[int]]:
+    def write_copy(self, group: Group, convention: Convention) -> CopyCode:
+        self._require_hidden_variables()
         bodies = [each.plan._body() for each in group.members if isinstance(each.plan, BytecodePlan)]
-        return fuse(group, bodies, history, in_step=True)
+        return write_copy(group, bodies, convention)
+
+    def _require_hidden_variables(self) -> None:
+        if self._reader:
+            raise Refusal(f"it reads its own frame through `{self._reader}`")
 
     def _body(self) -> Body:
-        """A rewrite uses up its body. The first gets the one from the analysis."""
         try:
-            return self._unused_bodies.pop()
+            return self._first_body.pop()
         except IndexError:
             return Body(self.code)

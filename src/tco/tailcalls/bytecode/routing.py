@@ -13,10 +13,10 @@ from typing import Any
 
 from tco.analysis.bytecode_calls import find
 from tco.assembler import versions
-from tco.assembler.codec import decode, encode
+from tco.assembler.codec import decode
 from tco.assembler.flow import Flow
 from tco.assembler.instructions import Writer
-from tco.assembler.verify import verify
+from tco.assembler.verify import assemble
 
 
 def route_calls(code: CodeType, route: Callable[[Any], Any]) -> CodeType:
@@ -40,4 +40,4 @@ def route_calls(code: CodeType, route: Callable[[Any], Any]) -> CodeType:
         else:
             write.place(each)
         instructions += write.instructions
-    return verify(encode(instructions, code)[0])
+    return assemble(instructions, code)[0]

@@ -1,58 +1,109 @@
-"""Choose what stands in place of each tail call: a lane if one fits, then guarded jumps, then the trampoline."""
+"""What stands in place of each tail call: any jumps, then an ordinary or a direct call, and then the slow path."""
 
 from __future__ import annotations
 
-from functools import partial
+import sys
 
 from tco.analysis.bytecode_calls import Found
 from tco.assembler import versions
-from tco.assembler.instructions import Replacements
-from tco.tailcalls.bytecode.body import Body
-from tco.tailcalls.bytecode.jumps import write_jump
-from tco.tailcalls.bytecode.lanes import lane, ordinary_lane
+from tco.assembler.instructions import Instruction, Replacements, label
+from tco.core.binding import place
+from tco.tailcalls.bytecode.direct_calls import write_direct_calls
+from tco.tailcalls.bytecode.fast_jumps import FastJump, fast_jump
+from tco.tailcalls.bytecode.guests import guest_at
+from tco.tailcalls.bytecode.jumps import has_keywords, write_jump
+from tco.tailcalls.bytecode.layout import TOKEN, Section
 from tco.tailcalls.bytecode.operands import CallWriter
-from tco.tailcalls.bytecode.trampolines import write_call
-from tco.tailcalls.runtime.plans import Member, Plan
-from tco.tailcalls.runtime.sites import Site
+from tco.tailcalls.bytecode.slow_path import write_copy_slow_path, write_entry_slow_path
+from tco.tailcalls.runtime.ordinary import open_calls
+from tco.tailcalls.runtime.plans import Access, InlineCache
+from tco.tailcalls.runtime.sites import Conventions, EntrySite, Learner, Site, conventions_of
 
 
-def rewrite_calls(member: Member, body: Body, bodies: list[Body], history: int, in_step: bool) -> Replacements:
+def rewrite_calls(section: Section) -> tuple[Replacements, list[FastJump]]:
+    """What replaces the section's tail calls, and which of them are fast jumps."""
     by_start: dict[object, list[Found]] = {}
-    for found in body.found:
-        if member.plan.can_eliminate(found.call):
-            by_start.setdefault(found.pair, []).append(found)
+    for found in section.body.tail_calls:
+        by_start.setdefault(found.pair, []).append(found)
     replacements: Replacements = {}
-    for copies in by_start.values():
-        targets = {number: bodies[number] for callee, number in member.jumps if callee == str(copies[0].call.callee)}
-        replacements |= _rewrite_call(member.plan, body, copies, targets, history, in_step)
+    fast_jumps = []
+    for number, calls in enumerate(by_start.values()):
+        callee = calls[0].call.callee
+        targets = [section.layout.sections[each] for written, each in section.member.jumps if written == callee]
+        if len(targets) == 1 and (jump := fast_jump(section, calls, targets[0])):
+            fast_jumps.append(jump)
+            replacements |= jump.replacements()
+            targets = []
+        replacements |= _rewrite_call(section, number, calls, targets)
+    return replacements, fast_jumps
+
+
+def _rewrite_call(section: Section, number: int, calls: list[Found], targets: list[Section]) -> Replacements:
+    plan, convention = section.member.plan, section.layout.convention
+    loads = [load for load, _ in calls[0].pair[0] if versions.loads_method(load)]
+    is_attribute = calls[0].call.callee.attribute is not None
+    cache = plan.profile.learned.inline_caches.get(number) if convention else None
+    is_pair = bool(loads) and all(_is_method_of_receiver(calls[0], each) for each in targets)
+    is_pair &= not cache or Access.METHOD in cache.accesses
+    usual = Access.METHOD if is_pair else Access.BOUND_METHOD if is_attribute else Access.FUNCTION
+    cache = cache if cache and is_pair == (Access.METHOD in cache.accesses) else InlineCache(frozenset([usual]))
+
+    replacements = {
+        each: [versions.as_attribute_load(each), *versions.pair_with_null(each)] for each in loads * (not is_pair)
+    }
+    for found in calls:
+        write = CallWriter(section, found)
+        for target in targets:
+            for access in dict.fromkeys([usual] if is_pair else [Access.FUNCTION, usual]):
+                write_jump(write, target, access)
+        options = plan.options.for_others()._replace(history=(convention or plan).options.history)
+        conventions = conventions_of(write.site, section.ownership, options, plan.kind, has_keywords(write))
+        if convention:
+            learner = Learner(cache, plan.profile.learned, number, plan.code) if convention.has_fuel else None
+            _write_in_copy(write, conventions, learner, is_pair)
+        else:
+            _write_in_entry(write, conventions, is_pair)
+        replacements[found.instruction] = write.instructions
     return replacements
 
 
-def _rewrite_call(
-    plan: Plan, body: Body, copies: list[Found], targets: dict[int, Body], history: int, in_step: bool
-) -> Replacements:
-    callee = str(copies[0].call.callee)
-    # A bound method is one object that can be looked at; the pair that a method load leaves may hold a NULL.
-    replacements = {
-        load: [versions.as_attribute_load(load), *versions.pair_with_null(load)]
-        for load, _ in copies[0].pair[0]
-        if versions.loads_method(load)
-    }
-    quick = lane(body, copies, *next(iter(targets.items()))) if len(targets) == 1 else {}
-    for found in copies:
-        write = CallWriter(body, found)
-        if quick and callee.isidentifier():  # A name seldom misses its lane, though a receiver may.
-            write_call(write, Site(plan.code, plan.options, history, None), in_step, None)
-        else:
-            may_be_closure = callee.endswith(("]", ")")) or any(slot.name == callee for slot in body.slots)
-            site = Site(plan.code, plan.options, history, write.shape, may_be_closure)
-            write_call(write, site, in_step, partial(_write_jumps, write, {} if quick else targets))
-            if len(copies) == 1 and not targets:
-                replacements |= ordinary_lane(body, found, site)
-        replacements[found.instruction] = write.instructions
-    return replacements | quick
+def _is_method_of_receiver(found: Found, target: Section) -> bool:
+    """A guess, which only chooses the quicker guard: a method load gives a class's own functions no receiver."""
+    code, shape = target.body.code, found.shape
+    fits = shape and code.co_argcount and place(code, shape._replace(positional=shape.positional + 1))
+    is_through_class = found.call.callee.holder.name in code.co_qualname.split(".")
+    return bool(fits) and "." in code.co_qualname and code.co_varnames[0] != "cls" and not is_through_class
 
 
-def _write_jumps(write: CallWriter, targets: dict[int, Body], bound: bool) -> None:
-    for number, target in targets.items():
-        write_jump(write, target, number, bound)
+def _write_in_entry(write: CallWriter, conventions: Conventions, is_pair: bool) -> None:
+    code, ordinary = write.body.code, label()
+    site = EntrySite(conventions, code, write.site, write.section.ownership.left_behind(write.site))
+    checkpoint = label()
+    write("LOAD_CONST", site)
+    write("LOAD_ATTR", "counts")
+    with write.calling(sys.getrefcount, 1):
+        write("LOAD_CONST", open_calls(code))
+        write("LOAD_ATTR", "token")
+        write("COPY", 1)
+        write("STORE_FAST", TOKEN)
+    with write.or_else(checkpoint):
+        write(*versions.operator("a[b]"))
+    write("POP_JUMP_IF_NOT_NONE", ordinary)
+    write("JUMP", checkpoint)
+    write.land(checkpoint)
+    write("LOAD_CONST", site)
+    write("LOAD_METHOD", "is_short")
+    write.call(0)
+    write("POP_JUMP_IF_TRUE", ordinary)
+    write_entry_slow_path(write, site, is_pair)
+    write.place(ordinary, write.like.becomes(write.like.op, write.like.arg))
+
+
+def _write_in_copy(write: CallWriter, conventions: Conventions, learner: Learner | None, is_pair: bool) -> None:
+    direct_result: Instruction = label()
+    if learner:
+        may_drop = write.found.call.dropped or write.layout.marks_dropping
+        onward = direct_result if may_drop else write.section.label_after(write.like)
+        write_direct_calls(write, learner.cache, conventions, onward)
+    site = Site(conventions, False, learner, guest_at(write.section, write.like))
+    write_copy_slow_path(write, site, is_pair, direct_result)

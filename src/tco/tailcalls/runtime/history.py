@@ -1,4 +1,4 @@
-"""The last eliminated calls of a run, for `history=N`."""
+"""The last eliminated calls of a chain, for `history=N`."""
 
 from __future__ import annotations
 
@@ -11,22 +11,15 @@ from typing import Any
 from tco.core.binding import parameters
 
 _HEADING = "Last tail calls (most recent last):"
-_HISTORY = 3  # Its place in a run.
+
+History = deque[tuple[CodeType, tuple[Any, ...]]]
+"""The arguments are kept, not shown: a `__repr__` is the user's code, and mustn't run while all goes well."""
 
 
-def record(run: list[Any], code: CodeType, length: int) -> None:
-    """The arguments are kept, not shown: a `__repr__` is the user's code, and mustn't run while all goes well."""
-    if len(run) == _HISTORY:
-        run.append(deque(maxlen=length))
-    run[_HISTORY].append((code, run[1]))
-
-
-def add_note(error: BaseException, run: list[Any]) -> None:
-    if len(run) == _HISTORY:
-        return
+def add_note(error: BaseException, history: History) -> None:
     with suppress(Exception):  # An exception may be frozen, or have odd notes. It still has to get out.
         if not any(note.startswith(_HEADING) for note in getattr(error, "__notes__", ())):
-            error.add_note("\n  ".join([_HEADING, *(_show(*call) for call in run[_HISTORY])]))
+            error.add_note("\n  ".join([_HEADING, *(_show(*call) for call in history)]))
 
 
 def _show(code: CodeType, values: tuple[object, ...]) -> str:

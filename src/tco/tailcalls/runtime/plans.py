@@ -1,7 +1,7 @@
 """What is known about one code object, and the interface that each backend gives to rewrite it.
 
-A function is rewritten in two forms. Its *entry* is what users call. Its *step* is a private copy that the loop in
-`loop.py` calls, and that hands its own tail calls back to that loop.
+A function is rewritten in two forms. Its *entry* is what users call. A *private copy* runs once a chain of tail calls
+has grown long: copies call each other directly, and now and then unwind to the loop in `steps.py`.
 """
 
 from __future__ import annotations
@@ -9,134 +9,251 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from enum import Enum, auto
+from functools import cache
 from operator import is_
 from types import CodeType
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from tco.core.binding import Binder, parameters
+from tco.analysis.ownership import Bindings, Handover, Ownership, TailCall
+from tco.core.binding import Binder
+from tco.core.callees import Callee
 from tco.core.flags import CO_OPTIMIZED, KIND
-from tco.core.marks import Origin, original_code
+from tco.core.frames import Position
+from tco.core.marks import Origin, origin_of, original_code
 from tco.core.memo import once
 from tco.core.verdicts import Call, Refusal
 
 Result = TypeVar("Result")
 
 
+class Access(Enum):
+    """How a call site holds the function that it calls."""
+
+    FUNCTION = auto()
+    METHOD = auto()
+    """Beside its receiver, as a method load leaves the two."""
+    BOUND_METHOD = auto()
+
+
+class InlineCache(NamedTuple):
+    """The callees that a call site in a private copy can find the copies of by itself."""
+
+    accesses: frozenset[Access]
+    by_code: bool = False
+    """Whether it looks a function up by its code. That is slower, but serves closures without keeping them alive."""
+
+
+class Learned:
+    """What a function's private copies have found out about their own calls. They hold it as a constant.
+
+    Mutable state: both attributes.
+    """
+
+    def __init__(self) -> None:
+        self.inline_caches: dict[int, InlineCache] = {}
+        """By the number of a tail call, where the first guess was wrong."""
+        self.guest_calls_python = False
+
+
+class WaitingChecks(list[Callable[[], None]]):
+    """The checks for `strict` that wait for the first call."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return WaitingChecks, ()
+
+    def run(self) -> None:
+        for check in self[:]:
+            check()
+        self.clear()
+
+
+class Profile:
+    """What running a function has shown. It only chooses between ways to run that mean the same.
+
+    Mutable state: all of its attributes.
+    """
+
+    def __init__(self) -> None:
+        self.is_partner = False
+        """Whether it is known to be on a cycle of tail calls that a decorated function leads to."""
+        self.is_on_small_cycle: bool | None = None
+        """Whether names showed a cycle that is small enough to fuse. None until they have been followed."""
+        self.learned = Learned()
+        self.waiting_checks = WaitingChecks()
+        self.copies: dict[object, CopyCode] = {}
+
+
+class Convention:
+    """How a call site calls private copies: with its own arguments, then the callee's function, then the fuel.
+
+    Equal conventions are one object, which `convention` makes.
+    """
+
+    def __init__(self, options: Options, kind: int, handover: Handover, stars: Stars | None) -> None:
+        self.options, self.kind, self.handover, self.stars = options, kind, handover, stars
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return convention, (self.options, self.kind, self.handover, self.stars)
+
+    @property
+    def has_fuel(self) -> bool:
+        """A suspended frame slows each item that passes through it, and `history` has to see every call."""
+        return not self.kind and not self.options.history
+
+
+class Stars(NamedTuple):
+    """What a call with `*` or `**` passes: any receiver, an iterable of arguments, and any dict of keywords."""
+
+    is_bound: bool
+    has_keywords: bool
+
+
+@cache
+def convention(options: Options, kind: int, handover: Handover, stars: Stars | None) -> Convention:
+    return Convention(options, kind, handover, stars)
+
+
 class Member(NamedTuple):
     """A function in a group that shares one code object."""
 
     plan: Plan
-    jumps: tuple[tuple[str, int], ...] = ()
+    jumps: tuple[tuple[Callee, int], ...] = ()
     """For a callee as written, the number of a member that it is likely to be."""
 
 
 class Group(NamedTuple):
-    """Functions that jump to each other. The first, the host, lends its name and its frame to the others.
-
-    The free variables of a group's code are the host's; then, if there are any jumps, one that holds each member;
-    then those of each other member.
-    """
+    """Functions that jump to each other. The first, the host, lends its name and frame to the rest, its guests."""
 
     members: tuple[Member, ...]
     start: int = 0
-    shared: bool = False
-    """Whether its one member's function comes after the parameters, and gives the free variables."""
 
     @property
     def has_jumps(self) -> bool:
         return any(member.jumps for member in self.members)
 
+    def ownerships(self, handover: Handover | None) -> list[Ownership]:
+        """Each member's fresh variables, after a call that hands this over and any number of jumps."""
+        found = [Ownership(member.plan.code, member.plan.bindings) for member in self.members]
+        if handover:
+            found[self.start].receive(handover)
+        jumps = [
+            (caller, site, found[number], is_bound)
+            for caller, member in zip(found, self.members, strict=True)
+            for site in member.plan.tail_calls
+            for callee, number in member.jumps
+            if callee == site.call.callee
+            for is_bound in {False, callee.attribute is not None}
+            if not site.shape or self.members[number].plan.binder.may_accept(site.shape, is_bound)
+        ]
+        while sum(target.receive(caller.handover(site, is_bound)) for caller, site, target, is_bound in jumps):
+            pass
+        return found
+
+
+FUNCTION, FUEL, LINKER, COPY = ".function", ".fuel", ".linker", ".itself"
+"""The variables of a private copy. No name in the source can start with a dot."""
+
+
+def member_variable(number: int) -> str:
+    """The free variable that holds one function of a group, in an entry or a fused copy."""
+    return f".function{number}"
+
+
+def table_variable(number: int) -> str:
+    return f".table{number}"
+
+
+class CopyCode(NamedTuple):
+    """A private copy. Besides its members' own, its free variables may be `LINKER`, `COPY`, members and tables.
+
+    Each parameter defaults to None. Called with a `Step` alone, it takes everything from that.
+    """
+
+    code: CodeType
+    starts: list[int]
+    """The byte offset at which each member starts."""
+    tables: list[tuple[Convention, bool]]
+    """The table that each `table_variable` holds, and whether it is the one by code."""
+    follows_convention: bool
+    """Whether it can also be called as its convention says."""
+    serves_any_closure: bool
+    """Whether it takes its free variables from the function that it is passed."""
+
+
+class CopyMark(Origin):
+    """The mark of a private copy, which says which function each part of it came from."""
+
+    def __init__(self, members: list[CodeType], starts: list[int]) -> None:
+        super().__init__(members[0])
+        self.host = members[0]
+        self._parts = list(zip(starts, members, strict=True))
+
+    def member_at(self, offset: int) -> CodeType | None:
+        """None while it is still binding its arguments."""
+        return next((code for start, code in reversed(self._parts) if start <= offset), None)
+
+
+def member_running(code: CodeType, offset: int) -> CodeType:
+    """The code of the function that is running at an offset. That is `code` itself, unless it is a private copy."""
+    mark = origin_of(code)
+    return (mark.member_at(offset) or mark.code) if isinstance(mark, CopyMark) else code
+
 
 class Plan(Origin):
-    """A code object that one backend has analysed and can rewrite. Making one raises `Refusal` if it can't."""
+    """A code object that one backend has analysed and can rewrite. Making one raises `Refusal` if it can't.
+
+    It is also the mark of an entry. Nothing in it changes, but for its `profile`.
+    """
 
     backend: ClassVar[str]
-    loops = False
-    """Whether its calls to itself can be jumps."""
-    hosts = False
+    can_jump_to_itself = False
+    can_host = False
     """Whether other functions can be fused into it."""
-    guest = False
+    can_be_guest = False
     """Whether it can run in another function's frame, as far as its own code goes."""
-    shares = False
-    """Whether one step can serve all its closures."""
 
-    def __init__(self, code: CodeType, options: Options, calls: list[Call]) -> None:
+    def __init__(
+        self, code: CodeType, options: Options, calls: list[Call], tail_calls: list[TailCall], bindings: Bindings
+    ) -> None:
         super().__init__(code)
-        self.options = options
-        self.calls = calls
+        self.options, self.calls, self.bindings = options, calls, bindings
+        self.tail_calls = tail_calls
+        """The calls for which `can_eliminate` holds."""
         self.kind = code.co_flags & KIND
-        self.tail_calls = [call for call in calls if self.can_eliminate(call)]
         self.binder = Binder(self.code)
-        self.arity = code.co_argcount if code.co_argcount == len(parameters(code)) else -1
-        """How many positional arguments bind all its parameters, if any number does."""
-        self.passed_over: list[str] = []
-        """Why each backend that was tried first refused."""
-        self.lasting = "<" not in code.co_qualname
-        """Whether its functions are worth caching, as opposed to closures that are made for one call."""
-        self.unchecked: list[Callable[[], None]] | None = None
-        """Checks for `strict` that had to wait for the first call."""
-        self.lone_step: tuple[CodeType, bool] | None = None
-        """Its step, once that is known to have no partners, and whether it has jumps."""
-        self.fuses = True
-        """False once a search for partners has found none."""
-        self.last_group: Group | None = None
-        self.cycle: frozenset[CodeType] = frozenset()
-        """The code of the functions that it has been found on a cycle of tail calls with."""
-        self._steps: dict[object, CodeType] = {}
+        self.profile = Profile()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.options.plan, (self.code,)
 
-    def can_eliminate(self, call: Call) -> bool:
-        """A generator or coroutine that returns a plain call's result needn't: that call starts a loop of its own."""
-        return call.tail and call.delegated == bool(self.kind)
+    def call_at(self, position: Position) -> Call | None:
+        """The call that a frame waits for. A call and the `await` around it end at the same place."""
+        _, end_line, _, end_column = position
+        there = [call for call in self.calls if call.span[1::2] == (end_line, end_column or call.span.end_offset)]
+        return max(there, key=lambda call: call.tail, default=None)
 
-    def names_itself(self, callee: str) -> bool:
-        (receiver, _, name), own = callee.rpartition("."), self.code.co_name
-        if receiver and self.code.co_qualname.endswith(f"<locals>.{own}"):
+    def names_itself(self, callee: Callee) -> bool:
+        own = self.code.co_name
+        if callee.attribute and self.code.co_qualname.endswith(f"<locals>.{own}"):
             return False  # A closure that holds itself is not freed at once.
-        return name == own or (own.startswith("__") and name.endswith(own))
+        return callee.name == own or (own.startswith("__") and (callee.name or "").endswith(own))
 
-    def alone(self) -> Group:
-        """A group of this function only, in which each tail call to its own name is a jump."""
-        callees = dict.fromkeys(str(call.callee) for call in self.tail_calls if self.names_itself(str(call.callee)))
-        return Group((Member(self, tuple((callee, 0) for callee in callees if self.loops)),))
-
-    def check(self) -> None:
-        for check in self.unchecked or ():
-            check()
-        self.unchecked = None
+    def alone(self, may_jump: bool = True) -> Group:
+        """A group of this function only, in which each tail call to its own name is a jump if it may be."""
+        callees = dict.fromkeys(site.call.callee for site in self.tail_calls if self.names_itself(site.call.callee))
+        return Group((Member(self, tuple((each, 0) for each in callees if may_jump and self.can_jump_to_itself)),))
 
     def entry(self, knows_itself: bool) -> CodeType:
         """Only a function that is given a cell holding itself can recognise a call to itself, and jump."""
-        group = self.alone() if knows_itself and not self.options.history else Group((Member(self),))
-        return self._finish(self.write_entry(group), self)
+        return self._marked(self.write_entry(self.alone(knows_itself and not self.options.history)), self)
 
-    def step(self, group: Group, history: int) -> CodeType:
-        key = (
-            history,
-            group.start,
-            group.shared,
-            group.members[0].jumps,
-            *((each.plan.code, each.jumps) for each in group.members[1:]),
-        )
-        code = self._steps.get(key)
-        if code is None:
-            if len(self._steps) > 64:  # Partners that are reloaded without end must not pile up.
-                self._steps.clear()
-            code, starts = self.write_step(group, history)
-            sections = Sections(self.code, [member.plan.code for member in group.members], starts)
-            code = self._steps[key] = self._finish(code, sections)
-        return code
+    def copy(self, group: Group, convention: Convention) -> CopyCode:
+        written = self.write_copy(group, convention)
+        mark = CopyMark([member.plan.code for member in group.members], written.starts)
+        return written._replace(code=self._marked(written.code, mark))
 
-    @cached_property
-    def shared_step(self) -> CodeType | None:
-        with suppress(Refusal):
-            return self.step(self.alone()._replace(shared=True), 0) if self.shares else None
-        return None
-
-    def _finish(self, code: CodeType, origin: Origin) -> CodeType:
+    def _marked(self, code: CodeType, origin: Origin) -> CodeType:
         return code.replace(co_consts=(*self.options.for_others().cover(code.co_consts), origin))
 
     @abstractmethod
@@ -144,19 +261,18 @@ class Plan(Origin):
         """Code with the function's own signature. It may leave out the group's jumps, and then their free variable."""
 
     @abstractmethod
-    def write_step(self, group: Group, history: int) -> tuple[CodeType, list[int]]:
-        """Code that takes a run, as `loop.py` describes; and the byte offset at which each member starts in it."""
+    def write_copy(self, group: Group, convention: Convention) -> CopyCode: ...
 
 
-class Sections(Origin):
-    """Which function each part of a step came from."""
+def can_eliminate(code: CodeType, call: Call) -> bool:
+    """Whether a call is rewritten. A generator that returns a plain call's result needn't: a new chain starts there."""
+    return call.tail and call.delegated == bool(code.co_flags & KIND)
 
-    def __init__(self, host: CodeType, members: list[CodeType], starts: list[int]) -> None:
-        super().__init__(host)
-        self._parts = list(zip(starts, members, strict=True))
 
-    def guest_at(self, offset: int) -> CodeType | None:
-        return next((code for start, code in reversed(self._parts[1:]) if start <= offset), None)
+def decoration_of(code: CodeType) -> Plan | None:
+    """The plan of an entry's code."""
+    origin = origin_of(code)
+    return origin if isinstance(origin, Plan) else None
 
 
 class Options(NamedTuple):
@@ -171,19 +287,23 @@ class Options(NamedTuple):
     def plan(self, code: CodeType) -> Plan:
         return self.attempt(code, lambda plan: plan)
 
+    def plan_for(self, code: CodeType) -> Plan | None:
+        """An entry's own plan, or else one for a private copy, if any backend can make that."""
+        with suppress(Refusal):
+            return decoration_of(code) or self.for_others().plan(code)
+        return None
+
     def entry(self, code: CodeType, knows_itself: bool) -> CodeType:
         return once(code, (self, knows_itself), lambda: self.attempt(code, lambda plan: plan.entry(knows_itself)))
 
     def attempt(self, code: CodeType, use: Callable[[Plan], Result]) -> Result:
         """Use the first backend that doesn't refuse."""
-        reasons: list[str] = []
+        reasons = []
         for backend in self.backends:
             try:
-                plan = once(code, (self, backend), backend, original_code(code), self)
-                plan.passed_over = reasons
-                return use(plan)
+                return use(once(code, (self, backend), backend, original_code(code), self))
             except Refusal as refusal:
-                reasons = [*reasons, str(refusal)]
+                reasons.append(str(refusal))
         raise Refusal(", and ".join(reasons))
 
     def cover(self, constants: tuple[Any, ...]) -> tuple[Any, ...]:

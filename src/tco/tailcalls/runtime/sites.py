@@ -1,158 +1,260 @@
-"""The decision at a tail call: does the object that it has reached get an ordinary call, or a step of the loop?"""
+"""The slow path of a tail call: does what it has reached get an ordinary call, or a private copy?
+
+Rewritten code calls what a site gives it in place of the callee. That is either the callee itself, or something that
+takes the same arguments and returns a `Step`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from itertools import cycle
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodDescriptorType, MethodType
-from typing import Any, Literal
+import weakref
+from collections.abc import Callable, Iterator
+from functools import partial
+from sys import _getframe
+from types import CodeType, FrameType, FunctionType, MethodType
+from typing import Any, ClassVar, NamedTuple
 
+from tco.analysis.ownership import Handover, Ownership, TailCall
 from tco.core.flags import KIND
-from tco.core.memo import ByCode, once
-from tco.core.resolution import is_class_or_built_in
-from tco.core.verdicts import Refusal, Shape
-from tco.tailcalls.runtime.caches import keep_until_collection, set_until_collection
-from tco.tailcalls.runtime.partners import TailGraph, last_round, leads_nowhere, plan_of, user_frames
-from tco.tailcalls.runtime.plans import Options, Plan
-from tco.tailcalls.runtime.steps import Step, shared_step, step_for
+from tco.core.frames import variables_of
+from tco.core.resolution import function_behind
+from tco.core.verdicts import Refusal
+from tco.tailcalls.runtime import ordinary
+from tco.tailcalls.runtime.fusing import Guest
+from tco.tailcalls.runtime.linker import Link, Linker, Table, linker_for
+from tco.tailcalls.runtime.partners import is_waiting
+from tco.tailcalls.runtime.plans import Access, Convention, InlineCache, Learned, Options, Stars, convention
+from tco.tailcalls.runtime.steps import NO_FUEL, Step, new_run
 
-# A callee may be on a cycle that only the stack shows. A site looks there at its first calls, and then now and again.
-_EAGER_LOOKS = 16
-_PAUSES = cycle(range(24, 56))  # Of varying length, so that no loop can keep in step with them.
-_calls_until_look = 0
+_UNBOUNDED = float("inf")
+
+# An ordinary call may still work at the recursion limit, or at shutdown.
+_CANNOT_LINK = Refusal, RecursionError, ImportError
+
+
+class Conventions(NamedTuple):
+    """How one site calls a function, a method, and a function behind anything else."""
+
+    function: Convention
+    method: Convention
+    wrapped: Convention
+
+
+def conventions_of(
+    site: TailCall, ownership: Ownership, options: Options, kind: int, has_keywords: bool
+) -> Conventions:
+    function, method = (ownership.handover(site, is_bound) for is_bound in (False, True))
+    is_any_fresh = bool(method.given or method.lent or function.gives_function)
+    return Conventions(
+        convention(options, kind, function, None if site.shape else Stars(False, has_keywords)),
+        convention(options, kind, method, None if site.shape else Stars(True, has_keywords)),
+        convention(options, kind, Handover(None, lent=frozenset([0] * is_any_fresh)), None),
+    )
+
+
+class Learner(NamedTuple):
+    """What a site in a private copy needs to get a better inline cache."""
+
+    cache: InlineCache
+    learned: Learned
+    number: int
+    code: CodeType
+
+    def missed(self, access: Access, table: Table, function: FunctionType, linker: Linker) -> None:
+        """Its inline cache didn't find a function that is in `table`. Have the copy written again, so that it does."""
+        accesses, by_code = self.cache
+        if function not in table.by_function and not by_code:
+            by_code = True
+        else:
+            accesses = accesses - {Access.METHOD} | {access}
+        if (accesses, by_code) != self.cache:
+            self.learned.inline_caches[self.number] = InlineCache(accesses, by_code)
+            linker.forget(self.code)
 
 
 class Site:
-    """One tail call in rewritten code, where it is a constant.
+    """One tail call in rewritten code, where it is a constant."""
 
-    That code may look in these caches first, and calls `resolve` for what it doesn't find. In each dict, a `Step` takes
-    the arguments as they stand, and None means an ordinary call.
+    def __init__(
+        self, conventions: Conventions, reads_frame: bool, learner: Learner | None = None, guest: Guest | None = None
+    ) -> None:
+        self._function, self._method, self._wrapped = conventions
+        self._reads_frame, self._learner, self._guest = reads_frame, learner, guest
+
+    def intercept(self, callee: Any, fuel: int, linker: Linker, depth: int = 1) -> Any:
+        """What to call in place of `callee`. `depth` is how far up the stack the call site is."""
+        function = callee
+        if type(callee) is FunctionType:
+            convention = self._function
+        elif type(callee) is MethodType and type(function := callee.__func__) is FunctionType:
+            convention = self._method
+        elif type(function := function_behind(callee)) is FunctionType:
+            convention = self._wrapped
+        else:
+            return self._guest.call(callee, linker, depth + 1) if self._guest and _may_be_python(callee) else callee
+
+        table, code = linker.tables.get(convention) or linker.table(convention), function.__code__
+        link = table.links.get(function) or table.links.get(id(code))
+        is_current = link and link.code is code and link.globals is function.__globals__
+        for member, copied in link.guests if link else ():
+            is_current = is_current and member.__code__ is copied
+        try:
+            if not link or not is_current:
+                link = self._link(function, convention, linker, _getframe(depth))
+            elif fuel > 0 and self._learner and (function in table.by_function or id(code) in table.by_code):
+                access = Access.FUNCTION if function is callee else Access.BOUND_METHOD
+                self._learner.missed(access, table, function, linker)
+            if link.plan and not link.is_eliminated:
+                link = self._link_possible_partner(link, function, convention, linker, _getframe(depth))
+        except _CANNOT_LINK:
+            link = None
+        if not link or not link.plan or (self._guest and not link.is_eliminated):
+            return self._guest.call(callee, linker, depth + 1) if self._guest else callee
+
+        step = Step()
+        step.copy = link.copy_for(function) if link.needs_own_closure else link.copy
+        step.function, step.linker, step.site = function, linker, self
+        step.is_direct, step.fuel = not link.is_eliminated, fuel - 1 if fuel > 1 else fuel
+        if linker.checked_chain and type(self) is EntrySite and not convention.kind:
+            step.copy, step.first_copy = linker.checked_chain, step.copy
+        if link.takes_arguments_as_they_stand:
+            return step.accept if function is callee else MethodType(step.accept, callee.__self__)
+        step.binder = link.plan.binder
+        return _with_function(callee, _named(step, function) if convention.stars else step.bind)
+
+    def _link(self, function: FunctionType, convention: Convention, linker: Linker, frame: FrameType) -> Link:
+        # Before 3.13, a look at a frame changes what `locals` has given it.
+        return linker.link(function, convention, None if self._reads_frame else _variables_in(frame))
+
+    def _link_possible_partner(
+        self, link: Link, function: FunctionType, convention: Convention, linker: Linker, frame: FrameType
+    ) -> Link | None:
+        """Its copy is called directly, so it finds its caller in place, until the chain comes round to it again."""
+        assert link.plan
+        if not link.is_anywhere and function.__globals__ is not frame.f_globals:
+            return None
+        if link.plan.profile.is_partner or is_waiting(link.plan.code, frame):
+            link.plan.profile.is_partner = True
+            return self._link(function, convention, linker, frame)
+        return link
+
+
+def _variables_in(frame: FrameType) -> Iterator[object]:
+    yield from [value for name, value in variables_of(frame).items() if not name.startswith(".")]
+
+
+def _may_be_python(callee: object) -> bool:
+    return type(callee).__name__ not in ("builtin_function_or_method", "method_descriptor") and not (
+        type(callee) is type and callee.__module__ == "builtins"
+    )
+
+
+def _named(step: Step, function: FunctionType) -> Callable[..., Step]:
+    """`step.bind` under the function's name, which Python gives if `*` or `**` is given something wrong."""
+    bind = partial(step.bind)
+    bind.__qualname__, bind.__module__ = function.__qualname__, function.__module__  # type: ignore[attr-defined]
+    return bind
+
+
+def _with_function(callee: Any, function: Callable[..., Step]) -> Any:
+    """A callable like `callee`, with another function behind it."""
+    kind = type(callee)
+    if kind is FunctionType:
+        return function
+    if kind is MethodType:
+        return MethodType(_with_function(callee.__func__, function), callee.__self__)
+    if kind is partial:
+        return partial(_with_function(callee.func, function), *callee.args, **callee.keywords)
+    return _with_function(callee.__func__, function) if kind is staticmethod else MethodType(function, callee)
+
+
+class EntrySite(Site):
+    """A tail call in an entry. Its code makes an ordinary call if `counts` allows that, or else if `is_short` does.
+
+    Mutable state: `counts`, which the first call sets, and later ones can only narrow; and what it follows from.
     """
 
-    def __init__(self, caller: CodeType, options: Options, history: int, shape: Shape | None, shares: bool = False):
-        """`shares` says that the code can look in `closures`."""
-        self._given = caller, options, history, shape, shares
-        self._history = history
-        self._kind = caller.co_flags & KIND
-        self._arity = shape.positional if shape and not shape.keywords else -3
-        self.takes_arguments_as_they_stand = self._arity >= 0
-        self.shares = shares and self.takes_arguments_as_they_stand
-        self._met: ByCode[Plan | Literal[False]] = once(caller, Site, ByCode)
-        """For each undecorated callee with tail calls, its plan if it is known to be on a cycle with the caller."""
-        self._looks = 0
-        self.ordinary: object = None
-        """The last callee, or method's function, that got an ordinary call. False if that one mustn't be kept."""
-        self.method: object = None
-        """The same for a method, as a method load leaves it."""
-        self.functions: dict[FunctionType, Step | None] = {}
-        self.methods: dict[FunctionType, Step | None] = {}
-        """By a bound method's function."""
-        self.closures: dict[int, Step | None] = {}
-        """By the `id` of a function's code. These are shared steps, so their `globals` must be the function's too."""
+    def __init__(self, conventions: Conventions, caller: CodeType, site: TailCall, left: list[str] | None) -> None:
+        """`left` are the variables that the call leaves behind, or None if the entry reads its frame."""
+        super().__init__(conventions, reads_frame=left is None)
+        self._given = conventions, caller, site, left
+        self.counts = self._usual_counts = self._no_counts = ordinary.CHECKPOINTS.table(0, _UNBOUNDED)
+        self._most_frames = ordinary.MOST_SUSPENDED if caller.co_flags & KIND else ordinary.MOST_FRAMES
+        self._frames_a_call = _UNBOUNDED
+        self._is_cold = left is not None and not conventions.function.options.history
+        self._holds_much = self._expects_long_chain = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Site, self._given
+        return EntrySite, self._given
 
-    def resolve(self, callee: Any) -> tuple[Step, Callable[..., tuple[Any, ...]] | None] | None:
-        """None for an ordinary call. Otherwise the step, and what to call in the callee's place for its parameters.
-
-        That is None where they are just the arguments.
-        """
-        bound = type(callee) is MethodType
-        function = callee.__func__ if bound else callee
-        if type(function) is not FunctionType:
-            if self.ordinary is None:
-                set_until_collection(self, "ordinary", is_class_or_built_in(function) and function)
-                set_until_collection(self, "method", _built_in_method(function))
-            return None
-        code = function.__code__
-        constants = code.co_consts
-        plan = constants[-1] if constants else None
-        cache = self.methods if bound else self.functions
+    def is_short(self, depth: int = 1) -> bool:
+        """Whether the chain passes the checkpoint that it is at."""
+        if self._frames_a_call > ordinary.MOST_FRAMES or self._expects_long_chain:
+            return False
         try:
-            if not isinstance(plan, Plan):
-                plan = self._met.get(code) or self._partner(function, code, cache)
-                if plan is None:
-                    return None
-            # A callee with `history` starts a loop that records, and its calls stay in that one.
-            elif not code.co_flags & KIND == plan.kind == self._kind or (plan.options.history and not self._history):
-                self._keep_ordinary(function, cache, is_global=False)
-                return None
-            is_repeat = plan.lone_step is not None
-            step = step_for(function, plan, self._history)
-            if plan.arity == self._arity + bound and not self._history:
-                if step.checked is not None:
-                    keep_until_collection(cache, function, step)
-                elif is_repeat and plan.shares and self.shares and not bound and id(code) not in self.closures:
-                    self._share(function, plan)
-        except (Refusal, RecursionError, ImportError):  # An ordinary call may still work at the limit, or at shutdown.
-            return None
+            return ordinary.CHECKPOINTS.lets_pass(depth + 1, self._most_frames, self._function.options)
+        except _CANNOT_LINK:
+            return True
 
-        if plan.arity == self._arity and not bound:
-            return step, None
-        binder = plan.binder.like(function)
-        return step, MethodType(binder, callee.__self__) if bound else binder
+    def enter(self, callee: Any) -> Any:
+        """`intercept`, for the first call of a chain that turns to private copies."""
+        if self._is_cold:
+            try:
+                self._set_counts(function_behind(callee), _getframe(1))
+            except _CANNOT_LINK:
+                return callee
+            if self.counts[min(ordinary.open_count(self._given[1]), ordinary.COUNTS - 1)] or self.is_short(2):
+                return callee
+        convention = self._function
+        fuel = NO_FUEL if convention.has_fuel and not self._holds_much else new_run(convention.options.history)
+        if self._expects_long_chain:
+            self._expects_long_chain, self.counts = False, self._usual_counts
+        return self.intercept(callee, fuel, linker_for(_getframe(1).f_globals), 2)
 
-    def _partner(self, function: FunctionType, code: CodeType, cache: dict[FunctionType, Step | None]) -> Plan | None:
-        """The plan for an undecorated function, if it is the caller's original or on a cycle of tail calls with it."""
-        global _calls_until_look
-        if self._met.get(code) is None:
-            return self._meet(function, code, cache)
-        if _calls_until_look > 0 and self._looks >= _EAGER_LOOKS:
-            _calls_until_look -= 1
-            return None
-        passed = last_round(*self._given[:2])
-        for other, plan in passed:
-            self._met.set(other, plan)
-        self._looks, _calls_until_look = (0, 0) if passed else (self._looks + 1, next(_PAUSES))
-        return self._met.get(code) or None
+    def expect_long_chain(self) -> None:
+        """A chain from here has proved long. The next will turn to copies at once, and may show the same again."""
+        self._expects_long_chain, self.counts = True, self._no_counts
 
-    def _meet(self, function: FunctionType, code: CodeType, cache: dict[FunctionType, Step | None]) -> Plan | None:
-        if cache.get(function, False) is None or id(code) in self.closures:
-            return None
-        caller, options, *_ = self._given
-        home = next(user_frames()).f_globals
-        is_near = code.co_flags & KIND == self._kind and function.__globals__ is home
-        plan = plan_of(function, options) if is_near else None
-        if plan is None or leads_nowhere(function, plan):
-            self._keep_ordinary(function, cache, is_global=dict.get(home, function.__name__) is function)
-            return None
-        if plan.code != caller and caller not in plan.cycle:
-            graph = TailGraph(function, options)
-            if not graph.reaches(caller):
-                self._met.set(code, False)
-                return None
-            graph.inform_plans()
-        self._met.set(code, plan)
-        return plan
+    def _link(self, function: FunctionType, convention: Convention, linker: Linker, frame: FrameType) -> Link:
+        link = super()._link(function, convention, linker, frame)
+        if link.plan and not link.is_decorated and self._frames_a_call < _UNBOUNDED:
+            self._set_counts(function, frame)
+        return link
 
-    def _share(self, function: FunctionType, plan: Plan) -> None:
-        if step := shared_step(function, plan):
-            keep_until_collection(self.closures, _Identity(function.__code__), step)
-
-    def _keep_ordinary(self, function: FunctionType, cache: dict[FunctionType, Step | None], is_global: bool) -> None:
-        if is_global or "<" not in function.__code__.co_qualname:
-            keep_until_collection(cache, function, None)
-            if self.ordinary is not function:
-                set_until_collection(self, "ordinary", function)
-                set_until_collection(self, "method", function if cache is self.methods else None)
-        elif id(function.__code__) not in self.closures:  # A closure must be freed as soon as it would be anyway.
-            keep_until_collection(self.closures, _Identity(function.__code__), None)
+    def _set_counts(self, sample: object, frame: FrameType) -> None:
+        _, caller, site, left = self._given
+        detours = ordinary.Detours(caller, frame.f_globals, self._function.options)
+        frames = detours.frames_a_call(site, sample, is_global=site.call.callee.variable in caller.co_names)
+        if self._is_cold:
+            self._holds_much = ordinary.holds_much(frame, left or [])
+            self._frames_a_call, self._is_cold = _UNBOUNDED if self._holds_much else frames, False
+        self._frames_a_call = max(frames, self._frames_a_call)
+        self.counts = self._usual_counts = ordinary.CHECKPOINTS.table(self._most_frames, self._frames_a_call)
 
 
-def _built_in_method(callee: object) -> MethodDescriptorType | None:
-    if type(callee) is not BuiltinFunctionType:
-        return None
-    inherited = (vars(base).get(callee.__name__) for base in type(callee.__self__).__mro__)
-    return next((each for each in inherited if type(each) is MethodDescriptorType), None)
+_ABSENT: Any = object()
 
 
-class _Identity(int):
-    """The `id` of an object, which it keeps alive so that no other can have that `id`."""
+def bind_method(receiver: Any, function: Any = _ABSENT) -> Any:
+    """One callee from what a method load leaves. Given a single argument, that is the callee already."""
+    if function is _ABSENT:
+        return receiver
+    return partial(function, None) if receiver is None else MethodType(function, receiver)
 
-    held: object
 
-    def __new__(cls, held: object) -> _Identity:
-        identity = super().__new__(cls, id(held))
-        identity.held = held
-        return identity
+class HiddenArguments:
+    """Holds the fuel and the linker of a copy that reads its frame, on that frame's stack, where it can't see them."""
+
+    _of_frames: ClassVar[weakref.WeakValueDictionary[int, HiddenArguments]] = weakref.WeakValueDictionary()
+
+    def __init__(self, step: Step) -> None:
+        self.fuel, self.linker = step.fuel, step.linker
+
+    def __enter__(self) -> None:
+        self._of_frames[id(_getframe(1))] = self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    @classmethod
+    def of_caller(cls) -> HiddenArguments:
+        return cls._of_frames[id(_getframe(1))]

@@ -1,132 +1,209 @@
-"""The private copy of a function that the trampoline loop runs."""
+"""A tail call as data, and the loop that makes such calls.
+
+A private copy that is out of fuel returns a `Step` in place of making its call. No user's code ever sees one, so none
+can return one. The copies that wait for it pass it up untouched, and so the stack unwinds to the entry that called the
+first of them. Only then does that entry start the loop, so a program never needs more frames than it did.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from types import CellType, CodeType, FunctionType
-from typing import Any
+import sys
+from collections import deque
+from collections.abc import Callable, Generator
+from time import perf_counter
+from types import FunctionType, coroutine
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from tco.core.marks import protection_of
-from tco.core.verdicts import Refusal
-from tco.tailcalls.runtime.caches import empty_caches, keep_until_collection
-from tco.tailcalls.runtime.history import record
-from tco.tailcalls.runtime.partners import fused_group, members_like
-from tco.tailcalls.runtime.plans import Group, Member, Plan
+from tco.assembler.versions import RELEASES_LAST_FIRST
+from tco.core.flags import CO_COROUTINE
+from tco.tailcalls.runtime.history import History, add_note
+from tco.tailcalls.runtime.lifetimes import Retained, observable
+from tco.tailcalls.runtime.tracebacks import tidy
 
-Run = list[Any]
-"""A trampoline's state: the next `Step`, its parameters (None once taken), and whether to drop the result."""
+if TYPE_CHECKING:
+    from tco.core.binding import Binder
+    from tco.tailcalls.runtime.linker import Linker
+
+FULL_FUEL = 24
+"""How many direct calls are made between two unwindings."""
+NO_FUEL = -1
+"""A copy with this unwinds at once. Zero is what a direct call passes when it has used up the fuel."""
+_SLOW = 16e-6
+"""Seconds, for two stretches of direct calls."""
+_NEVER = -1
+
+
+class Run(int):
+    """`NO_FUEL` for a whole chain, with its state: for generators, coroutines, `history`, and large variables."""
+
+    pending: Step | None = None
+    """The step that is on its way to the loop. `close` drops what a generator returns, so it is left here too."""
+    history: History | None = None
+
+
+def new_run(history: int) -> Run:
+    run = Run(NO_FUEL)
+    if history:
+        run.history = deque(maxlen=history)
+    return run
 
 
 class Step:
-    __slots__ = ("checked", "copy", "globals", "history", "plan", "sources")
+    """A call to a private copy. `copy(step)` makes it, and empties `arguments` and `function`.
 
-    copy: Callable[[Run], Any]
-    checked: object
-    """The run for which it was last prepared, or None if it needs no preparing."""
-    sources: Sequence[tuple[FunctionType, CodeType | None]]
-    """The function that it stands for and any that are fused with it, each with the code that was copied.
-
-    None in place of the code means that every call needs preparing.
+    Mutable state: a call site fills it in, each frame that passes it up may set `is_dropped` and add to `lifetimes`,
+    and the loop sets `fuel`. The first step of a chain also gathers what the later ones bring.
     """
-    plan: Plan
-    history: int
-    globals: dict[str, Any]
 
-    def is_current(self) -> bool:
-        """Debuggers and reloaders assign to `__code__`."""
-        for function, code in self.sources:  # noqa: SIM110 (a generator would treble the time)
-            if function.__code__ is not code:
-                return False
-        return True
+    copy: Callable[[Step], Any]
+    first_copy: Callable[[Step], Any]
+    function: Any
+    arguments: tuple[Any, ...] | None
+    """The value of each of the callee's parameters."""
+    fuel: int
+    """What the copy gets."""
+    linker: Linker
+    site: Any
+    """The call site that made it. That of a first step is an `EntrySite`."""
+    binder: Binder
+    is_direct: bool
+    """Whether the call site makes the call itself, and so keeps its frame."""
+    is_dropped = False
+    """Whether some frame on the way would have returned None in place of the result."""
+    lifetimes: list[list[Any]] | None = None
+    """The observable objects of each frame that it has left, innermost first."""
+    retained: Retained | None = None
 
-    def prepare(self, run: Run) -> Callable[[Run], Any]:
-        """What to call for this step. Reading `__code__` is slow, so it is done once in a run."""
-        for function, code in self.sources:
-            if function.__code__ is not code:
-                return self._adapt(run)
-        if self.checked is not None:
-            self.checked = run
-        return self.copy
+    def accept(self, /, *arguments: Any) -> Step:
+        """Take arguments that are the callee's parameters as they stand."""
+        self.arguments = arguments
+        return self
 
-    def _adapt(self, run: Run) -> Callable[[Run], Any]:
-        function = self.sources[0][0]
-        if self.history:
-            record(run, self.plan.code, self.history)
-            return self.copy
-        if self.plan.arity < 0:  # Such a step is checked as its arguments are bound.
-            return self.copy
-        empty_caches()
-        arguments, run[1] = run[1], None
-        return lambda _: function(*arguments)
+    def bind(self, /, *arguments: Any, **keywords: Any) -> Step:
+        """Take any arguments. A wrong call raises Python's own TypeError, in the caller's frame."""
+        try:
+            self.arguments = self.binder.like(self.function)(*arguments, **keywords)
+        except TypeError as error:
+            error.__traceback__ = None
+            raise
+        if type(self.fuel) is Run and self.fuel.history is not None:
+            self.fuel.history.append((self.function.__code__, self.arguments))
+        return self
 
+    def take(self) -> tuple[Any, ...]:
+        """Give the copy its parameters, its function and its fuel."""
+        taken = *self.arguments, self.function, self.fuel  # type: ignore[misc]
+        self.arguments = self.function = None
+        return taken
 
-_steps: dict[FunctionType, Step] = {}
+    def keep(self, loops: list[Any], variables: list[Any], borrowed: list[Any]) -> None:
+        """Take over what the program could see the end of, from a frame that ends.
 
+        Its iterators go first, then its own variables, and last those whose values an outer frame had too.
+        """
+        order = -1 if RELEASES_LAST_FIRST else 1
+        objects = observable(loops, variables, borrowed)[::-1] + observable(variables, loops, borrowed)[::order]
+        objects += observable(borrowed, loops, variables)[::order]
+        if objects:
+            self.lifetimes = [*(self.lifetimes or ()), objects[::-1]]
 
-def step_for(function: FunctionType, plan: Plan, history: int) -> Step:
-    """Raises `Refusal` if no backend can make one."""
-    if plan.lone_step and not plan.lasting and not history:  # The path of each continuation.
-        code, jumps = plan.lone_step
-        closure = (*(function.__closure__ or ()), CellType(function)) if jumps else function.__closure__
-        step = Step()
-        step.copy = FunctionType(code, function.__globals__, None, None, closure)
-        step.checked, step.sources = None, ()
+    def run_chain(self) -> Any:
+        """Do what an entry does with a first step, whose own copy is in `first_copy`."""
+        result = self.first_copy(self)
+        return self.drive(result) if type(result) is Step else result
+
+    def drive(self, step: Any, has_room: bool = False) -> Any:
+        """Run the chain that this step began, from the step that it returned.
+
+        Python keeps frames in chunks of 16 kB, and maps and unmaps one each time that the stack crosses into it. If
+        that happens between two unwindings, it takes longer than the calls do. So a chain that proves slow or long
+        goes on from a frame that is too large for a chunk, and so starts a larger one, with room to spare.
+        """
+        fuel, move_at = self.fuel, _NEVER
+        if type(fuel) is not Run:
+            self.linker.check_sources()
+            fuel = NO_FUEL if sys.gettrace() else FULL_FUEL  # A debugger would stop at each miss of an inline cache.
+        unwindings, start = 0, perf_counter()
+        try:
+            while type(step) is Step:
+                if step.is_dropped or step.lifetimes:
+                    self._gather(step)
+                if unwindings == 2 and fuel > 0 and not has_room:
+                    self.site.expect_long_chain()
+                    move_at = 2 if perf_counter() - start > _SLOW else 64
+                if unwindings == move_at:
+                    return _drive_with_room(self, step, True)
+                unwindings += 1
+                step.fuel = fuel
+                step = step.copy(step)
+        except BaseException as error:
+            if not has_room:
+                _retained = self.let_out(error)  # An inner frame that outlives the traceback still has this one.
+            raise
+        if self.is_dropped:
+            step = None
+        self.retained = None
         return step
-    known = None if history else _steps.get(function)
-    if known and known.is_current():
-        return known
 
-    group, functions = (Group((Member(plan),)), [function]) if history else _group_of(function, plan)
-    for member in group.members:
-        member.plan.check()
-    try:
-        code = group.members[0].plan.step(group, history)
-    except Refusal:
-        group, functions = Group((Member(plan),)), [function]
-        code = plan.options.attempt(plan.code, lambda other: other.step(Group((Member(other),)), history))
-    code = _finished(functions, code)
-    cells = [
-        (each.__closure__ or ())[: len(member.plan.code.co_freevars)]
-        for each, member in zip(functions, group.members, strict=True)
-    ]
-    if group.has_jumps:
-        cells.insert(1, tuple(map(CellType, functions)))
-    if not history and not plan.fuses and len(functions) == 1 and len(cells[0]) == len(function.__closure__ or ()):
-        plan.lone_step = code, group.has_jumps
+    @coroutine
+    def delegate(self, step: Any) -> Generator[Any, Any, Any]:
+        """`drive` for generators and coroutines."""
+        run: Any = self.fuel
+        try:
+            while type(step) is Step:
+                run.pending = None
+                if step.is_dropped or step.lifetimes:
+                    self._gather(step)
+                step = yield from step.copy(step)
+        except GeneratorExit:
+            if not run.pending:
+                self.retained = None
+                raise
+        except BaseException as error:
+            _retained = self.let_out(error)
+            raise
+        if run.pending:
+            self.finish_closing()
+        if self.is_dropped:
+            step = None
+        self.retained = None
+        return step
 
+    def let_out(self, error: BaseException) -> Retained | None:
+        """Called with an exception that has left a copy, from the frame that called the copy."""
+        run = self.fuel if type(self.fuel) is Run else Run(NO_FUEL)
+        if type(error) is GeneratorExit and run.pending:
+            self.finish_closing()
+        retained, self.retained = self.retained, None
+        try:
+            if run.history:
+                add_note(error, run.history)
+            tidy(error, retained)
+        except (RecursionError, ImportError):  # At the limit or at shutdown, the user's exception must still get out.
+            pass
+        return retained
+
+    def finish_closing(self) -> NoReturn:
+        """A copy has caught GeneratorExit and gone on to a tail call, which `close` would have run."""
+        step = self.fuel.pending  # type: ignore[attr-defined]
+        kind = "coroutine" if step.copy.__code__.co_flags & CO_COROUTINE else "generator"
+        for _ in self.delegate(step):
+            raise RuntimeError(f"{kind} ignored GeneratorExit")
+        raise GeneratorExit
+
+    def _gather(self, step: Step) -> None:
+        self.is_dropped |= step.is_dropped
+        if step.lifetimes:
+            self.retained = self.retained or Retained()
+            self.retained.add(reversed(step.lifetimes))
+            step.lifetimes = None
+
+
+_drive_with_room = FunctionType(Step.drive.__code__.replace(co_stacksize=2100), globals())
+
+
+def unwinding(copy: Callable[[Step], Any], function: Any, *arguments: Any) -> Step:
+    """What a copy returns when a direct call has brought it no fuel: that same call, for the loop to make."""
     step = Step()
-    step.copy = FunctionType(code, function.__globals__, None, None, sum(cells, ()))
-    step.sources = [(each, None if history else each.__code__) for each in dict.fromkeys([function, *functions])]
-    step.plan, step.history = plan, history
-    step.checked = () if plan.lasting or history else None
-    if plan.lasting and not history:
-        keep_until_collection(_steps, function, step)
+    step.copy, step.function, step.arguments = copy, function, arguments
     return step
-
-
-def shared_step(function: FunctionType, plan: Plan) -> Step | None:
-    """One step for every closure with this function's code and globals. It takes the closure as a last parameter."""
-    code = plan.shared_step
-    if code is None:
-        return None
-    code = _finished([function], code)
-    step = Step()
-    step.copy = FunctionType(code, function.__globals__, None, None, (CellType(),) * len(code.co_freevars))
-    step.checked, step.sources, step.globals = None, (), function.__globals__
-    return step
-
-
-def _finished(functions: list[FunctionType], code: CodeType) -> CodeType:
-    protection = next(filter(None, (protection_of(each.__code__) for each in functions)), None)
-    return protection.protect_nested(code) if protection else code
-
-
-def _group_of(function: FunctionType, plan: Plan) -> tuple[Group, list[FunctionType]]:
-    if plan.last_group and (functions := members_like(plan.last_group, function)):
-        return plan.last_group, functions
-    fused = fused_group(function, plan) if plan.fuses else None
-    if fused is None or fused[0] == plan.alone():
-        plan.fuses = False
-        return plan.alone(), [function]
-    plan.last_group, plan.lasting = fused[0], True  # A function on a cycle waits for the collector anyway.
-    return fused

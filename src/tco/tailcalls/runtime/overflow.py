@@ -1,0 +1,93 @@
+"""Which calls made the stack grow, for the note on a RecursionError and for `assert_constant_stack`."""
+
+from __future__ import annotations
+
+import linecache
+import sys
+from collections import Counter, deque
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+from types import CodeType
+from typing import NamedTuple
+
+from tco.analysis.policy import Standing, Target, UsesStack, judge
+from tco.core import verdicts
+from tco.core.flags import KIND
+from tco.core.frames import entries_from, frames_from, is_ours, position_in
+from tco.core.marks import origin_of, original_code
+from tco.core.verdicts import Call, Reason
+from tco.tailcalls.runtime.plans import CopyMark, Options, decoration_of, member_running
+
+_HEADING = "The stack grew at:"
+_ROOM_TO_LOOK = 120
+_FRAMES_TO_READ = 600
+_FEWEST_ROUNDS = 4
+_MOST_SHOWN = 5
+
+
+class Waiting(NamedTuple):
+    """A frame that waits for a call."""
+
+    code: CodeType
+    offset: int
+
+
+def note_overflow(options: Options, error: BaseException) -> None:
+    """Add a note to a RecursionError that is leaving an entry, as soon as there is room to work it out."""
+    if any(str(note).startswith(_HEADING) for note in getattr(error, "__notes__", ())):
+        return
+    with suppress(ValueError):
+        sys._getframe(max(sys.getrecursionlimit() - _ROOM_TO_LOOK, _ROOM_TO_LOOK))
+        return
+    callers = [
+        Waiting(each.f_code, each.f_lasti) for each in islice(frames_from(sys._getframe(1).f_back), _FRAMES_TO_READ)
+    ]
+    callees = [Waiting(each.tb_frame.f_code, each.tb_lasti) for each in entries_from(error.__traceback__)]
+    if lines := describe_growth(deque([*reversed(callers), *callees], _FRAMES_TO_READ), options):
+        error.add_note("\n".join([_HEADING, *lines]))
+
+
+def describe_growth(stack: Iterable[Waiting], options: Options) -> list[str]:
+    """For each call that keeps some frames, outermost first, from being reused: its place, the reason and the fix."""
+    frames = [each for each in stack if not is_ours(each.code) and not each.code.co_filename.startswith("<frozen")]
+    places = [(original_code(each.code), position_in(*each)) for each in frames]
+    repeats = Counter(places)
+    fewest = max(_FEWEST_ROUNDS, max(repeats.values(), default=0) // 8)
+    calls = {
+        place: (frame, callee.code)
+        for place, frame, callee in zip(places, frames, frames[1:], strict=False)
+        if repeats[place] >= fewest
+    }
+    found = [(*_call_at(frame, options), callee) for frame, callee in calls.values()]
+    # Decorating can't help a cycle that has a call which is no tail call.
+    blamed = [(code, line, call, callee, call.obstacle) for code, line, call, callee in found if call and call.obstacle]
+    blamed = blamed or [(code, line, None, callee, None) for code, line, call, callee in found if not call]  # type: ignore[misc]
+    blamed = blamed or [(*each, reason) for each in found if (reason := _reason(each[0], each[2], each[3]))]  # type: ignore[misc]
+    blamed = blamed or [(*each, verdicts.WRAPPED) for each in found]  # type: ignore[misc]
+    return [*dict.fromkeys(_describe(*each) for each in blamed)][:_MOST_SHOWN]
+
+
+def _call_at(frame: Waiting, options: Options) -> tuple[CodeType, int, Call | None]:
+    code, position = original_code(member_running(*frame)), position_in(*frame)
+    plan = options.plan_for(code)
+    return code, position[0] or code.co_firstlineno, plan.call_at(position) if plan else None
+
+
+def _reason(caller: CodeType, call: Call | None, callee: CodeType) -> Reason | None:
+    assert call
+    is_covered = decoration_of(callee) or isinstance(origin_of(callee), CopyMark)
+    standing = Standing.DECORATED if is_covered else Standing.OTHER
+    verdict = judge(call, Target(standing, callee.co_flags & KIND == caller.co_flags & KIND))
+    return verdict.reason if isinstance(verdict, UsesStack) else None
+
+
+def _describe(code: CodeType, line: int, call: Call | None, callee: CodeType, reason: Reason | None) -> str:
+    lines = [f'  File "{code.co_filename}", line {line}, in {code.co_name}']
+    if text := linecache.getline(code.co_filename, line).strip():
+        lines.append(f"    {text}")
+    if call and reason:
+        lines.append(f"  {reason.about_call(call)}")
+    else:
+        lines.append(f"  the call that Python makes to `{callee.co_name}` is no tail call. Fix: use @stacksafe.")
+    return "\n".join(lines)

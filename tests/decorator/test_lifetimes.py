@@ -1,0 +1,272 @@
+"""An eliminated call ends no object's life where the program could see that, and everything else goes at once."""
+
+import ctypes
+import functools
+import os
+import tempfile
+import tracemalloc
+import weakref
+
+import pytest
+from support import DEEP, Token, collector_off, finish, python
+
+from tco import tco
+
+
+class Mortal:
+    def __init__(self, log, name):
+        self.log, self.name = log, name
+
+    def __del__(self):
+        self.log.append(self.name)
+
+
+class Holder:
+    def __init__(self, part):
+        self.part = part
+
+
+def ending_with(log, name):
+    try:
+        yield name
+    finally:
+        log.append(name)
+
+
+BODIES = {
+    "variable": "held = Mortal(log, n)\nreturn {next}(n - 1, log)",
+    "two variables": "a, b = Mortal(log, n), Mortal(log, -n)\nreturn {next}(n - 1, log)",
+    "sometimes": "if n % 3:\n    held = Mortal(log, n)\nreturn {next}(n - 1, log)",
+    "in a list": "held = [0, [Mortal(log, n)]]\nreturn {next}(n - 1, log)",
+    "in a long list": "held = [*[[] for _ in range(40)], Mortal(log, n), []]\nreturn {next}(n - 1, log)",
+    "in an object": "held = Holder(Mortal(log, n))\nreturn {next}(n - 1, log)",
+    "held twice": "items = [Mortal(log, n)]\nheld = Holder(items)\nreturn {next}(n - 1, log)",
+    "sliced": "items = [Mortal(log, n)]\nreturn {next}(n - 1, log, items[:1])",
+    "also stored": "Holder.last = held = Holder(Mortal(log, n))\ndel Holder.last\nreturn {next}(n - 1, log)",
+    "captured": "held = Mortal(log, n)\nreturn {next}(n - 1, (lambda: held.log)())",
+    "deleted": "held = Mortal(log, n)\ndel held\nreturn {next}(n - 1, log)",
+    "unpacked": "held, _ = [Mortal(log, n), 0]\nreturn {next}(n - 1, log)",
+    "argument": "return {next}(n - 1, log, Mortal(log, n))",
+    "keyword": "return {next}(n - 1, given=Mortal(log, n), log=log)",
+    "rebound": "given = Mortal(log, n)\nreturn {next}(n - 1, log, given)",
+    "iterator": "for _ in ending_with(log, n):\n    return {next}(n - 1, log)",
+    "dropped result": "held = Mortal(log, n)\n{next}(n - 1, log)",
+}
+
+
+@pytest.mark.parametrize("following", ["go", "other", "[other][0]"])
+@pytest.mark.parametrize("body", BODIES.values(), ids=BODIES)
+def test_objects_end_when_they_would_have(load, body, following):
+    def function(name, following):
+        lines = ["if n == 0: return log.append('end')", *body.format(next=following).splitlines()]
+        return f"@decorate\ndef {name}(n, log, given=None):\n" + "".join(f"    {line}\n" for line in lines)
+
+    def logs(name, header):
+        module = load(header + function("go", following) + function("other", "go"), name)
+        vars(module).update(Mortal=Mortal, Holder=Holder, ending_with=ending_with)
+        for depth in 1, 3, 120, 120:
+            module.go(depth, log := [])
+            yield log
+
+    assert [*logs("decorated", "from tco import tco as decorate\n")] == [*logs("plain", "decorate = lambda f: f\n")]
+
+
+def test_a_traceback_keeps_them_as_frames_would():
+    def logs(decorate):
+        @decorate
+        def go(n, log):
+            held = Mortal(log, n)
+            return go(n - 1, held.log) if n else 1 / n
+
+        log = []
+        try:
+            go(45, log)  # Past 50 levels, Python itself frees frames out of order.
+        except ZeroDivisionError:
+            log.append("handled")
+        return log
+
+    with collector_off():
+        assert logs(tco) == logs(lambda function: function)
+
+
+def test_coroutines():
+    @tco
+    async def go(n, log):
+        held = Mortal(log, n)
+        return await go(n - 1, held.log) if n else log.append("end")
+
+    finish(go(100, log := []))
+    assert log == ["end", *range(101)]
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_temporary_first_argument_outlives_the_jumps():
+    class Folder(tempfile.TemporaryDirectory):
+        path = property(lambda self: self.name)
+
+    @tco
+    def listing(place, n):
+        return listing(place if type(place) is str else place.path, n - 1) if n else os.listdir(place)
+
+    assert listing(Folder(), DEEP) == []
+
+
+def test_a_closure_that_is_called_and_dropped():
+    def opener(log):
+        held = Mortal(log, "closed")
+        return tco(lambda: go(-1, held.log))
+
+    @tco
+    def go(n, log):
+        return log.append("end") if n < 0 else hop(n - 1, log) if n else opener(log)()
+
+    @tco
+    def hop(n, log):
+        return [go][0](n, log)
+
+    for depth in range(60, 90):
+        go(depth, log := [])
+        assert log == ["end", "closed"]
+
+
+@pytest.mark.parametrize("rebinds", [False, True])
+def test_weak_links_to_parents(rebinds):
+    class Scope:
+        def __init__(self, parent):
+            self.parent = parent and weakref.ref(parent)
+
+    def height(scope):
+        return (scope and 1 + height(scope.parent and scope.parent())) or 0
+
+    @tco
+    def passing(scope, n):
+        return passing(Scope(scope), n - 1) if n else height(scope)
+
+    @tco
+    def rebinding(scope, n):
+        scope = Scope(scope) if n else scope
+        return rebinding(scope, n - 1) if n else height(scope)
+
+    assert (rebinding if rebinds else passing)(None, 300) == 300
+
+
+def test_no_id_is_used_again():
+    @tco
+    def go(text, seen):
+        seen.add(id(text))
+        return go(text[1:] + "", seen) if len(text) > 2 else len(seen)
+
+    assert go("x" * 402, set()) == 401
+
+
+def test_a_foreign_buffer_keeps_its_address():
+    @tco
+    def go(n, address):
+        buffer = ctypes.create_string_buffer(b"%5d" % n, 100)
+        return go(n - 1, ctypes.addressof(buffer)) if n else ctypes.string_at(address, 5)
+
+    assert go(DEEP, 0) == b"    1"
+
+
+def test_the_last_thousand_calls_count_and_no_more():
+    @tco
+    def go(n, alive):
+        token = Token()
+        alive.add(token)
+        return go(n - 1, alive) if n else len(alive)
+
+    assert 1000 <= go(DEEP, weakref.WeakSet()) <= 1050
+
+
+def peak_of(function, *arguments):
+    function(*arguments)
+    tracemalloc.start()
+    try:
+        function(*arguments)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+class Frame:
+    """Like a pandas frame, it has a part that refers to it weakly."""
+
+    def __init__(self):
+        self.data, self.flags = bytearray(1_000_000), Holder(weakref.ref(self))
+
+
+@pytest.mark.parametrize("make", [lambda: bytearray(1_000_000), lambda: Holder(bytearray(1_000_000)), Frame])
+def test_large_values_go_at_once(make):
+    @tco
+    def go(n):
+        value = make()
+        return go(n - bool(value)) if n else 0
+
+    @tco
+    def ping(n):
+        value = make()
+        return [ping][0](n - bool(value)) if n else 0
+
+    assert peak_of(go, 200) < 3_500_000
+    assert peak_of(ping, 200) < 4_500_000
+
+
+def test_a_large_holder_goes_and_its_observable_part_stays():
+    @tco
+    def go(n, log):
+        held = [bytearray(100_000), Mortal(log, n)]
+        return go(n - len(held) // 2, log) if n else len(log)
+
+    assert peak_of(go, 500, []) < 1_500_000
+    assert go(500, []) == 0
+
+
+def test_the_head_of_a_lazy_stream_is_not_kept():
+    class Stream:
+        @functools.cached_property
+        def rest(self):
+            return Stream()
+
+    @tco
+    def drop(stream, n):
+        return drop(stream.rest, n - 1) if n else None
+
+    assert peak_of(lambda: drop(Stream(), DEEP)) < 20_000
+
+
+@pytest.mark.parametrize("opening", ["open(os.devnull)", "tempfile.NamedTemporaryFile()", "socket.socket()"])
+def test_descriptors_never_run_out(opening, tmp_path):
+    (tmp_path / "program.py").write_text(f"""
+import os, resource, socket, tempfile
+from tco import tco
+resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+@tco
+def go(n):
+    first, second = {opening}, {opening}
+    return go(n - 1) if n else "done"
+print(go(1500))
+""")
+    done = python("-W", "ignore", tmp_path / "program.py")
+    assert done.stdout == "done\n", done.stderr
+
+
+def test_looking_runs_none_of_the_users_code():
+    class Nosy(type):
+        def __getattribute__(cls, name):
+            raise AssertionError(name)
+
+        __hash__ = __eq__ = None
+
+    class Odd(metaclass=Nosy):
+        def __getattribute__(self, name):
+            raise AssertionError(name)
+
+    @tco
+    def go(n, odd):
+        return go(n - 1, Odd()) if n else "end"
+
+    @tco
+    def ping(n, odd):
+        return [ping][0](n - 1, Odd()) if n else "end"
+
+    assert go(100, Odd()) == ping(100, Odd()) == "end"

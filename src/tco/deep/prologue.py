@@ -13,9 +13,9 @@ from types import CodeType
 
 from tco.assembler.codec import decode, encode
 from tco.assembler.flow import Flow
+from tco.assembler.handlers import protected_ranges
 from tco.assembler.instructions import Instruction, Slot, label
 from tco.assembler.verify import assemble
-from tco.assembler.handlers import protected_ranges
 from tco.assembler.versions import takes_and_leaves
 from tco.core.binding import parameters
 from tco.core.flags import KIND

@@ -12,6 +12,7 @@ from types import CodeType
 from typing import Any
 
 from tco.assembler import versions
+from tco.assembler.locations import on_one_line
 from tco.core.binding import parameters
 from tco.core.flags import CO_OPTIMIZED, KIND
 from tco.core.marks import Origin, origin_of
@@ -19,7 +20,6 @@ from tco.core.memo import once
 from tco.deep import check
 from tco.deep.guard import Guard, guard_of
 from tco.deep.limits import MAX_DEPTH
-from tco.assembler.locations import on_one_line
 from tco.deep.templates import stand_in_template
 
 _MADE_BY_THE_COMPILER = ("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>", "<generic parameters", "__annotate__")

@@ -7,15 +7,14 @@ is some thirty times as quick as decoding it, which matters for a whole package,
 from __future__ import annotations
 
 import re
-from functools import cache, lru_cache
+from functools import lru_cache
 from opcode import opmap
-from operator import itemgetter
 from types import CodeType
 from typing import Any, NamedTuple
 
 from tco.assembler.handlers import Protected, exception_table, protected_ranges
 from tco.assembler.locations import on_one_line
-from tco.assembler.versions import cache, lru_cache_size
+from tco.assembler.versions import cache_size
 from tco.core.flags import KIND
 
 _LOCATION = re.compile(rb"[\x80-\xff][\x00-\x7f]*")

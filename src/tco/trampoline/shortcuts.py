@@ -12,10 +12,10 @@ from itertools import pairwise
 from types import CodeType, FunctionType
 
 from tco.assembler import versions
-from tco.assembler.codec import decode, encode
+from tco.assembler.codec import decode
 from tco.assembler.flow import Flow, maker
 from tco.assembler.instructions import Instruction, Replacements, Writer, label
-from tco.assembler.verify import verify
+from tco.assembler.verify import assemble
 from tco.trampoline.steps import Returned
 
 _AFTER_YIELD = 1
@@ -37,7 +37,7 @@ def with_shortcuts(code: CodeType, describer: CodeType) -> CodeType:
         if each.op == "RETURN_VALUE" and each not in ends.values():
             changes[each] = _yielding_the_result(each, *plain_pauses[0])
     rewritten = [new for each in instructions for new in changes.get(each, [each])]
-    return verify(encode(rewritten, code)[0])
+    return assemble(rewritten, code)[0]
 
 
 def _return_after(resume: Instruction, flow: Flow) -> Instruction | None:

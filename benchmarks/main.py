@@ -13,6 +13,7 @@ import harness
 import tables
 
 HERE = Path(__file__).resolve().parent
+LEADING = "everyday", "real_programs"
 PEERS = ["tacopy-optimization", "coconut", "loom-tailcalls", "tail-recursive", "trampoline", "pfun"]
 
 
@@ -46,7 +47,7 @@ def add_peers():
 
 
 def declared_workloads():
-    for path in sorted(HERE.glob("*.py")):
+    for path in sorted(HERE.glob("*.py"), key=lambda path: (path.stem not in LEADING, path.stem)):
         for workload in getattr(importlib.import_module(path.stem), "workloads", tuple)():
             yield path.stem, workload
 

@@ -36,7 +36,7 @@ SHAPES = [
         "self call",
         "total",
         "total(n, 0)",
-        [Bar("tco", 1.25, "loop"), Bar("tco", 1.1, "loop")],
+        [Bar("tco", 1, "loop")],
         """
 @tco
 def total(n, acc):

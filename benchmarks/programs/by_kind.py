@@ -196,6 +196,14 @@ def run(): return [A(300) for _ in range(100)]
 """,
 }
 
+CHAIN_OF_ANY_LENGTH = """
+@D
+def up(rules, n, total): return rules[n % 2](rules, n - 1, total + n) if n else total
+@D
+def down(rules, n, total): return rules[n % 2](rules, n - 1, total - 1) if n else total
+def run(): return [up((up, down), {0}, 0) for _ in range(30_000 // {0})]
+"""
+
 LOOPS = {
     "inner helper": """
 def bits(number):

@@ -55,7 +55,11 @@ class Link:
     is_anywhere = False
     """Whether it serves callers in any module."""
     takes_arguments_as_they_stand = False
-    needs_own_closure = False
+    own_cells = 0
+    """How many cells each call has to give its copy, after `hidden_cells`."""
+    hidden_cells: tuple[CellType, ...]
+    written_code: CodeType
+    no_arguments: tuple[None, ...]
     guests: tuple[tuple[FunctionType, CodeType], ...] = ()
     """Each function that is fused in its copy, with the code that was copied."""
 
@@ -64,10 +68,8 @@ class Link:
 
     def copy_for(self, function: FunctionType) -> FunctionType:
         """A copy with the cells of one closure, where the backend's copy can't take them at each call."""
-        cells = self.cells | dict(zip(self.code.co_freevars, function.__closure__ or (), strict=True))
-        code = self.copy.__code__
-        closure = tuple(map(cells.__getitem__, code.co_freevars))
-        return FunctionType(code, self.globals, None, self.copy.__defaults__, closure)
+        closure = self.hidden_cells + function.__closure__[: self.own_cells]  # type: ignore[index]
+        return FunctionType(self.written_code, self.globals, None, self.no_arguments, closure)
 
 
 class Table:
@@ -205,9 +207,11 @@ class Linker:
                 cells |= zip(each.__code__.co_freevars, each.__closure__ or (), strict=True)
             cells |= {member_variable(number): CellType(each) for number, each in enumerate(functions)}
         else:
-            link.needs_own_closure = not written.serves_any_closure and bool(plan.code.co_freevars)
+            link.own_cells = 0 if written.serves_any_closure else len(plan.code.co_freevars)
         closure = tuple(cells.get(name, CellType()) for name in code.co_freevars)
-        link.copy = FunctionMaker(code).make(function.__globals__, (None,) * code.co_argcount, closure)
+        link.written_code, link.no_arguments = code, (None,) * code.co_argcount
+        link.hidden_cells = closure[: len(closure) - link.own_cells]  # The compiler sorts names with a dot first.
+        link.copy = FunctionMaker(code).make(function.__globals__, link.no_arguments, closure)
         cells[COPY].cell_contents = link.copy
         link.plan, link.written = plan, written
         is_exact = convention.handover.shape == Shape(len(parameters(plan.code))) == Shape(plan.code.co_argcount)

@@ -26,6 +26,7 @@ from tco.tailcalls.runtime.plans import Access, Convention, InlineCache, Learned
 from tco.tailcalls.runtime.steps import NO_FUEL, Step, new_run
 
 _UNBOUNDED = float("inf")
+_TRUSTED_CHAINS = 8
 
 # An ordinary call may still work at the recursion limit, or at shutdown.
 _CANNOT_LINK = Refusal, RecursionError, ImportError
@@ -111,7 +112,7 @@ class Site:
             return self._guest.call(callee, linker, depth + 1) if self._guest else callee
 
         step = Step()
-        step.copy = link.copy_for(function) if link.needs_own_closure else link.copy
+        step.copy = link.copy_for(function) if link.own_cells else link.copy
         step.function, step.linker, step.site = function, linker, self
         step.is_direct, step.fuel = not link.is_eliminated, fuel - 1 if fuel > 1 else fuel
         if linker.checked_chain and type(self) is EntrySite and not convention.kind:
@@ -181,14 +182,15 @@ class EntrySite(Site):
         self._most_frames = ordinary.MOST_SUSPENDED if caller.co_flags & KIND else ordinary.MOST_FRAMES
         self._frames_a_call = _UNBOUNDED
         self._is_cold = left is not None and not conventions.function.options.history
-        self._holds_much = self._expects_long_chain = False
+        self._leads_to_fused_copy = False
+        self._holds_much, self._long_chains_expected = False, 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return EntrySite, self._given
 
     def is_short(self, depth: int = 1) -> bool:
         """Whether the chain passes the checkpoint that it is at."""
-        if self._frames_a_call > ordinary.MOST_FRAMES or self._expects_long_chain:
+        if self._frames_a_call > ordinary.MOST_FRAMES or self._long_chains_expected:
             return False
         try:
             return ordinary.CHECKPOINTS.lets_pass(depth + 1, self._most_frames, self._function.options)
@@ -206,16 +208,19 @@ class EntrySite(Site):
                 return callee
         convention = self._function
         fuel = NO_FUEL if convention.has_fuel and not self._holds_much else new_run(convention.options.history)
-        if self._expects_long_chain:
-            self._expects_long_chain, self.counts = False, self._usual_counts
+        if self._long_chains_expected:
+            self.expect_long_chains(self._long_chains_expected - 1)
+        elif self._leads_to_fused_copy:  # That never unwinds, so nothing will say how long this chain was.
+            self.expect_long_chains(_TRUSTED_CHAINS)
         return self.intercept(callee, fuel, linker_for(_getframe(1).f_globals), 2)
 
-    def expect_long_chain(self) -> None:
-        """A chain from here has proved long. The next will turn to copies at once, and may show the same again."""
-        self._expects_long_chain, self.counts = True, self._no_counts
+    def expect_long_chains(self, count: int) -> None:
+        """Let the next few chains turn to copies at once."""
+        self._long_chains_expected, self.counts = count, self._no_counts if count else self._usual_counts
 
     def _link(self, function: FunctionType, convention: Convention, linker: Linker, frame: FrameType) -> Link:
         link = super()._link(function, convention, linker, frame)
+        self._leads_to_fused_copy = bool(link.guests)
         if link.plan and not link.is_decorated and self._frames_a_call < _UNBOUNDED:
             self._set_counts(function, frame)
         return link

@@ -31,6 +31,7 @@ NO_FUEL = -1
 _SLOW = 16e-6
 """Seconds, for two stretches of direct calls."""
 _NEVER = -1
+_ATOMS = frozenset(map(id, (int, float, str, type(None))))
 
 
 class Run(int):
@@ -63,8 +64,8 @@ class Step:
     fuel: int
     """What the copy gets."""
     linker: Linker
-    site: Any
-    """The call site that made it. That of a first step is an `EntrySite`."""
+    site: Any = None
+    """The call site that made it, or None if a copy did, for want of fuel."""
     binder: Binder
     is_direct: bool
     """Whether the call site makes the call itself, and so keeps its frame."""
@@ -101,6 +102,8 @@ class Step:
 
         Its iterators go first, then its own variables, and last those whose values an outer frame had too.
         """
+        if not loops and _ATOMS.issuperset(map(id, map(type, variables + borrowed))):
+            return
         order = -1 if RELEASES_LAST_FIRST else 1
         objects = observable(loops, variables, borrowed)[::-1] + observable(variables, loops, borrowed)[::order]
         objects += observable(borrowed, loops, variables)[::order]
@@ -129,7 +132,8 @@ class Step:
                 if step.is_dropped or step.lifetimes:
                     self._gather(step)
                 if unwindings == 2 and fuel > 0 and not has_room:
-                    self.site.expect_long_chain()
+                    if step.site is None:
+                        self.site.expect_long_chains(1)
                     move_at = 2 if perf_counter() - start > _SLOW else 64
                 if unwindings == move_at:
                     return _drive_with_room(self, step, True)

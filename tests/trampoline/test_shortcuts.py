@@ -5,7 +5,7 @@ import pickle
 
 import cloudpickle
 import pytest
-from support import DEEP
+from support import DEEP, python
 
 from tco import Trampoline, trampolined
 from tco.assembler import versions
@@ -105,5 +105,62 @@ def test_a_python_that_cannot_be_rewritten(monkeypatch):
     def depth(n):
         return n and 1 + (yield depth(n - 1))
 
-    assert depth._trampolined_body is depth.__wrapped__
+    assert depth._trampolined_body is None
     assert depth(DEEP).run() == DEEP
+
+
+def entries(body):
+    """Each way to run `body(1)`. The first is described before the function changes."""
+
+    @trampolined
+    def yields():
+        return [(yield body(1))][0]
+
+    @trampolined
+    def ends_with_it():
+        return (yield body(1))
+
+    @trampolined
+    def returns_it():
+        yield done(0)
+        return body(1)
+
+    return [body(1), yields(), ends_with_it(), returns_it()]
+
+
+def replacement(n, step=1, *, scale=1):
+    return (yield done("replaced"))
+
+
+@pytest.mark.parametrize(
+    ("attribute", "value", "result"),
+    [("__code__", replacement.__code__, "replaced"), ("__defaults__", (5,), 6), ("__kwdefaults__", {"scale": 7}, 14)],
+)
+def test_a_later_change_to_the_function_is_seen(attribute, value, result):
+    def body(n, step=1, *, scale=1):
+        return (n + (yield done(step))) * scale
+
+    steps = entries(trampolined(body))
+    assert [step.run() for step in steps] == [2] * 4
+    setattr(body, attribute, value)
+    assert [step.run() for step in steps] == [result] * 4
+
+
+def plain_depth(n):
+    return n and 1 + (yield plain_depth(n - 1))
+
+
+def test_a_description_is_pickled_with_the_function_itself():
+    assert pickle.loads(pickle.dumps(trampolined(plain_depth)(DEEP))).run() == DEEP
+
+
+@pytest.mark.parametrize("setup", ["sys.modules['bytecode'] = None", "os.environ['TCO_BACKEND'] = 'off'"])
+def test_without_the_bytecode_library(setup):
+    program = f"""if True:
+        import os, sys
+        {setup}
+        from tco import trampolined
+        depth = trampolined(lambda n: n and 1 + (yield depth(n - 1)))
+        print(depth(5000).run(), sys.modules.get("bytecode"))
+    """
+    assert python("-c", program).stdout == "5000 None\n"

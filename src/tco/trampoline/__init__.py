@@ -1,7 +1,8 @@
 """Computations as data.
 
 notation      `@trampolined`, which writes steps as generators
-shortcuts     a quicker copy of such a generator function
+copies        the private copy of such a generator function
+shortcuts     what makes that copy quicker
 steps         `Trampoline`, its nodes, and the loop that runs them
 tail_yields   where a generator waits only to return
 """

@@ -4,21 +4,16 @@ from __future__ import annotations
 
 import functools
 import inspect
-import weakref
 from collections.abc import Callable, Generator
-from types import CodeType, FunctionType, GeneratorType
+from types import GeneratorType
 from typing import Any, ParamSpec, TypeVar, overload
 
-from tco.core.functions import FunctionMaker
-from tco.core.marks import origin_of
-from tco.core.verdicts import Refusal
+from tco.trampoline.copies import quick_body
 from tco.trampoline.steps import GeneratorCall, LoopingCall, Trampoline, as_step, call_of, not_callable, show
 from tco.trampoline.tail_yields import tail_yields
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-_MAKERS: dict[int, FunctionMaker | None] = {}  # By the id of a live code object.
 
 
 @overload
@@ -51,13 +46,16 @@ def _describer(function: Callable[..., Any]) -> Callable[..., Trampoline[Any]]:
 
     def describe(*args: Any, **kwargs: Any) -> Trampoline[Any]:
         step = kind()
-        step._function = body
+        step._function = function
+        step._body = body
         step._args = args
         step._kwargs = kwargs
         return step
 
-    body = _quicker(function, describe.__code__)
-    loops = hasattr(function, "__code__") and tail_yields(function.__code__) and tail_yields(body.__code__)
+    body = quick_body(function, describe.__code__)
+    loops = hasattr(function, "__code__") and tail_yields(function.__code__)
+    if loops and body:
+        tail_yields(body.copy.__code__)  # The interpreter looks only in its cache.
     kind: type[GeneratorCall] = LoopingCall if loops else GeneratorCall
     vars(describe)["_trampolined_body"] = body
     return describe
@@ -75,19 +73,3 @@ def _deferrer(function: Callable[..., Any]) -> Callable[..., Trampoline[Any]]:
         return Trampoline.defer(start)
 
     return defer
-
-
-def _quicker(function: Callable[..., Any], describer: CodeType) -> Callable[..., Any]:
-    """A private copy of a generator function with `shortcuts`, or the function itself where there can be none."""
-    if type(function) is not FunctionType or origin_of(code := function.__code__):
-        return function
-    if id(code) not in _MAKERS:
-        from tco.trampoline.shortcuts import with_shortcuts
-
-        try:
-            _MAKERS[id(code)] = FunctionMaker(with_shortcuts(code, describer))
-        except Refusal:
-            _MAKERS[id(code)] = None
-        weakref.finalize(code, _MAKERS.pop, id(code), None).atexit = False
-    maker = _MAKERS[id(code)]
-    return maker.like(function, function.__closure__ or ()) if maker else function

@@ -23,7 +23,7 @@ _AFTER_YIELD = 1
 
 
 def with_shortcuts(code: CodeType, describer: CodeType) -> CodeType:
-    """Raises `Refusal` if it can't. A function whose code is `describer` has its body in `_trampolined_body`."""
+    """Raises `Refusal` if it can't. A function whose code is `describer` has its `QuickBody` in `_trampolined_body`."""
     instructions = decode(code)
     flow = Flow(instructions)
     pauses = [pair for pair in pairwise(instructions) if pair[0].op == "YIELD_VALUE" and pair[0] in flow.stacks]
@@ -55,7 +55,7 @@ def _calling_the_body(call: Instruction, flow: Flow, describer: CodeType) -> lis
         if not lower or lower.op != "PUSH_NULL":  # A method call, whose callee may be in either slot.
             return [call]
         depth -= 1
-    write, done = Writer(call), label()
+    write, current, stale, done = Writer(call), label(), label(), label()
     versions.start_call(write, type)
     write("COPY", depth + 2)
     write.call(1)
@@ -65,9 +65,31 @@ def _calling_the_body(call: Instruction, flow: Flow, describer: CodeType) -> lis
     write.jump_if_is(describer, False, done)
     write("COPY", depth)
     write("LOAD_ATTR", "_trampolined_body")
+    write("COPY", 1)
+    write("POP_JUMP_IF_NONE", stale)
+    _jump_if_changed(write, "code", stale)
+    write("COPY", 1)
+    write("LOAD_ATTR", "arity")
+    write.jump_if_is(call.arg.positional, True, current)
+    _jump_if_changed(write, "defaults", stale)
+    _jump_if_changed(write, "kwdefaults", stale)
+    write.place(current)
+    write("LOAD_ATTR", "copy")
     write("SWAP", depth + 1)
+    write.place(stale)
     write("POP_TOP")
     return [*write.instructions, done, call]
+
+
+def _jump_if_changed(write: Writer, part: str, target: Instruction) -> None:
+    """With a `QuickBody` on top of the stack, test `body.function.__part__ is body.part`."""
+    write("COPY", 1)
+    write("LOAD_ATTR", "function")
+    write("LOAD_ATTR", f"__{part}__")
+    write("COPY", 2)
+    write("LOAD_ATTR", part)
+    write("IS_OP")
+    write("POP_JUMP_IF_FALSE", target)
 
 
 def _yielding_the_result(end: Instruction, pause: Instruction, resume: Instruction) -> list[Instruction]:

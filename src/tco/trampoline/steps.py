@@ -10,7 +10,6 @@ here recurses and a description holds no state of a run. A frame on that list is
 
 from __future__ import annotations
 
-import os
 import reprlib
 import sys
 import threading
@@ -18,19 +17,19 @@ from collections.abc import Callable, Generator, Iterable
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any, Generic, Never, TypeVar
 
+from tco.core.frames import is_ours
+from tco.trampoline.copies import QuickBody
 from tco.trampoline.tail_yields import TAIL_YIELDS
 
 T = TypeVar("T")
 U = TypeVar("U")
 T_co = TypeVar("T_co", covariant=True)
 
-_FOLDER = os.path.dirname(__file__) + os.sep
-
 
 class Returned:
     """A body with `shortcuts` yields `slice(Returned, result)`, and then returns whatever it is sent.
 
-    A slice is the cheapest pair to make and to recognise, and a class is a marker that survives pickling.
+    A slice is the cheapest pair to make and to recognise.
     """
 
 
@@ -188,8 +187,9 @@ class _Recover(_Chained):
 class GeneratorCall(_Apply):
     """A call of a generator function. It holds the arguments, because a generator could serve only one run."""
 
-    __slots__ = ("_args", "_kwargs")
+    __slots__ = ("_args", "_body", "_kwargs")
     _args: tuple[Any, ...]
+    _body: QuickBody | None
     _kwargs: dict[str, Any]
 
 
@@ -221,7 +221,7 @@ _STEPS = frozenset({_Done, _Fail, _Delay, _Defer, _Map, _FlatMap, _Recover, Gene
 
 def call_of(function: Callable[..., Any], *args: Any) -> Trampoline[Any]:
     step = GeneratorCall()
-    step._function, step._args, step._kwargs = function, args, {}
+    step._function, step._body, step._args, step._kwargs = function, None, args, {}
     return step
 
 
@@ -272,8 +272,9 @@ def _interpret(step: Any, stack: list[Any]) -> Any:
                 elif kind is GeneratorCall or kind is LoopingCall:
                     if kind is LoopingCall:
                         _drop_tail_caller(stack)
-                    stack.append(step._function(*step._args, **step._kwargs))
-                    value = None
+                    step = _run_generators(step, None, None, stack)
+                    frame = stack[-1] if stack else None
+                    continue
                 elif kind is _Memoize:
                     if step._result is not None:
                         step = step._result
@@ -293,7 +294,7 @@ def _interpret(step: Any, stack: list[Any]) -> Any:
                     frame = stack[-1]
                     kind = type(frame)
                     if kind is GeneratorType:
-                        step = _run_generators(frame, value, stack)
+                        step = _run_generators(None, frame, value, stack)
                         break
                     stack.pop()
                     if kind is _FlatMap:
@@ -316,9 +317,18 @@ def _interpret(step: Any, stack: list[Any]) -> Any:
         del error
 
 
-def _run_generators(generator: Any, value: Any, stack: list[Any]) -> Any:
-    """Resume the generator on top of the stack, and go on while generators call and return to each other."""
+def _run_generators(call: Any, generator: Any, value: Any, stack: list[Any]) -> Any:
+    """Start `call` or else resume `generator`, on top of the stack. Go on while generators call and return."""
     while True:
+        if call is not None:
+            function, body, arguments = call._function, call._body, call._args
+            if body is not None and function.__code__ is body.code:  # noqa: SIM102  # `shortcuts` has the same tests.
+                if len(arguments) == body.arity or (
+                    function.__defaults__ is body.defaults and function.__kwdefaults__ is body.kwdefaults
+                ):
+                    function = body.copy
+            stack.append(generator := function(*arguments, **call._kwargs) if call._kwargs else function(*arguments))
+            call = value = arguments = None
         try:
             step = generator.send(value)
         except StopIteration as stop:
@@ -335,9 +345,7 @@ def _run_generators(generator: Any, value: Any, stack: list[Any]) -> Any:
                     _drop_tail_caller(stack)
                 elif kind is not GeneratorCall:
                     return step
-                generator = step._function(*step._args, **step._kwargs) if step._kwargs else step._function(*step._args)
-                stack.append(generator)
-                value = None
+                call = step
                 continue
             value = step.stop
             for _ in generator:  # The quickest way to let it return.
@@ -346,8 +354,7 @@ def _run_generators(generator: Any, value: Any, stack: list[Any]) -> Any:
         if type(value) in _STEPS:
             if type(value) is not GeneratorCall:
                 return value
-            stack.append(generator := value._function(*value._args, **value._kwargs))
-            value = None
+            call = value
             continue
         if stack and type(generator := stack[-1]) is GeneratorType:
             continue
@@ -401,7 +408,7 @@ def _unwind(error: BaseException, stack: list[Any]) -> tuple[Any, Any]:
 def _without_interpreter(error: BaseException) -> BaseException:
     """With the interpreter's entries left out, a traceback through generators reads like one of plain recursion."""
     entry = error.__traceback__
-    while entry and entry.tb_frame.f_code.co_filename.startswith(_FOLDER):
+    while entry and is_ours(entry.tb_frame.f_code):
         entry = entry.tb_next
     return error.with_traceback(entry)
 

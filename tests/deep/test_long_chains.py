@@ -5,7 +5,7 @@ import random
 import sys
 
 import pytest
-from support import DEEP
+from support import DEEP, finish
 from tiers import forced
 
 from tco import stacksafe
@@ -41,10 +41,6 @@ def test_an_item_passes_few_levels(walk):
 
 
 def test_an_await_passes_few_levels_even_when_it_fails():
-    class Pause:
-        def __await__(self):
-            return (yield)
-
     @stacksafe
     async def go(n):
         if n:
@@ -153,3 +149,85 @@ def test_random_chains_behave_as_they_would_have():
         with forced("explicit"):
             found = history(seed, stacksafe)
         assert found == history(seed, lambda plain: plain), seed
+
+
+ASYNC_LEVEL = """
+async def go(n):
+    x = None
+    try:
+        log((n, (yield n)))
+        if n == 0:
+            for k in range(8):
+                try:
+                    log((await Pause(k), (yield k)) if k % 3 else (yield k))
+                except KeyError:
+                    log("caught at the bottom")
+        elif KINDS[n] == "changes":
+            async for x in go(n - 1):
+                yield x + 100
+        else:
+            async for x in go(n - 1):
+                yield x
+        log(await Pause(-n))
+        yield -n
+    except KeyError as error:
+        log((n, repr(error)))
+        if KINDS[n] != "catches":
+            raise
+        yield 50
+    finally:
+        log((n, "ends with", x))
+"""
+
+
+class Pause:
+    def __init__(self, value=None):
+        self.value = value
+
+    def __await__(self):
+        return (yield self.value)
+
+
+def async_history(seed, decorate):
+    draw, log = random.Random(seed), []
+    namespace = {
+        "KINDS": draw.choices(["for", "changes", "catches"], [6, 1, 1], k=6),
+        "log": log.append,
+        "Pause": Pause,
+    }
+    exec(ASYNC_LEVEL, namespace)
+    outermost = decorate(namespace["go"])(5)
+    for step in range(25):
+        pending = outermost.athrow(KeyError(step)) if step and draw.random() < 0.04 else outermost.asend(step or None)
+        try:
+            log.append(pending.send(None))
+            while True:
+                log.append(pending.throw(KeyError(-step)) if draw.random() < 0.2 else pending.send(step))
+        except Exception as error:
+            log.append(repr(error))
+    return log[:]
+
+
+def test_random_async_chains_behave_as_they_would_have():
+    for seed in range(300):
+        with forced("explicit"):
+            found = async_history(seed, stacksafe)
+        assert found == async_history(seed, lambda plain: plain), seed
+
+
+def test_an_async_item_passes_few_levels():
+    @stacksafe
+    async def go(n):
+        if n:
+            async for x in go(n - 1):
+                yield x
+        for k in range(0 if n else 200):
+            yield await Pause() or k
+
+    async def take(count):
+        return [await anext(items) for _ in range(count)]
+
+    items = go(DEEP)
+    assert finish(take(10)) == list(range(10))
+    assert resumptions(lambda: finish(take(100))) < 2 * 100 * 400
+    assert finish(take(90)) == list(range(110, 200)) and finish(anext(items, "ended")) == "ended"

@@ -54,12 +54,13 @@ class DeepCalls:
         remaining[0] += WORKING_ROOM
         try:
             copy = self._guard.copy(self._take_site(arguments), awaitable, is_deep)
-            may_be_long = not self._guard.body.co_flags & CO_ASYNC_GENERATOR  # Closing one takes many resumptions.
-            loan = self._loan(False, may_be_long) if is_deep else None
+            is_async_generator = bool(self._guard.body.co_flags & CO_ASYNC_GENERATOR)
+            # Closing an async generator takes many resumptions, and a long loan makes room for only one.
+            loan = self._loan(False, may_be_long=not is_async_generator) if is_deep else None
             if loan:
                 loan.code = copy.__code__
                 loan.calls()  # The frames under it are about to be suspended.
-            return Relay(caller(len(arguments))(copy, arguments), loan)
+            return Relay(caller(len(arguments))(copy, arguments), loan, is_async_generator)
         finally:
             remaining[0] -= WORKING_ROOM
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from tco.deep import loans, tracebacks
 from tco.deep.check import C_TOP, USUAL_LIMIT, counters
-from tco.deep.delegation import Passage, passage
+from tco.deep.delegation import Passage, is_async_item, passage
 from tco.deep.handling import raise_unchanged, while_handling
 from tco.deep.hidden import hidden
 from tco.deep.loans import Loan
@@ -32,7 +32,7 @@ _left_to_close: list[Any] = []
 class Relay:
     """Each `next` resumes the copy once, with what was last sent or thrown, and leaves its answer for `take`."""
 
-    def __init__(self, copy: Any, loan: Loan | None) -> None:
+    def __init__(self, copy: Any, loan: Loan | None, is_async_generator: bool) -> None:
         self._copy = copy
         self._loan = loan
         self._values: list[Any] = [None]
@@ -52,6 +52,9 @@ class Relay:
         """In the outermost linked relay: the others, each with the whole passage down to it."""
         self._last_item: Any = None
         """What the variables of skipped loops should hold."""
+        self._is_async_generator = is_async_generator
+        self._is_awaiting = False
+        self._last_async_item: Any = None
         if loan:
             loan.offers = []
             self._may_skip = is_worth_skipping(loan)
@@ -75,7 +78,11 @@ class Relay:
             self._resume()
             if self._below:
                 self._last_item = self._values[0]
-        if self._may_skip:
+        if self._is_async_generator:
+            self._is_awaiting = not is_async_item(self._values[0])
+            if self._below and not self._is_awaiting:
+                self._last_async_item = self._values[0]
+        if self._may_skip and not self._is_awaiting:
             self._items += 1
             if self._items >= self._next_offer and not self.finished:
                 self._offer()
@@ -115,7 +122,8 @@ class Relay:
             if self._is_thrown and (not way.is_transparent or isinstance(self._values[0], GeneratorExit)):
                 self._unlink_all()  # A loop would keep it, a handler would chain it, and `close` is no `throw`.
                 break
-            relay._values[:] = [None if way.has_loop else self._values[0]]
+            is_dropped = way.has_loop or (way.has_async_loop and not self._is_awaiting)
+            relay._values[:] = [None if is_dropped else self._values[0]]
             relay._is_thrown, self._is_thrown, self._values[0] = self._is_thrown, False, None
             try:
                 if way.handled is None:
@@ -144,7 +152,7 @@ class Relay:
         if way:
             self._below, inner._above = (inner, way), self
             inner._route.clear()
-            inner._last_item = None
+            inner._last_item = inner._last_async_item = None
         if not self._may_skip:
             self._may_skip, self._next_offer = True, 0
 
@@ -157,22 +165,29 @@ class Relay:
         return relay, way
 
     @hidden
-    def _unlink_last(self) -> None:
-        """The last item is passed up through any loops that it skipped, so that their variables hold it."""
+    def _unlink_last(self, is_awaiting: bool = False) -> None:
+        """The last item is passed up through any loops that it skipped, so that their variables hold it.
+
+        If the relay `is_awaiting`, skipped async loops are then brought to their awaits too.
+        """
         relay, _ = self._route.pop()
         above = relay._above
         assert above and above._below and above._loan
         (_, way), above._below, relay._above = above._below, None, None
-        if way.has_loop and passage(above._copy, relay):  # The collector may have closed one of them.
-            relay._answers.append((self._last_item, False, False))
-            above._loan.run(call, above._copy.send, None)
+        values = [self._last_item] if way.has_loop else []
+        if way.has_async_loop:
+            values = [self._last_async_item, None] if is_awaiting else [self._last_async_item]
+        if values and passage(above._copy, relay):  # The collector may have closed one of them.
+            for value in values:
+                relay._answers.append((value, False, False))
+                above._loan.run(call, above._copy.send, None)
         if not self._route:
-            self._last_item = None
+            self._last_item = self._last_async_item = None
 
     def _unlink_all(self) -> None:
         self._extend_route()
         while self._route:
-            self._unlink_last()
+            self._unlink_last(self._is_awaiting)
 
     def _outermost(self) -> Relay:
         relay = self

@@ -209,7 +209,7 @@ def workloads():
     answers = triangle, triangle, DEPTH, DEPTH + 1, DEPTH, DEPTH
     for (name, source), answer in zip(SELF_RECURSION.items(), answers, strict=True):
         yield against_a_raised_limit(f"self recursion, {name}", source, answer, 0.6, 1)
-    for (name, source), answer in zip(OTHER_RECURSION.items(), (DEPTH, 1), strict=True):
+    for (name, source), answer in zip(OTHER_RECURSION.items(), (DEPTH, -1), strict=True):
         yield against_a_raised_limit(f"recursion between {name}", source, answer, 1.3, 1.2)
     for name, line in PASSING.items():
         source = ITEMS_FROM_THE_BOTTOM.format(line.format("items(n - 1) if n else range(1000)"))

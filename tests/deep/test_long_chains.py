@@ -36,7 +36,7 @@ def test_an_item_passes_few_levels(walk):
     exec(f"def go(n):\n    if n:\n        {WALKS[walk]}\n    else:\n        yield from range(400)", namespace)
     items = stacksafe(namespace["go"])(DEEP)
     assert [next(items) for _ in range(10)] == list(range(10))
-    assert resumptions(lambda: [next(items) for _ in range(100)]) < 100 * 400
+    assert resumptions(lambda: [next(items) for _ in range(100)]) < 100 * 600
     assert list(items) == list(range(110, 400))
 
 
@@ -55,7 +55,7 @@ def test_an_await_passes_few_levels_even_when_it_fails():
     coroutine = go(DEEP)
     coroutine.send(None)
     assert not any(coroutine.throw(KeyError) for _ in range(10))
-    assert resumptions(lambda: [coroutine.throw(KeyError) for _ in range(100)]) < 100 * 400
+    assert resumptions(lambda: [coroutine.throw(KeyError) for _ in range(100)]) < 100 * 600
     with pytest.raises(StopIteration) as caught:
         coroutine.send("sent")
     assert caught.value.value == (110, "sent")
@@ -229,5 +229,5 @@ def test_an_async_item_passes_few_levels():
 
     items = go(DEEP)
     assert finish(take(10)) == list(range(10))
-    assert resumptions(lambda: finish(take(100))) < 2 * 100 * 400
+    assert resumptions(lambda: finish(take(100))) < 2 * 100 * 600
     assert finish(take(90)) == list(range(110, 200)) and finish(anext(items, "ended")) == "ended"

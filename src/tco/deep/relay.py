@@ -21,8 +21,6 @@ from tco.deep.loans import Loan
 
 _FIRST_OFFER = 4
 """A relay asks for a link after this many items, and again whenever the number has doubled."""
-_LEVELS_WHEN_DEEP = 64
-"""Each item passes through the levels under the innermost relay, so those are kept few."""
 _ALWAYS_MEASURES = not counters or 0 < C_TOP < 5 * USUAL_LIMIT
 """Otherwise a chain that is resumed from a shallow place is sure to have enough of the C stack for its first loan."""
 
@@ -58,8 +56,6 @@ class Relay:
         if loan:
             loan.offers = []
             self._may_skip = is_worth_skipping(loan)
-            if self._may_skip:
-                loan.instalment = min(loan.instalment, _LEVELS_WHEN_DEEP)
 
     def __iter__(self) -> Relay:
         return self

@@ -2,6 +2,7 @@
 
 import contextvars
 import functools
+import heapq
 import importlib.machinery
 import operator
 import pickle
@@ -68,6 +69,9 @@ def test_compile_inherits_the_callers_features(future):
 
 def test_a_call_that_cannot_be_repeated_is_made_once(capsys):
     assert len(stacksafe(sorted)(nest() for _ in range(3))) == 3
+    heap = [nest()]
+    stacksafe(heapq.heappush)(heap, nest())
+    assert len(heap) == 2
     stacksafe(print)("once", nest(depth=12_000))
     assert capsys.readouterr().out.count("once") == 1
 
@@ -135,6 +139,9 @@ for protocol in 0, 2, 5:
 buffers = []
 data = library.dumps([pickle.PickleBuffer(b"out of band"), nest()], 5, buffer_callback=buffers.append)
 assert len(buffers) == 1 and bytes(library.loads(data, buffers=iter(buffers))[0]) == b"out of band"
+if library is cloudpickle:
+    library.dumps([pickle.PickleBuffer(b"by position"), nest()], 5, buffers.append)
+    assert len(buffers) == 2
 """)
 
 

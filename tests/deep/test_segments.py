@@ -131,3 +131,21 @@ except RecursionError as error:
 """
     result = python("-c", script)
     assert cause in result.stdout, result.stderr[-2000:]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="memory is measured on Linux")
+def test_under_a_limit_that_is_already_exceeded():
+    script = """
+import mmap, resource, tco
+assert tco.stacksafe(lambda n: n and 1 + len([n]), max_depth=9)(1)
+reserved = mmap.mmap(-1, 1 << 30)
+resource.setrlimit(resource.RLIMIT_AS, (1 << 29,) * 2)
+go = tco.stacksafe(lambda n: n and 1 + sum(map(go, [n - 1])))
+try:
+    print(go(5))
+    go(-1)
+except RecursionError as error:
+    print("address space" in str(error))
+"""
+    result = python("-c", script)
+    assert result.stdout == "5\nTrue\n", result.stderr[-2000:]

@@ -6,7 +6,6 @@ import gc
 import sys
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
@@ -60,19 +59,12 @@ def functions_of_class(owner: type) -> Iterator[FunctionType]:
 def rewrite_modules(modules: list[ModuleType], new_code: Callable[[FunctionType], CodeType]) -> list[FunctionType]:
     """Give new code to every function that was defined in some modules, wherever it is kept now. Return them."""
     namespaces = {id(vars(module)): vars(module) for module in modules}
-    classes: dict[int, type] = {}
     for namespace in namespaces.values():
         for name in [name for name, value in list(namespace.items()) if _is_defined_in(namespaces, value)]:
             replace_if_unshared(namespace, name, new_code)
-        classes |= {id(value): value for value in list(namespace.values()) if issubclass(type(value), type)}
-    for owner in classes.values():
-        replace_unshared_methods(
-            owner, lambda each: new_code(each) if _is_defined_in(namespaces, each) else each.__code__
-        )
     found = {each for each in gc.get_objects() if type(each) is FunctionType}
-    for namespace in (
-        namespaces.values() if gc.get_freeze_count() else ()
-    ):  # It doesn't list what `gc.freeze` has hidden.
+    is_frozen = gc.get_freeze_count()  # The collector doesn't list what `gc.freeze` has hidden.
+    for namespace in namespaces.values() if is_frozen else ():
         for value in list(namespace.values()):
             found.update(functions_of_class(value) if issubclass(type(value), type) else functions_in(value))
     own = [each for each in found if _is_defined_in(namespaces, each)]
@@ -82,9 +74,7 @@ def rewrite_modules(modules: list[ModuleType], new_code: Callable[[FunctionType]
     return own
 
 
-def replace_if_unshared(
-    holder: dict[str, Any] | _Members, name: str, new_code: Callable[[FunctionType], CodeType]
-) -> None:
+def replace_if_unshared(holder: dict[str, Any], name: str, new_code: Callable[[FunctionType], CodeType]) -> None:
     """Replace a function by a copy with new code, if nothing but `holder` has it and so could tell.
 
     From 3.13, calls to a function whose code was assigned to are never specialised again.
@@ -99,26 +89,7 @@ def replace_if_unshared(
         original = weakref.ref(function)
         holder[name] = with_code(function, code, function.__closure__ or ())
         del function
-        holder[name] = original() or holder.get(name)
-
-
-def replace_unshared_methods(owner: type, new_code: Callable[[FunctionType], CodeType]) -> None:
-    """The same for a class's plain methods."""
-    members = _Members(owner)
-    with suppress(TypeError):  # Its metaclass is written in C, and has its own way to set attributes.
-        for name in [name for name, member in vars(owner).items() if type(member) is FunctionType]:
-            replace_if_unshared(members, name, new_code)
-
-
-class _Members:
-    """A class's namespace, written to behind the back of its metaclass."""
-
-    def __init__(self, owner: type) -> None:
-        self.get = vars(owner).get
-        self._owner = owner
-
-    def __setitem__(self, name: str, member: object) -> None:
-        type.__setattr__(self._owner, name, member)
+        holder[name] = original() or holder[name]
 
 
 def _is_defined_in(namespaces: dict[int, Any], value: object) -> bool:

@@ -7,7 +7,7 @@ from types import FunctionType
 from typing import Any
 
 from tco.core.flags import CO_ASYNC_GENERATOR, CO_ITERABLE_COROUTINE
-from tco.deep import check, loans
+from tco.deep import check, loans, memory
 from tco.deep.check import WORKING_ROOM, band, counters, thread
 from tco.deep.guard import Guard
 from tco.deep.hidden import caller, hidden
@@ -27,6 +27,8 @@ class DeepCalls:
     def is_due(self) -> bool:
         """The whole check, for a function with a low `max_depth`, and where the counters can't be reached."""
         band.fit()
+        if self._guard.is_starved and not memory.frames_fit():
+            return True
         if (not check.passes()) if counters else loans.is_due_without_counters():
             return True
         return self._guard.is_low and loans.depth_under(loans.innermost()) > self._guard.max_depth
@@ -74,6 +76,8 @@ class DeepCalls:
     def _loan(self, is_hidden: bool, may_be_long: bool = False) -> Loan:
         band.fit()
         guard = self._guard
+        if guard.is_starved and not memory.frames_fit():
+            raise memory.exhausted(loans.depth_under(loans.innermost(), WORKING_ROOM))
         loan = Loan(sys._getframe().f_back, {guard.max_depth: int(is_hidden)}, may_be_long)
         loan.limit_calls(guard.body.co_qualname, guard.max_depth)
         return loan

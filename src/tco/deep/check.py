@@ -17,6 +17,8 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from tco.deep import system
+
 if TYPE_CHECKING:
     from _thread import _local
 
@@ -127,6 +129,7 @@ class Thread(ThreadLocal):
                 self.c_remaining = cast(Any, state[counters.C_REMAINING :].cast("i"))
             if not band.counter and counters.is_permanent(self.key):
                 _read_quickly(self.key)
+                _reserve_if_usual(counters.stack_position())
 
     def __reduce__(self) -> str:
         return "thread"
@@ -140,6 +143,13 @@ def _read_quickly(state: int) -> None:
         band.counter, band.c_counter, band.newer_thread = counter, c_counter, newer_thread
         if hasattr(os, "register_at_fork"):  # Only the thread that forks lives on.
             os.register_at_fork(after_in_child=partial(_stop_unless_running, state))
+
+
+def _reserve_if_usual(position: int) -> None:
+    """The address space may be limited later. A larger stack would take too much of it."""
+    stack = system.own_stack(position)
+    if stack.size <= 16 << 20 and position - stack.end > 1 << 20:
+        system.reserve_main_stack(stack)
 
 
 def _stop_unless_running(state: int) -> None:

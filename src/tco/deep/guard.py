@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tco.core.binding import parameters
 from tco.core.flags import CO_ASYNC_GENERATOR, CO_GENERATOR, CO_ITERABLE_COROUTINE, CO_VARARGS, CO_VARKEYWORDS
 from tco.core.marks import Protection, protection_of
-from tco.deep import tracebacks
+from tco.deep import memory, tracebacks
 from tco.deep.check import WIDEST_BAND, WORKING_ROOM, counters, thread, unchecked
 from tco.deep.limits import MAX_DEPTH
 
@@ -31,8 +31,9 @@ class Guard(Protection):
         self.max_depth = max_depth
         self.is_stand_in = is_stand_in
         """Whether the check is in a frame of its own, which always calls a copy."""
-        self.is_low = max_depth <= WIDEST_BAND
-        """Whether `max_depth` may be reached with the counter still in its band."""
+        self.is_starved = memory.is_past_limit()
+        self.is_low = max_depth <= WIDEST_BAND or self.is_starved
+        """Whether `max_depth`, or the end of the memory, may be reached with the counter still in its band."""
         self.deep: DeepCalls | None = self._load() if is_stand_in else None
         self._copies: dict[tuple[int, bool], CodeType] = {}
         if not self.is_low:

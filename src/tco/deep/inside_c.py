@@ -25,6 +25,8 @@ from tco.deep.hidden import hidden
 AnyCallable = Callable[..., Any]
 
 _HAS_EFFECTS = print, next, setattr, delattr, __import__, operator.call, operator.setitem, operator.delitem
+_ONLY_LOOK = frozenset(f"__{name}__" for name in ("repr", "str", "eq", "ne", "lt", "le", "gt", "ge", "contains"))
+_MOST_IN_PLACE = 3 * USUAL_LIMIT
 _PLAIN_DATA = frozenset([type(None), bool, int, float, str, bytes, list, tuple, dict, set, frozenset])
 _FUTURE_FLAGS = reduce(
     operator.or_, (getattr(__future__, name).compiler_flag for name in ("annotations", "barry_as_FLUFL"))
@@ -53,9 +55,7 @@ def at_any_depth(function: AnyCallable, max_depth: int) -> AnyCallable:
         return like(function, _executing(function, max_depth))
     if function is hash:
         return like(function, _hashing(max_depth))
-    owner = getattr(function, "__self__", None)
-    has_state = not isinstance(owner, ModuleType | type | None)
-    if has_state or any(function is each for each in _HAS_EFFECTS):
+    if _has_effects(function):
         return like(
             function, lambda *given, **named: call_on_large_stack(partial(function, *given, **named), max_depth)
         )
@@ -112,7 +112,12 @@ def within_the_c_stack(function: AnyCallable) -> AnyCallable:
     return call
 
 
-_MOST_IN_PLACE = 3 * USUAL_LIMIT
+def _has_effects(function: AnyCallable) -> bool:
+    """Whether a call that fails may already have changed something. A method is taken to, unless it only looks."""
+    owner = getattr(function, "__self__", None)
+    if hasattr(function, "__objclass__") or not isinstance(owner, ModuleType | type | None):
+        return getattr(function, "__name__", "") not in _ONLY_LOOK
+    return getattr(function, "__module__", "") == "_heapq" or any(function is each for each in _HAS_EFFECTS)
 
 
 def _is_used_up(kind: type) -> bool:

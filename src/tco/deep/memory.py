@@ -25,6 +25,34 @@ _last = _Reading(0, 0, 0, 0.0)
 _free_memory = unchecked(system.free_memory)
 
 
+def exhausted(depth: int) -> RecursionError:
+    return RecursionError(
+        f"maximum recursion depth exceeded: at about {depth:,} frames, "
+        f"the recursion is close to using up {_free_memory().limit}"
+    )
+
+
+def is_past_limit() -> bool:
+    """Whether no more memory can be mapped. A free-threaded build starts with a gigabyte, which may be too much."""
+    return system.limits_address_space() and _free_memory().free < 0
+
+
+def _wide() -> None:
+    """Its frame takes 4 kB."""
+
+
+_wide.__code__ = _wide.__code__.replace(co_stacksize=512)
+
+
+def frames_fit() -> bool:
+    """Whether the interpreter has, or can map, the memory for a few dozen more frames."""
+    try:
+        _wide()
+    except (MemoryError, SystemError):  # 3.11 forgets to say which.
+        return False
+    return True
+
+
 def affordable_frames(depth: int) -> int:
     """How much deeper a recursion may go before it asks again. Raises RecursionError if memory is about to run out.
 
@@ -34,13 +62,11 @@ def affordable_frames(depth: int) -> int:
     last, now = _last, monotonic()
     if depth < last.safe_depth and now < last.expires:
         return last.safe_depth - depth
-    free, limit = _free_memory()
+    free = _free_memory().free
     spare = free - _RESERVE
     per_frame = max(1, (last.free - free) // (depth - last.depth)) if depth > last.depth else 1
     if spare <= 0 and depth > USUAL_LIMIT:
-        raise RecursionError(
-            f"maximum recursion depth exceeded: at about {depth:,} frames, the recursion is close to using up {limit}"
-        )
+        raise exhausted(depth)
     frames = max(1, min(spare // (4 * per_frame), depth + USUAL_LIMIT)) if spare > 0 else USUAL_LIMIT - depth + 1
     _last = _Reading(free, depth, depth + frames, now + min(abs(spare) / _FASTEST_GROWTH, _LONGEST_WAIT))
     return frames

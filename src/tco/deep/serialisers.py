@@ -11,6 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from itertools import tee
+from types import FunctionType
 from typing import Any
 from zlib import crc32
 
@@ -64,10 +65,12 @@ class _Once:
 
 
 def _dumps(dumps: AnyCallable, max_depth: int) -> AnyCallable:
-    attempt = within_the_c_stack(dumps)
+    attempt, is_cloudpickle = within_the_c_stack(dumps), type(dumps) is FunctionType
 
     @hidden
     def call(*given: Any, **named: Any) -> Any:
+        if is_cloudpickle and len(given) == 3:  # It takes the callback by position too.
+            given, named["buffer_callback"] = given[:-1], given[-1]
         once = _calling_back_once(named) if named else None
         try:
             return attempt(*given, **named)
@@ -112,10 +115,12 @@ class _Written:
 
 
 def _dump(dump: AnyCallable, max_depth: int) -> AnyCallable:
-    attempt = within_the_c_stack(dump)
+    attempt, is_cloudpickle = within_the_c_stack(dump), type(dump) is FunctionType
 
     @hidden
     def call(obj: Any, file: Any, *given: Any, **named: Any) -> Any:
+        if is_cloudpickle and len(given) == 2:
+            given, named["buffer_callback"] = given[:-1], given[-1]
         written = _Written()
         try:
             written.forward = file.write

@@ -91,10 +91,7 @@ def main_stacks_of(size: int) -> Iterator[None]:
 
 
 def settle_main_stack(position: int, usual_limit: int) -> None:
-    """Reserve all of an enlarged main stack, and put the limit back for the program's threads and child processes.
-
-    Linux extends a stack to any address within its limit that is written to, and provides only the page that is.
-    """
+    """Reserve all of an enlarged main stack, and put the limit back for the program's threads and child processes."""
     import ctypes
 
     libc, attributes = ctypes.CDLL(None), (ctypes.c_uint64 * 32)()
@@ -103,9 +100,20 @@ def settle_main_stack(position: int, usual_limit: int) -> None:
     if hasattr(libc, "pthread_setattr_default_np"):
         libc.pthread_setattr_default_np(attributes)
     libc.pthread_attr_destroy(attributes)
-    # A system call does the writing, so that a refusal is an error and not a crash.
-    if libc.getrlimit(resource.RLIMIT_STACK, ctypes.c_void_p(own_stack(position).end + resource.getpagesize())) == 0:
+    if reserve_main_stack(own_stack(position)):
         _limit_main_stack(usual_limit)
+
+
+def reserve_main_stack(stack: Stack) -> bool:
+    """Have all of it mapped now, since a stack that later fails to grow ends the process.
+
+    Linux extends a stack to any address within its limit that is written to, and provides only the page that is. A
+    system call does the writing, so that a refusal is an error and not a crash.
+    """
+    import ctypes
+
+    far_end = ctypes.c_void_p(stack.end + mmap.PAGESIZE) if IS_LINUX else None
+    return far_end is not None and ctypes.CDLL(None).getrlimit(resource.RLIMIT_STACK, far_end) == 0
 
 
 def starting_environment() -> Mapping[bytes, bytes]:

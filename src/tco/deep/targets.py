@@ -7,7 +7,7 @@ from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from tco.core.discovery import functions_of_class, replace_if_unshared, replace_unshared_methods, rewrite_modules
+from tco.core.discovery import functions_of_class, replace_if_unshared, rewrite_modules
 from tco.deep.limits import MAX_DEPTH
 from tco.deep.protect import protected
 
@@ -21,7 +21,6 @@ def protect_functions(functions: Iterable[FunctionType], max_depth: int) -> None
 
 def protect_class(owner: type, max_depth: int) -> None:
     """A visitor recurs in the methods that it inherits. Other classes share those, so they get no limit of its own."""
-    replace_unshared_methods(owner, partial(_protected_code, max_depth=max_depth))
     protect_functions(functions_of_class(owner), max_depth)
     for base in owner.__mro__[1:-1]:
         protect_functions(functions_of_class(base), MAX_DEPTH)

@@ -6,9 +6,10 @@ import gc
 import itertools
 import sys
 import types
+import weakref
 
 import pytest
-from support import DEEP, finish, python
+from support import DEEP, Token, collector_off, finish, python
 
 from tco import stacksafe
 
@@ -234,3 +235,18 @@ def test_a_chain_that_grows_by_one_at_each_item():
         yield from upward(n + 1)
 
     assert list(itertools.islice(upward(0), 1500)) == list(range(1500))
+
+
+@pytest.mark.parametrize("kind", [KeyError, StopIteration])
+def test_a_thrown_exception_releases_every_level(kind, each_tier):
+    @stacksafe
+    def go(n):
+        alive.add(_held := Token())
+        yield from go(n - 1) if n else range(9)
+
+    alive, generator = weakref.WeakSet(), go(3)
+    with collector_off():
+        assert [next(generator) for _ in range(3)] == [0, 1, 2]
+        with contextlib.suppress(KeyError, RuntimeError):
+            generator.throw(kind())
+        assert not alive

@@ -57,6 +57,7 @@ def with_exits_announced(instructions: list[Instruction], resume: Instruction) -
 
 
 @cache
+@unchecked
 def caller(count: int) -> Callable[[Callable[..., Any], list[Any]], Any]:
     """`lambda function, arguments: function(*arguments)`, which empties the list as it calls.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import call
 from time import monotonic
 from typing import NamedTuple
 
@@ -47,8 +48,8 @@ _wide.__code__ = _wide.__code__.replace(co_stacksize=512)
 def frames_fit() -> bool:
     """Whether the interpreter has, or can map, the memory for a few dozen more frames."""
     try:
-        _wide()
-    except (MemoryError, SystemError):  # 3.11 forgets to say which.
+        call(_wide)  # From C, since 3.11 mishandles this failure in a call from Python.
+    except MemoryError:
         return False
     return True
 

@@ -19,6 +19,8 @@ from tco.deep.handling import raise_unchanged, while_handling
 from tco.deep.hidden import hidden
 from tco.deep.loans import Loan
 
+_SPECIAL = GeneratorExit, StopIteration
+"""Generators don't simply forward these."""
 _FIRST_OFFER = 4
 """A relay asks for a link after this many items, and again whenever the number has doubled."""
 _ALWAYS_MEASURES = not counters or 0 < C_TOP < 5 * USUAL_LIMIT
@@ -115,8 +117,8 @@ class Relay:
         """False if every link has gone, and it is this relay's own copy that is to be resumed."""
         while self._below:
             relay, way = self._route[-1] if self._route and not self._route[-1][0]._below else self._extend_route()
-            if self._is_thrown and (not way.is_transparent or isinstance(self._values[0], GeneratorExit)):
-                self._unlink_all()  # A loop would keep it, a handler would chain it, and `close` is no `throw`.
+            if self._is_thrown and (not way.is_transparent or isinstance(self._values[0], _SPECIAL)):
+                self._unlink_all()  # A loop would keep the exception, and a handler would chain it.
                 break
             is_dropped = way.has_loop or (way.has_async_loop and not self._is_awaiting)
             relay._values[:] = [None if is_dropped else self._values[0]]

@@ -149,6 +149,11 @@ class _Move:
             raise_unchanged(self._escaped.pop())
         return self._results.pop()
 
+    @hidden
+    def _enter(self) -> Any:
+        """The first frame must not hold the handled exception, whose traceback may come to hold that frame."""
+        return while_handling(self._handled, self._call)
+
     def _run(self) -> None:
         """Its frame is not hidden: a tracer has to have some frame to be told of."""
         descent, segment = self._descent, getcurrent()
@@ -156,12 +161,12 @@ class _Move:
             descent.top = segment
             segment.parent = descent.origin.parent or descent.origin  # As code in a user's own greenlet expects.
             self._arrive()
-            self._results.append(self._first_frame(partial(while_handling, self._handled, self._call)))
+            self._results.append(self._first_frame(self._enter))
         except BaseException as error:
             tracebacks.drop_entries(error, 2)  # This frame's, and the first frame's.
             self._escaped.append(error)
         finally:
-            self._handled = None
+            self._handled, self._call = None, int  # A traceback may come to hold this frame.
             descent.top = segment.parent = self._caller
 
 

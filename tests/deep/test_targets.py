@@ -167,7 +167,7 @@ def test_the_modules_that_stacksafe_itself_uses():
     script = """
 import copy, functools, sys, tco
 for module in list(sys.modules.values()):
-    if module.__name__.startswith(("importlib", "functools", "copy", "tco", "re", "enum", "collections", "typing", "contextlib", "ctypes")):
+    if module.__name__.startswith(("importlib", "functools", "co", "tco", "re", "enum", "typing", "ctypes")):
         tco.stacksafe(module)
 print(len(copy.deepcopy(functools.reduce(lambda child, _: [child], range(5000), []))))
 """

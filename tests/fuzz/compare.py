@@ -58,7 +58,15 @@ def compare(source, path, modes):
     tally["objects with finalisers"] = len(plain.ends) + sum(each.startswith("end of") for each in plain.log)
     for mode in modes:
         outcome = _outcome(source, code, mode)
-        _compare_logs(mode, plain.log[:end], outcome.log[:end])
+        # A traceback's frames keep their callers alive, but not across a segment or skipped generators.
+        ends_may_move = "stacksafe" in mode and re.search("yield|await", source) and re.search("throw|segments", source)
+        if ends_may_move and end is None:
+            _compare_logs(mode, _with_ends_last(plain.log), _with_ends_last(outcome.log))
+        elif ends_may_move:
+            expected = [each for each in plain.log[:end] if not each.startswith("end of")]
+            _compare_logs(mode, expected, _with_ends_last(outcome.log)[: len(expected)])
+        else:
+            _compare_logs(mode, plain.log[:end], outcome.log[:end])
         if end is None and mode in _BACKENDS:
             _compare_ends(mode, plain.ends, outcome.ends)
         if mode in _BACKENDS:
@@ -66,6 +74,10 @@ def compare(source, path, modes):
             tally[f"{mode}: programs that save 3 frames or more"] += saved >= 3
         tally.update({f"{mode}: calls by {way}": count for way, count in outcome.ways.items()})
     return tally
+
+
+def _with_ends_last(log):
+    return sorted(log, key=lambda each: each if each.startswith("end of") else "")
 
 
 def _compare_logs(mode, expected, log):

@@ -305,9 +305,8 @@ class World:
 
     def _attempt(self, name, action):
         self._prompted_at = len(self.log)
-        if name in ("throw_exit", "throw_stop") and "Mortal" in self._names_used and self.ordered_up_to is None:
-            # Its traceback keeps the first frame, which jumps have reused, or which a segment parts from its callers.
-            self.ordered_up_to = self._prompted_at
+        if name == "throw_exit" and "Mortal" in self._names_used and self.ordered_up_to is None:
+            self.ordered_up_to = self._prompted_at  # Its traceback keeps the first frame, which jumps have reused.
         tracer = sys.gettrace()
         try:
             sys.settrace(self._debugger or tracer)

@@ -22,6 +22,7 @@ class DeepCalls:
     def __init__(self, guard: Guard) -> None:
         self._guard = guard
         self._unroller = Unroller(guard)
+        self._caller = caller(guard.arity)
         self._cells = 0 if guard.is_stand_in else len(guard.body.co_freevars)  # A stand-in's lambda has the closure.
 
     def is_due(self) -> bool:
@@ -45,7 +46,7 @@ class DeepCalls:
                 return loan.run(stack.run, stack.copy, arguments)
             copy = guard.copy(site, 0, True)
             loan.code = copy.__code__
-            return loan.run(caller(len(arguments)), copy, arguments)
+            return loan.run(self._caller, copy, arguments)
         finally:
             remaining[0] -= WORKING_ROOM
 
@@ -62,7 +63,7 @@ class DeepCalls:
             if loan:
                 loan.code = copy.__code__
                 loan.calls()  # The frames under it are about to be suspended.
-            return Relay(caller(len(arguments))(copy, arguments), loan, is_async_generator)
+            return Relay(self._caller(copy, arguments), loan, is_async_generator)
         finally:
             remaining[0] -= WORKING_ROOM
 

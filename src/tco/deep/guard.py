@@ -28,6 +28,7 @@ class Guard(Protection):
     def __init__(self, body: CodeType, max_depth: int, is_stand_in: bool = False) -> None:
         self.body = body
         """The code without its depth check. The functions defined in it have theirs."""
+        self.arity = len(parameters(body))
         self.max_depth = max_depth
         self.is_stand_in = is_stand_in
         """Whether the check is in a frame of its own, which always calls a copy."""
@@ -79,7 +80,7 @@ class Guard(Protection):
             if flags & CO_ASYNC_GENERATOR:  # A plain generator passes on both its awaits and its items untouched.
                 flags ^= CO_ASYNC_GENERATOR | CO_GENERATOR | CO_ITERABLE_COROUTINE
             code = self._copies[more_flags, on_loan] = self.body.replace(
-                co_argcount=len(parameters(self.body)), co_posonlyargcount=0, co_kwonlyargcount=0, co_flags=flags
+                co_argcount=self.arity, co_posonlyargcount=0, co_kwonlyargcount=0, co_flags=flags
             )
         return FunctionType(code, site.__globals__, None, None, site.__closure__)
 

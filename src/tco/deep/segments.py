@@ -177,9 +177,11 @@ def _standing_for(frame: FrameType | None) -> FunctionType:
         return FunctionType(code, {})
     like = frame.f_code
     code = code.replace(co_filename=like.co_filename, co_name=like.co_name, co_qualname=like.co_qualname)
-    lines = on_one_line(len(code.co_code) // 2)
-    return FunctionType(code.replace(co_firstlineno=frame.f_lineno or 1, co_linetable=lines), frame.f_globals)
+    return FunctionType(code.replace(co_firstlineno=frame.f_lineno or 1, co_linetable=_ONE_LINE), frame.f_globals)
 
 
 def _call(call: Callable[[], Any]) -> Any:
     return call()
+
+
+_ONE_LINE = on_one_line(len(_call.__code__.co_code) // 2)

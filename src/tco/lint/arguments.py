@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tco.core.verdicts import Shape
-from tco.lint.names import Parameter
-from tco.lint.scopes import UNPACKED, Expression, Place, Scope, Signature, SourceSite
+from tco.lint.meanings import Parameter
+from tco.lint.scopes import UNPACKED, Expression, Scope, Signature, SourcePlace, SourceSite
 
-Written = tuple[Expression, Scope, Place]
+Written = tuple[Expression, Scope, SourcePlace]
 """An expression, and where it is evaluated."""
 
 
@@ -43,7 +43,7 @@ def arguments_for(parameter: Parameter, invocations: Iterable[Invocation]) -> li
     return [(argument, site[0], site[2]) for argument, site in given if argument]
 
 
-def shape_of(call: Expression) -> Shape | None:
+def call_shape(call: Expression) -> Shape | None:
     _, _, arguments, keywords = call
     names = tuple([name for name, _ in keywords]) if keywords else ()
     return None if None in names or UNPACKED in arguments else Shape(len(arguments), names)

@@ -9,9 +9,16 @@ from typing import NamedTuple
 
 from tco.lint.arguments import Invocation, argument_at, argument_for
 from tco.lint.decorations import Decorations
-from tco.lint.flows import ADDERS, BUILT_IN_METHODS, TEXT_METHODS, Destination, Flows, FunctionSearch, ValueFlow
-from tco.lint.members import Members
-from tco.lint.names import (
+from tco.lint.flows import Flows
+from tco.lint.library import (
+    ADDERS,
+    BUILT_IN_METHODS,
+    HIGHER_ORDER,
+    NEVER_CALL_BACK,
+    SPECIAL_METHOD_CALLERS,
+    TEXT_METHODS,
+)
+from tco.lint.meanings import (
     PARTIAL,
     STACKSAFE,
     TCO,
@@ -19,10 +26,11 @@ from tco.lint.names import (
     External,
     KnownFunction,
     Meaning,
-    Names,
     Parameter,
     Registrar,
 )
+from tco.lint.members import Members
+from tco.lint.names import Names
 from tco.lint.scopes import (
     ATTRIBUTE,
     CALL,
@@ -36,25 +44,8 @@ from tco.lint.scopes import (
     is_private,
     last_name,
 )
-
-_CALLERS = {
-    "builtins.map": (0, ""), "builtins.filter": (0, ""), "builtins.sorted": (-1, "key"), "builtins.min": (-1, "key"),
-    "builtins.max": (-1, "key"), "functools.reduce": (0, ""), "itertools.starmap": (0, ""), "re.sub": (1, "repl"),
-    "itertools.filterfalse": (0, ""), "itertools.takewhile": (0, ""), "itertools.dropwhile": (0, ""),
-    "operator.call": (0, ""),
-}  # fmt: skip
-"""The library functions that call an argument, with its position and keyword."""
-_ONLY_LOOK = ("builtins.", "functools.", "typing.", "inspect.", "types.", "weakref.", "tco.")
-"""Modules whose other functions never call an argument."""
-_SPECIAL_METHODS = {
-    dotted: f"__{dotted.partition('.')[2]}__"
-    for dotted in (
-        *(f"builtins.{name}" for name in "len hash iter next bool abs int float str repr format getattr".split()),  # noqa: SIM905
-        "copy.copy",
-        "copy.deepcopy",
-    )
-}
-"""The library functions that run a special method of their argument."""
+from tco.lint.value_flows import Destination, FunctionSearch, ValueFlow
+from tco.lint.visibility import visible
 
 
 class Route(Enum):
@@ -81,7 +72,7 @@ class Forwarder:
         self.function = function
 
 
-Node = Scope | Forwarder | ValueFlow
+CallNode = Scope | Forwarder | ValueFlow
 
 
 class CallLink(NamedTuple):
@@ -89,7 +80,7 @@ class CallLink(NamedTuple):
 
     site: SourceSite
     source: Scope | Forwarder
-    target: Node
+    target: CallNode
     certain: bool
     route: Route = Route.DIRECT
 
@@ -130,10 +121,10 @@ class CallGraph:
         for site in self.unresolved:
             self._link_to_tables(site)
 
-    def successors(self, node: Node) -> Iterable[Node]:
+    def successors(self, node: CallNode) -> Iterable[CallNode]:
         return node.targets if isinstance(node, ValueFlow) else [link.target for link in self.links[node]]
 
-    def certain_successors(self, node: Node) -> Iterable[Node]:
+    def certain_successors(self, node: CallNode) -> Iterable[CallNode]:
         return () if isinstance(node, ValueFlow) else [link.target for link in self.links[node] if link.certain]
 
     def wrapper_calls(self, function: Scope) -> Iterator[SourceSite]:
@@ -246,7 +237,7 @@ class CallGraph:
         self._link_possible(caller, site, targets or ())
 
     def _link_proved(self, source: Scope | Forwarder, site: SourceSite, callee: Meaning, route: Route) -> bool:
-        """CallLink to what a function, class or instance runs. Return whether all of that is known."""
+        """Link to what a function, class or instance runs. Return whether all of that is known."""
         if type(callee) is KnownFunction:
             if callee.dispatches and route is Route.DIRECT:
                 route = Route.DISPATCH
@@ -284,11 +275,11 @@ class CallGraph:
     def _link_argument(
         self, source: Scope | Forwarder, site: SourceSite, argument: Expression, given: SourceSite, route: Route
     ) -> None:
-        """CallLink `site` to the callable that the call `given` passes as `argument`."""
+        """Link `site` to the callable that the call `given` passes as `argument`."""
         scope, _, start, _ = given
         value = self._names.evaluate(argument, scope, start)
         if type(value) is External:
-            wanted = _SPECIAL_METHODS.get(value.name, "")
+            wanted = SPECIAL_METHOD_CALLERS.get(value.name, "")
             self._link_possible(source, site, self._flows.special_methods(OPAQUE, wanted, scope, start), Route.LIBRARY)
         elif not self._link_proved(source, site, value, route) or argument[0] is ATTRIBUTE:
             targets = self._flows.held_by(argument, scope, start)
@@ -323,13 +314,13 @@ class CallGraph:
 
     def _link_library_call(self, site: SourceSite, callee: str) -> None:
         scope, call, start, _ = site
-        if callee in _CALLERS:
-            if argument := argument_at(call, *_CALLERS[callee]):
+        if callee in HIGHER_ORDER:
+            if argument := argument_at(call, *HIGHER_ORDER[callee]):
                 self._link_argument(scope.function, site, argument, site, Route.LIBRARY)
-        elif callee in _SPECIAL_METHODS and call[2]:
-            methods = self._flows.special_methods(call[2][0], _SPECIAL_METHODS[callee], scope, start)
+        elif callee in SPECIAL_METHOD_CALLERS and call[2]:
+            methods = self._flows.special_methods(call[2][0], SPECIAL_METHOD_CALLERS[callee], scope, start)
             self._link_possible(scope.function, site, methods, Route.LIBRARY)
-        elif not callee.startswith(_ONLY_LOOK):
+        elif not callee.startswith(NEVER_CALL_BACK):
             self._link_callbacks(site)
 
     def _link_callbacks(self, site: SourceSite) -> None:
@@ -349,7 +340,7 @@ class CallGraph:
         scope, call, start, _ = site
         origins = [call[1]]
         if type(call[1]) is str:
-            origins = [what for _, _, what in self._names.visible(call[1], scope, start)[1] if type(what) is tuple]
+            origins = [what for _, _, what in visible(call[1], scope, start)[1] if type(what) is tuple]
         if any(origin[0] is ITEM for origin in origins):
             self._link_possible(scope.function, site, [self._flows.tabled(call, scope.outline)])
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 
-from tco.lint.names import STACKSAFE, TCO, ClassOrInstance, KnownFunction, Meaning, Module, Names
+from tco.lint.meanings import STACKSAFE, TCO, ClassOrInstance, KnownFunction, Meaning, Module
+from tco.lint.names import Names
 from tco.lint.scopes import Scope, SourceSite
 
 

@@ -8,8 +8,9 @@ from collections.abc import Hashable, Iterable
 from tco.analysis.policy import Standing, Target, UsesStack, judge
 from tco.core.cycles import cycles
 from tco.core.verdicts import NOT_DECORATED, WRAPPED, Call, Reason
-from tco.lint.call_graph import CallGraph, CallLink, Forwarder, Node, Route
-from tco.lint.names import KnownFunction, Names
+from tco.lint.call_graph import CallGraph, CallLink, CallNode, Forwarder, Route
+from tco.lint.meanings import KnownFunction
+from tco.lint.names import Names
 from tco.lint.scopes import Scope
 
 _OBSTRUCTED = {Route.WRAPPER: Standing.WRAPPER, Route.CLASS: Standing.OTHER, Route.LIBRARY: Standing.OTHER}
@@ -34,10 +35,10 @@ class Elimination:
     def __init__(self, names: Names, graph: CallGraph) -> None:
         self._names = names
         self._decorations = graph.decorations
-        self._partners: dict[Node, Node] = {}
+        self._partners: dict[CallNode, CallNode] = {}
         """For each function on a cycle of tail calls with a @tco function of its module, that cycle's first member."""
 
-    def find_partners(self, steps: Iterable[tuple[CallLink, list[Node]]]) -> None:
+    def find_partners(self, steps: Iterable[tuple[CallLink, list[CallNode]]]) -> None:
         """Look among the links of one cycle, each with its callees."""
         fusable: dict[Hashable, list[Hashable]] = defaultdict(list)
         for link, callees in steps:
@@ -48,7 +49,7 @@ class Elimination:
                 near = [callee for callee in callees if callee.function and callee.function.outline is module]
                 fusable[shared] = [each for each in near if not self._reason(link, each, Standing.PARTNER)]
         for group in cycles(list(fusable), fusable.__getitem__):
-            members: list[Node] = [each for each in group if isinstance(each, Scope | Forwarder)]
+            members: list[CallNode] = [each for each in group if isinstance(each, Scope | Forwarder)]
             if any(map(self._is_decorated, members)):
                 self._partners.update(dict.fromkeys(members, members[0]))
 
@@ -61,11 +62,11 @@ class Elimination:
     def call(self, link: CallLink) -> Call:
         return self._names.files[link.site[0].outline].call_at(link.site)
 
-    def is_covered(self, node: Node) -> bool:
+    def is_covered(self, node: CallNode) -> bool:
         """Whether @tco acts on a function's tail calls."""
         return node in self._partners or self._is_decorated(node)
 
-    def reason(self, link: CallLink, callees: Iterable[Node]) -> Reason | None:
+    def reason(self, link: CallLink, callees: Iterable[CallNode]) -> Reason | None:
         """Why a link uses stack on its way to one of `callees`. Want of @tco is given only if that is all."""
         found = None
         for callee in callees:
@@ -74,7 +75,7 @@ class Elimination:
                 break
         return found
 
-    def _standing(self, link: CallLink, callee: Node) -> Standing:
+    def _standing(self, link: CallLink, callee: CallNode) -> Standing:
         if self._is_decorated(callee):
             return Standing.DECORATED
         partners = self._partners.get(link.source)
@@ -82,7 +83,7 @@ class Elimination:
             return Standing.PARTNER if link.certain else Standing.POSSIBLE_PARTNER
         return Standing.OTHER
 
-    def _reason(self, link: CallLink, callee: Node, standing: Standing) -> Reason | None:
+    def _reason(self, link: CallLink, callee: CallNode, standing: Standing) -> Reason | None:
         """`standing` is that of the callee itself, whatever stands in front of it."""
         caller, function, route = link.source.function, callee.function, link.route
         assert function
@@ -102,5 +103,5 @@ class Elimination:
             return _BENEATH_WRAPPER
         return _REWORDED.get((route, verdict.reason), verdict.reason)
 
-    def _is_decorated(self, node: Node) -> bool:
+    def _is_decorated(self, node: CallNode) -> bool:
         return bool(node.function and self._decorations.under_tco(node.function))

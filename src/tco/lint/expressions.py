@@ -31,9 +31,9 @@ from tco.lint.scopes import (
     Expression,
     Kind,
     Outline,
-    Place,
     Scope,
     Signature,
+    SourcePlace,
     Store,
 )
 
@@ -99,7 +99,7 @@ class ExpressionReader:
         sites.append((scope, expression, start, end))
         return expression
 
-    def assign(self, target: Any, value: Expression, place: Place, annotation: Expression | None = None) -> None:
+    def assign(self, target: Any, value: Expression, place: SourcePlace, annotation: Expression | None = None) -> None:
         kind, scope = type(target), self.scope
         if kind is ast.Name:
             scope.bind(target.id, (place, self.block, value))
@@ -338,9 +338,9 @@ def _joined(parts: list[Expression]) -> Expression:
     return (TEXT, pattern) if len(pattern) < _LONGEST_NAME else _ANY_TEXT
 
 
-def start_of(node: Any) -> Place:
+def start_of(node: Any) -> SourcePlace:
     return node.lineno * LINE + node.col_offset  # type: ignore[no-any-return]
 
 
-def end_of(node: Any) -> Place:
+def end_of(node: Any) -> SourcePlace:
     return node.end_lineno * LINE + node.end_col_offset  # type: ignore[no-any-return]

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from tco.analysis.syntax_calls import span_of, tail_calls
 from tco.core.callees import Callee
 from tco.core.verdicts import NOT_DECORATED, Call, Span
-from tco.lint.scopes import CALL, LINE, Place, Scope, SourceSite, span_of_site
+from tco.lint.scopes import CALL, LINE, Scope, SourcePlace, SourceSite, span_of_site
 from tco.lint.statements import outline_of
 
 _IGNORE = r"#\s*tco:\s*ignore\b(?:\[([^\]]*)\])?"
@@ -53,7 +53,7 @@ class SourceFile:
     def __init__(self, path: str, content: bytes) -> None:
         self.path = path
         self.content = content
-        self._verdicts: dict[Place, tuple[Call, Span]] = {}
+        self._verdicts: dict[SourcePlace, tuple[Call, Span]] = {}
         self._offsets: dict[int, list[int]] = {}
         if b"\0" in content:
             raise SourceError("it holds null bytes: it is binary, or saved as UTF-16, which Python doesn't read")

@@ -6,17 +6,25 @@ becomes a node of the call graph: the search for cycles then follows each once, 
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from fnmatch import fnmatchcase
-from io import StringIO
-from re import Match, Pattern
 
 from tco.core.verdicts import Shape
-from tco.lint.arguments import Invocation, Written, accepts, argument_at, arguments_for, position_of, shape_of
-from tco.lint.expressions import with_wildcards
+from tco.lint.arguments import Invocation, Written, accepts, argument_at, arguments_for, call_shape, position_of
+from tco.lint.library import (
+    BUILT_IN_METHODS,
+    CHOOSERS,
+    ITEM_GETTERS,
+    PASSED_TO_ITEMS,
+    SPECIAL_FALLBACKS,
+    TEXT_METHODS,
+    VIEWS,
+)
+from tco.lint.meanings import ClassOrInstance, External, KnownFunction, Meaning, Module, Parameter
 from tco.lint.members import Members
-from tco.lint.names import ClassOrInstance, External, KnownFunction, Meaning, Module, Names, Parameter
+from tco.lint.name_patterns import name_patterns
+from tco.lint.names import Names
 from tco.lint.receivers import Container, Receivers
 from tco.lint.scopes import (
     ARGUMENT,
@@ -34,73 +42,20 @@ from tco.lint.scopes import (
     Expression,
     Import,
     Outline,
-    Place,
     Scope,
     Signature,
+    SourcePlace,
     SourceSite,
     is_private,
     is_special,
 )
 from tco.lint.uses import CALLED, Reach, Use
+from tco.lint.value_flows import Destination, ValueFlow
+from tco.lint.visibility import visible
 
-BUILT_IN_METHODS = {
-    name for kind in (str, bytes, int, list, dict, set, deque, StringIO, Pattern, Match) for name in vars(kind)
-}
-ADDERS = {"append", "appendleft", "add", "insert", "extend", "update", "setdefault"}
-_GETTERS = {"get", "pop", "popleft", "setdefault"}
-_VIEWS = {"values", "items", "copy", "__get__"}
-TEXT_METHODS = {"__str__", "__repr__", "__format__"}
-_CHOOSERS = {"next", "min", "max", "choice", "cast"}
-"""Library functions whose result is, or is in, any of their arguments."""
 _PLAIN_VALUES = (TEXT, CONSTANT)
-_PASSED_TO_ITEMS = {"__str__", "__repr__", "__eq__", "__lt__", "__hash__", "__deepcopy__"}
-"""The special methods that a built-in container runs on what it holds."""
-_FALLBACKS = {"__format__": ("__str__", "__repr__"), "__str__": ("__repr__",), "__ne__": ("__eq__",)}
 _MOST_MEANINGS = 3
 """The result of an unknown object's method is followed only if so few classes have a method of that name."""
-
-
-class ValueFlow:
-    """A place that holds callables, such as a variable, or all the methods of one name."""
-
-    __slots__ = ("_arguments", "_find", "_targets")
-    function = None
-
-    def __init__(self, find: Callable[..., Iterable[Destination]], arguments: tuple[Hashable, ...]) -> None:
-        self._find = find
-        self._arguments = arguments
-        self._targets: list[Destination] | None = None
-
-    @property
-    def targets(self) -> list[Destination]:
-        if self._targets is None:
-            self._targets = list(self._find(*self._arguments))
-        return self._targets
-
-
-Destination = Scope | ValueFlow
-
-
-class FunctionSearch:
-    """Tells whether flows lead to any function, and remembers those that it has been through."""
-
-    def __init__(self) -> None:
-        self._leads_to_one: dict[ValueFlow, bool] = {}
-
-    def finds_one(self, targets: list[Destination]) -> bool:
-        came_from: dict[Destination, ValueFlow | None] = dict.fromkeys(targets)
-        pending = list(came_from)
-        for target in pending:
-            if not isinstance(target, ValueFlow) or self._leads_to_one.get(target):
-                while flow := came_from[target]:
-                    self._leads_to_one[target := flow] = True
-                return True
-            for each in target.targets if target not in self._leads_to_one else ():
-                if each not in came_from:
-                    came_from[each] = target
-                    pending.append(each)
-        self._leads_to_one.update((each, False) for each in pending if isinstance(each, ValueFlow))
-        return False
 
 
 class Flows:
@@ -121,7 +76,9 @@ class Flows:
         """For each function under `singledispatch`, the others that it stands for."""
         self._additions: dict[Hashable, list[Written]] = defaultdict(list)
 
-    def note_addition(self, container: Expression, items: Iterable[Expression], scope: Scope, place: Place) -> None:
+    def note_addition(
+        self, container: Expression, items: Iterable[Expression], scope: Scope, place: SourcePlace
+    ) -> None:
         """Note that `items` are put in a container."""
         while container[0] is ITEM or (container[0] is CALL and container[1][0] is ATTRIBUTE):
             container = container[1] if container[0] is ITEM else container[1][1]
@@ -133,7 +90,7 @@ class Flows:
             return
         self._additions[key] += [(item, scope, place) for item in items]
 
-    def held_by(self, expression: Expression, scope: Scope, place: Place, use: Use = CALLED) -> list[Destination]:
+    def held_by(self, expression: Expression, scope: Scope, place: SourcePlace, use: Use = CALLED) -> list[Destination]:
         """What calling the value of an expression may run."""
         found: list[Destination] = []
         pending = [(expression, scope, place, use)]
@@ -161,7 +118,7 @@ class Flows:
         holder: Expression,
         name: str,
         scope: Scope,
-        place: Place,
+        place: SourcePlace,
         use: Use = CALLED,
         call: Expression | None = None,
     ) -> list[Destination] | None:
@@ -182,7 +139,7 @@ class Flows:
             return [self._flow(self._member, ClassOrInstance(owner, True), name, use)] if owner else []
         # Most calls of `get` or `append` are to built-in objects. Those that aren't tend to be near the class.
         near = scope.outline if name in BUILT_IN_METHODS and name != scope.function.name else None
-        return [self._flow(self._any_member, name, use, call and shape_of(call), near)]
+        return [self._flow(self._any_member, name, use, call and call_shape(call), near)]
 
     def accessors(self, site: SourceSite, accessors: dict[Scope, Scope]) -> list[Destination]:
         """Those of a property's `accessors`, by class, that an attribute may run."""
@@ -193,26 +150,26 @@ class Flows:
         receivers = (each for each in types if type(each) is ClassOrInstance and each.instance)
         return [accessors[o] for each in receivers for o in self._members.definers_for(each, name) if o in accessors]
 
-    def special_methods(self, operand: Expression, method: str, scope: Scope, place: Place) -> list[Destination]:
+    def special_methods(self, operand: Expression, method: str, scope: Scope, place: SourcePlace) -> list[Destination]:
         """What an operator or a built-in function may run by a special method, of `operand` or of what it holds."""
-        wanted = [name for name in (method, *_FALLBACKS.get(method, ())) if name in self._members.definers]
+        wanted = [name for name in (method, *SPECIAL_FALLBACKS.get(method, ())) if name in self._members.definers]
         if not wanted:
             return []
         types = self._receivers.types(operand, scope, place)
         if types and not any(type(each) is Container for each in types):
             receivers = [each for each in types if type(each) is ClassOrInstance and each.instance]
             return [self._flow(self._member, each, name, CALLED) for each in receivers for name in wanted]
-        if types and _PASSED_TO_ITEMS.isdisjoint(wanted):
+        if types and PASSED_TO_ITEMS.isdisjoint(wanted):
             return []
         caller = scope.function.name
         if caller in wanted or (caller in TEXT_METHODS and not TEXT_METHODS.isdisjoint(wanted)):
             return [self._flow(self._any_member, name, CALLED, None, None) for name in wanted]
-        is_passed_on = not _PASSED_TO_ITEMS.isdisjoint(wanted)
+        is_passed_on = not PASSED_TO_ITEMS.isdisjoint(wanted)
         return [self._flow(self._any_member, name, CALLED, None, scope.outline) for name in wanted if is_passed_on]
 
     def tabled(self, call: Expression, outline: Outline) -> ValueFlow:
         """The functions that fit a call, of those that the tables of a module's package hold."""
-        return self._flow(self._tabled, self._names.modules.package_of(outline), shape_of(call))
+        return self._flow(self._tabled, self._names.modules.package_of(outline), call_shape(call))
 
     def passed_elsewhere(self, parameter: Parameter) -> ValueFlow:
         """What a parameter is given other than by the calls in `invocations`."""
@@ -229,18 +186,18 @@ class Flows:
         self,
         call: Expression,
         scope: Scope,
-        place: Place,
+        place: SourcePlace,
         use: Use,
-        pending: list[tuple[Expression, Scope, Place, Use]],
+        pending: list[tuple[Expression, Scope, SourcePlace, Use]],
     ) -> list[Destination]:
         """What the result of a call may run, apart from what the expressions that this adds to `pending` do."""
         _, written, arguments, keywords = call
         callee = self._names.evaluate(written, scope, place)
         if type(callee) is not External:
-            if callee is None and written[0] is ATTRIBUTE and written[2] in _GETTERS:
+            if callee is None and written[0] is ATTRIBUTE and written[2] in ITEM_GETTERS:
                 pending.append((written[1], scope, place, use.indexed()))
                 pending += [(default, scope, place, use) for default in arguments[1:]]
-            elif callee is None and written[0] is ATTRIBUTE and written[2] in _VIEWS:
+            elif callee is None and written[0] is ATTRIBUTE and written[2] in VIEWS:
                 pending.append((written[1], scope, place, use))
             is_curried = use.result and use.result.result
             if not is_curried and (callee or self._has_few_meanings(written)):
@@ -250,8 +207,8 @@ class Flows:
         name = callee.name.rpartition(".")[2]
         if looked_up is not None:
             pending += [(default, scope, place, use) for default in arguments[2:]]
-        elif name in _CHOOSERS or (use.items and not name.startswith("partial")):
-            inner = use.indexed() if name in _CHOOSERS else use
+        elif name in CHOOSERS or (use.items and not name.startswith("partial")):
+            inner = use.indexed() if name in CHOOSERS else use
             pending += [(each, scope, place, inner) for each in (*arguments, *[each for _, each in keywords])]
         elif arguments and name != "__new__":  # It may wrap a function, as `partial` and `cache` do.
             pending.append((arguments[0], scope, place, use))
@@ -292,8 +249,8 @@ class Flows:
 
     # Variables.
 
-    def _named(self, name: str, scope: Scope, place: Place, use: Use) -> list[Destination]:
-        holder, bindings = self._names.visible(name, scope, place)
+    def _named(self, name: str, scope: Scope, place: SourcePlace, use: Use) -> list[Destination]:
+        holder, bindings = visible(name, scope, place)
         if holder is None:
             return self._value(self._names.evaluate(name, scope, place), use)
         found: list[Destination] = [self._flow(self._bound, holder, name, binding[0], use) for binding in bindings]
@@ -301,7 +258,7 @@ class Flows:
             found.append(self._flow(self._added, (holder, name), use))
         return found
 
-    def _bound(self, scope: Scope, name: str, place: Place, use: Use) -> list[Destination]:
+    def _bound(self, scope: Scope, name: str, place: SourcePlace, use: Use) -> list[Destination]:
         what = scope.bound_at(name, place)
         if what is ARGUMENT:
             return self._value(self._names.given(scope, name), use)
@@ -322,8 +279,8 @@ class Flows:
     def _added(self, key: Hashable, use: Use) -> list[Destination]:
         return self._all_held_by(self._additions.get(key, ()), use.entered())
 
-    def _variable_key(self, name: str, scope: Scope, place: Place) -> tuple[Scope | None, str]:
-        holder, bindings = self._names.visible(name, scope, place)
+    def _variable_key(self, name: str, scope: Scope, place: SourcePlace) -> tuple[Scope | None, str]:
+        holder, bindings = visible(name, scope, place)
         imported = bindings[0][2] if bindings else None
         return (self._names.home(scope.outline, imported) if type(imported) is Import else None) or (holder, name)
 
@@ -355,7 +312,7 @@ class Flows:
         self, method: str, signature: Signature, position: int, name: str, use: Use
     ) -> list[Destination]:
         given = ((argument_at(site[1], position, name), site) for site in self.method_calls.get(method, ()))
-        fitting = [(each, site[0], site[2]) for each, site in given if each and accepts(signature, shape_of(site[1]))]
+        fitting = [(each, site[0], site[2]) for each, site in given if each and accepts(signature, call_shape(site[1]))]
         return self._all_held_by(fitting, use)
 
     # Attributes.
@@ -408,7 +365,7 @@ class Flows:
     # Names that are computed.
 
     def _reflected(
-        self, callee: str, arguments: tuple[Expression, ...], scope: Scope, place: Place, use: Use
+        self, callee: str, arguments: tuple[Expression, ...], scope: Scope, place: SourcePlace, use: Use
     ) -> list[Destination] | None:
         """What a built-in that looks things up may give. None for any other function."""
         if callee == "builtins.globals":
@@ -421,15 +378,12 @@ class Flows:
                 if type(each) is ClassOrInstance
             ]
         if callee == "operator.methodcaller" and arguments:
-            return [
-                self._flow(self._matching, None, each, use)
-                for each in _name_patterns(self._names, arguments[0], scope, place)
-            ]
+            return [self._flow(self._matching, None, each, use) for each in name_patterns(arguments[0], scope, place)]
         if not callee.endswith(("builtins.getattr", ".__getattribute__")) or len(arguments) < 2:
             return None
         types = self._receivers.types(arguments[0], scope, place)
         holders = [each for each in types if type(each) in (ClassOrInstance, Module)] if types else [None]
-        patterns = _name_patterns(self._names, arguments[1], scope, place)
+        patterns = name_patterns(arguments[1], scope, place)
         return [self._flow(self._matching, holder, pattern, use) for holder in holders for pattern in patterns]
 
     def _matching(self, holder: ClassOrInstance | Module | None, pattern: str, use: Use) -> Iterator[Destination]:
@@ -450,18 +404,3 @@ class Flows:
         elif not anything:
             names = [n for n in self._members.definers if fnmatchcase(n, pattern)] if WILDCARD in pattern else [pattern]
             yield from (self._flow(self._any_member, name, use, None, None) for name in names)
-
-
-def _name_patterns(names: Names, expression: Expression, scope: Scope, place: Place) -> list[str]:
-    """The strings that an expression may give, with a wildcard for each part that is unknown."""
-    options = [expression]
-    if type(expression) is str:
-        options = [what for _, _, what in names.visible(expression, scope, place)[1] if type(what) is tuple] or options
-    return list(dict.fromkeys(map(_pattern, options)))
-
-
-def _pattern(expression: Expression) -> str:
-    if expression[0] is CALL and expression[1][0] is ATTRIBUTE and expression[1][2] == "format":
-        template = expression[1][1]
-        return with_wildcards(template[1]) if template[0] is TEXT else WILDCARD
-    return str(expression[1]) if expression[0] is TEXT else WILDCARD

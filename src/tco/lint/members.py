@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import TypeVar
 
-from tco.lint.names import ClassOrInstance, KnownFunction, Names
+from tco.lint.meanings import ClassOrInstance, KnownFunction
+from tco.lint.names import Names
 from tco.lint.scopes import ATTRIBUTE, CALL, NEVER, Scope, Store, is_private, last_name
 
 T = TypeVar("T")

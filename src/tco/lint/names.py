@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
-import ast
 import builtins
 import os
-from bisect import bisect
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
-from operator import itemgetter
-from typing import NamedTuple
 
 from tco.lint.files import SourceFile
+from tco.lint.meanings import (
+    PARTIAL,
+    STACKSAFE,
+    TCO,
+    ClassOrInstance,
+    External,
+    KnownFunction,
+    Meaning,
+    Module,
+    Parameter,
+    Registrar,
+)
 from tco.lint.modules import Modules
 from tco.lint.scopes import (
     ARGUMENT,
@@ -20,77 +28,25 @@ from tco.lint.scopes import (
     DATA,
     ITEM,
     LAMBDA,
-    MOST_BINDINGS,
     NEVER,
     NOTHING,
-    OPAQUE,
     UNPACKED,
     Binding,
     Expression,
     Import,
     Outline,
-    Place,
     Scope,
+    SourcePlace,
     is_private,
 )
+from tco.lint.visibility import reaching_bindings, visible
 
-
-class KnownFunction(NamedTuple):
-    scope: Scope
-    wrapped: bool = False
-    """A decorator stands between a caller and the function."""
-    filled: int = 0
-    """How many of its first parameters have their arguments already, as in a bound method or a `partial`."""
-    dispatches: bool = False
-    """It is under `singledispatch`, and stands for all that is registered with it too."""
-
-
-class Registrar(NamedTuple):
-    """The `register` of a function under `singledispatch`."""
-
-    dispatcher: Scope
-
-
-class Parameter(NamedTuple):
-    """Whatever the caller gave."""
-
-    function: Scope
-    name: str
-
-
-class ClassOrInstance(NamedTuple):
-    """A class, or an instance of it."""
-
-    owner: Scope
-    instance: bool = False
-    exact: bool = True
-    """False for `self` and `cls`, which may belong to a subclass."""
-    skip: bool = False
-    """As seen through `super()`."""
-
-
-class Module(NamedTuple):
-    path: str
-
-
-class External(NamedTuple):
-    """Something outside the given files, by its dotted name."""
-
-    name: str
-    called: bool = False
-
-
-Meaning = KnownFunction | ClassOrInstance | Module | External | Parameter | Registrar | None
-
-TCO = External("tco.tco")
-STACKSAFE = External("tco.stacksafe")
 _OURS = {
     "tco.tco": TCO,
     "tco.tailcalls.decorator.tco": TCO,
     "tco.stacksafe": STACKSAFE,
     "tco.deep.decorator.stacksafe": STACKSAFE,
 }
-PARTIAL = External("functools.partial")
 _TYPE = External("builtins.type")
 _MODULES = External("sys.modules")
 _SUPER = External("builtins.super")
@@ -122,10 +78,10 @@ class Names:
         self._decorators: dict[Scope, list[Meaning]] = {}
 
     def evaluate(
-        self, expression: Expression, scope: Scope, place: Place, budget: int = _LONGEST_EXPRESSION
+        self, expression: Expression, scope: Scope, place: SourcePlace, budget: int = _LONGEST_EXPRESSION
     ) -> Meaning:
         if type(expression) is str:
-            holder, bindings = self.visible(expression, scope, place)
+            holder, bindings = visible(expression, scope, place)
             if holder is None:
                 return self._once(self._unbound, scope.outline, expression)
             return self._agreed(bindings, holder, expression)
@@ -143,25 +99,6 @@ class Names:
             return self._result(value, expression[2], scope, place, budget // 2)
         is_this_module = value == _MODULES and expression[2] == "__name__"
         return Module(self.modules.paths[scope.outline]) if is_this_module else None
-
-    def visible(self, name: str, scope: Scope, place: Place) -> tuple[Scope | None, Sequence[Binding]]:
-        """The scope that holds a variable, if any does, and those of its bindings that a use at `place` may see."""
-        later = False  # Whether the use is in a function, which may run at any time after it is defined.
-        current: Scope | None = scope
-        while current:
-            if name in current.bindings and (current is scope or current.kind != "class"):
-                bindings = current.bindings[name]
-                if len(bindings) == 1 and (later or bindings[0][0] < place):  # Nearly always.
-                    return current, bindings
-                reaching = _reaching(_up_to_cell(bindings, current.outline.cell_ends, place), place, later)
-                if reaching or current.kind not in ("class", "module"):
-                    return current, reaching
-            if current.declared and type(current.declared.get(name)) is ast.Global and current.parent:
-                current, later = current.outline.top, True
-                continue
-            later = later or current.function is current
-            current = current.parent
-        return None, ()
 
     def attribute(self, value: Meaning, name: str) -> Meaning:
         if type(value) is ClassOrInstance:
@@ -274,7 +211,7 @@ class Names:
         meanings = {value.scope if type(value) is KnownFunction else value for value in values}
         return values[-1] if len(meanings) == 1 else None
 
-    def _meaning(self, scope: Scope, name: str, place: Place) -> Meaning:
+    def _meaning(self, scope: Scope, name: str, place: SourcePlace) -> Meaning:
         what = scope.bound_at(name, place)
         if type(what) is Scope:
             return self.defined(what)
@@ -292,7 +229,7 @@ class Names:
     def _exported(self, path: str, name: str) -> Meaning:
         if outline := self.modules.outlines[path]:
             if bindings := outline.top.bindings.get(name):
-                return self._agreed(_reaching(bindings, NEVER, later=True), outline.top, name)
+                return self._agreed(reaching_bindings(bindings, NEVER, later=True), outline.top, name)
             if found := self._star_imported(outline, name):
                 return found
         submodule = os.path.join(path, name)
@@ -308,7 +245,7 @@ class Names:
             if owner is None:
                 return None
             if bindings := owner.bindings.get(name):
-                found = self._agreed(_reaching(bindings, NEVER, later=True), owner, name)
+                found = self._agreed(reaching_bindings(bindings, NEVER, later=True), owner, name)
                 if type(found) is KnownFunction and not found.filled:
                     return found._replace(filled=self.implicit_arguments(found.scope, member.instance))
                 return found
@@ -332,7 +269,7 @@ class Names:
         return self._orders[owner]
 
     def _result(
-        self, callee: Meaning, arguments: Sequence[Expression], scope: Scope, place: Place, budget: int
+        self, callee: Meaning, arguments: Sequence[Expression], scope: Scope, place: SourcePlace, budget: int
     ) -> Meaning:
         """What a call returns: an instance, a configured decorator, or a function that is decorated or partial."""
         if type(callee) is ClassOrInstance:
@@ -436,29 +373,3 @@ def _merged(orders: list[list[object]]) -> list[object]:
         merged.append(free)
         orders = [order[order[0] == free :] for order in orders]
     return merged
-
-
-def _up_to_cell(bindings: tuple[Binding, ...], cell_ends: list[Place], place: Place) -> tuple[Binding, ...]:
-    """A notebook's cells run one by one, so a later cell that defines a name again is a new attempt."""
-    cell = bisect(cell_ends, place)
-    if cell == len(cell_ends):
-        return bindings
-    return tuple(binding for binding in bindings if binding[0] <= cell_ends[cell]) or bindings
-
-
-def _reaching(bindings: tuple[Binding, ...], place: Place, later: bool) -> Sequence[Binding]:
-    """The bindings of a name that a use at `place` may see."""
-    if len(bindings) >= MOST_BINDINGS:
-        return [(-1, bindings[0][1], OPAQUE)]
-    reaching: list[Binding] = []
-    rivals = range(0)
-    for binding in sorted(bindings, key=itemgetter(0)):
-        bound_at, (end, rivals_end, loop_start), _ = binding
-        if bound_at < place <= end:
-            reaching, rivals = [binding], range(end + 1, rivals_end + 1)
-        elif bound_at < place:
-            if place > rivals_end or loop_start < NEVER:
-                reaching.append(binding)
-        elif loop_start <= place or (later and bound_at not in rivals):
-            reaching.append(binding)
-    return reaching

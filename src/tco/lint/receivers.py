@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 from tco.lint.expressions import annotation_of
 from tco.lint.files import SourceError, compiling
+from tco.lint.library import COPIERS, FACTORIES, ITEM_GETTERS, VIEWS
+from tco.lint.meanings import ClassOrInstance, External, KnownFunction, Meaning, Module
 from tco.lint.members import Members
-from tco.lint.names import ClassOrInstance, External, KnownFunction, Meaning, Module, Names
+from tco.lint.names import Names
 from tco.lint.scopes import (
     ARGUMENT,
     ATTRIBUTE,
@@ -28,11 +30,12 @@ from tco.lint.scopes import (
     WITHIN,
     Expression,
     Import,
-    Place,
     Scope,
+    SourcePlace,
     Store,
     last_name,
 )
+from tco.lint.visibility import visible
 
 
 class Container(NamedTuple):
@@ -52,16 +55,12 @@ _FOREIGN: Types = (Foreign(),)
 _ANY_CONTAINER: Types = (Container(None),)
 _DEEPEST = 16  # Steps that are followed at once. It keeps this module's recursion shallow.
 
-_COPIES = {"list", "tuple", "set", "frozenset", "sorted", "reversed", "iter", "deque"}
-_VIEWS = {"values", "copy"}
-_GETTERS = {"get", "pop", "popleft"}
 _PLAIN_BUILT_INS = {name for name, each in vars(builtins).items() if isinstance(each, type)} | {"open", "repr", "len"}
-_MAKERS = {"re.compile", "re.match", "re.search", "logging.getLogger", "collections.defaultdict"}
 _OPEN_TYPES = {"object", "type", "super"}
 _ABSTRACT_MODULES = ("typing.", "collections.abc.")
 _UNIONS = {"Optional", "Union"}
 _QUALIFIERS = {"Final", "ClassVar", "Annotated", "Required", "NotRequired"}
-_CONTAINERS = _COPIES | {
+_CONTAINERS = COPIERS | {
     "dict", "defaultdict", "ordereddict", "iterable", "iterator", "sequence", "mutablesequence", "collection",
     "mapping", "mutablemapping", "abstractset", "mutableset",
 }  # fmt: skip
@@ -74,9 +73,9 @@ class Receivers:
         self._known: dict[Hashable, Types] = {}
         self._depth = 0
 
-    def types(self, expression: Expression, scope: Scope, place: Place) -> Types:
+    def types(self, expression: Expression, scope: Scope, place: SourcePlace) -> Types:
         if type(expression) is str:
-            holder, bindings = self._names.visible(expression, scope, place)
+            holder, bindings = visible(expression, scope, place)
             if holder is None:
                 return _as_types(self._names.evaluate(expression, scope, place))
             if len(bindings) == 1:
@@ -110,7 +109,7 @@ class Receivers:
         self._depth -= 1
         return found
 
-    def _bound(self, scope: Scope, name: str, place: Place) -> Types:
+    def _bound(self, scope: Scope, name: str, place: SourcePlace) -> Types:
         if name in scope.annotations and (declared := self._annotated(scope.annotations[name], scope)):
             return declared
         what = scope.bound_at(name, place)
@@ -154,7 +153,7 @@ class Receivers:
         assigned = (self.types(value, site[0], site[2]) for site, value, annotation in stores if not annotation)
         return _union(chain(declared, in_bodies, assigned)) or None
 
-    def _result(self, call: Expression, scope: Scope, place: Place) -> Types:
+    def _result(self, call: Expression, scope: Scope, place: SourcePlace) -> Types:
         _, written, arguments, _ = call
         callee = self._names.evaluate(written, scope, place)
         if type(callee) is KnownFunction:
@@ -163,13 +162,13 @@ class Receivers:
             return None if callee.instance else (ClassOrInstance(callee.owner, True, callee.exact),)
         if type(callee) is External:
             name = callee.name.rpartition(".")[2]
-            if name in _COPIES and arguments:
+            if name in COPIERS and arguments:
                 return (Container(_items(self.types(arguments[0], scope, place))),)
             if name == "super":
                 return _as_types(self._names.evaluate(call, scope, place))
             if name == "cast" and arguments:
                 return self._annotated(arguments[0], scope)
-            is_class = name[:1].isupper() or name in _PLAIN_BUILT_INS - _OPEN_TYPES or callee.name in _MAKERS
+            is_class = name[:1].isupper() or name in _PLAIN_BUILT_INS - _OPEN_TYPES or callee.name in FACTORIES
             return _FOREIGN if is_class else None
         if written[0] is not ATTRIBUTE or not (holders := self.types(written[1], scope, place)):
             return None
@@ -177,7 +176,7 @@ class Receivers:
 
     def _method_result(self, holder: ClassOrInstance | Module | Container | Foreign, name: str) -> Types:
         if type(holder) is Container:
-            return (holder,) if name in _VIEWS else holder.items if name in _GETTERS else None
+            return (holder,) if name in VIEWS else holder.items if name in ITEM_GETTERS else None
         if type(holder) is ClassOrInstance and type(method := self._names.attribute(holder, name)) is KnownFunction:
             return self._once(self._returned, method.scope)
         return _FOREIGN if type(holder) is Foreign and hasattr(str, name) else None

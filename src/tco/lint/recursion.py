@@ -9,13 +9,13 @@ from itertools import filterfalse
 
 from tco.core.cycles import cycles
 from tco.core.verdicts import NOT_DECORATED, Reason
-from tco.lint.call_graph import CallGraph, CallLink, Node, Route
+from tco.lint.call_graph import CallGraph, CallLink, CallNode, Route
 from tco.lint.cover import cover
 from tco.lint.elimination import Elimination
 from tco.lint.files import SourceFile
-from tco.lint.flows import ValueFlow
 from tco.lint.names import Names
 from tco.lint.scopes import Scope
+from tco.lint.value_flows import ValueFlow
 
 
 class StackOutcome(Enum):
@@ -36,12 +36,12 @@ class StackOutcome(Enum):
 class Cycle:
     """Functions that can all reach each other, by certain calls alone or by possible ones too."""
 
-    def __init__(self, recursion: Recursion, nodes: list[Node], certain: bool) -> None:
+    def __init__(self, recursion: Recursion, nodes: list[CallNode], certain: bool) -> None:
         self._recursion = recursion
         self.certain = certain
         self.nodes = dict.fromkeys(nodes)
         self.functions = recursion.in_order({node.function for node in nodes if node.function})
-        self._behind: dict[ValueFlow, list[Node]] = {}
+        self._behind: dict[ValueFlow, list[CallNode]] = {}
         self._reasons: dict[Hashable, Reason | None] = {}
 
     @cached_property
@@ -57,14 +57,14 @@ class Cycle:
         """Whether someone meant @tco for one of its functions."""
         return any(map(self._recursion.graph.decorations.meant_for_tco, self.functions))
 
-    def callees(self, link: CallLink) -> list[Node]:
+    def callees(self, link: CallLink) -> list[CallNode]:
         """The functions of this cycle that a link leads to."""
         start = link.target
         if not isinstance(start, ValueFlow):
             return [start]
         if start not in self._behind:
-            seen: set[Node] = {start}
-            reached: list[Node] = [start]
+            seen: set[CallNode] = {start}
+            reached: list[CallNode] = [start]
             for node in reached:
                 if isinstance(node, ValueFlow):
                     fresh = [each for each in dict.fromkeys(node.targets) if each in self.nodes and each not in seen]
@@ -132,7 +132,7 @@ class Recursion:
         self._files = names.files
         self.graph = CallGraph(names)
         self.order = {function: number for number, function in enumerate(self.graph.functions)}
-        roots: list[Node] = [function for function in self.graph.functions if function.parent]
+        roots: list[CallNode] = [function for function in self.graph.functions if function.parent]
         wide = self._as_cycles(cycles(roots, self.graph.successors), certain=False)
         certain = [each for cycle in wide for each in self.cycles_among(cycle.nodes, certain=True)]
         self.certain_cycle = {node: cycle for cycle in certain for node in cycle.nodes}
@@ -152,7 +152,7 @@ class Recursion:
     def in_order(self, functions: Iterable[Scope]) -> list[Scope]:
         return sorted(functions, key=self.order.__getitem__)
 
-    def cycles_among(self, nodes: Iterable[Node], certain: bool) -> list[Cycle]:
+    def cycles_among(self, nodes: Iterable[CallNode], certain: bool) -> list[Cycle]:
         among = dict.fromkeys(nodes)
         successors = self.graph.certain_successors if certain else self.graph.successors
         return self._as_cycles(cycles(among, lambda node: [n for n in successors(node) if n in among]), certain)
@@ -185,7 +185,7 @@ class Recursion:
             nodes = [node for node in part.nodes if node.function not in chosen]
             yield from (node.function for node in cover(nodes, successors, _merit) if node.function)
 
-    def _as_cycles(self, groups: list[list[Node]], certain: bool) -> list[Cycle]:
+    def _as_cycles(self, groups: list[list[CallNode]], certain: bool) -> list[Cycle]:
         return [Cycle(self, group, certain) for group in groups if any(node.function for node in group)]
 
     def _has_possible_link(self, cycle: Cycle) -> bool:
@@ -197,6 +197,6 @@ class Recursion:
         )
 
 
-def _merit(node: Node) -> int:
+def _merit(node: CallNode) -> int:
     """How good a place for a decorator it is: a `def` is better than a lambda, or a function that only forwards."""
     return 0 if not node.function else 2 if type(node) is Scope and node.kind == "def" else 1

@@ -12,10 +12,10 @@ from typing import Any, Literal, NamedTuple
 
 from tco.core.verdicts import Span
 
-Place = int
+SourcePlace = int
 """A line and a byte offset, packed so that places compare in source order."""
 LINE = 1 << 32
-NEVER: Place = LINE * LINE
+NEVER: SourcePlace = LINE * LINE
 
 MOST_BINDINGS = 64
 """Past this, a name's meaning in one scope is unknown, which keeps the work for each call bounded."""
@@ -47,7 +47,7 @@ DATA: Expression = (CONSTANT, "a value of a built-in type")
 ARGUMENT: Expression = (CONSTANT, "what the caller gave for a parameter")
 UNPACKED: Expression = (CONSTANT, "any number of arguments, after `*`")
 
-Block = tuple[Place, Place, Place]
+Block = tuple[SourcePlace, SourcePlace, SourcePlace]
 """A run of statements: its end, the end of the `elif` and `else` arms that don't run if it does, and the start of the
 outermost loop around it. What one of the statements binds holds up to the block's end, unless it is bound again."""
 WHOLE_BODY: Block = (NEVER, NEVER, NEVER)
@@ -59,8 +59,8 @@ class Import(NamedTuple):
     name: str | None = None
 
 
-Binding = tuple[Place, Block, "Scope | Import | Expression"]
-SourceSite = tuple["Scope", Expression, Place, Place]
+Binding = tuple[SourcePlace, Block, "Scope | Import | Expression"]
+SourceSite = tuple["Scope", Expression, SourcePlace, SourcePlace]
 """A call, attribute or operator: the scope that it is written in, the whole expression, its start and its end."""
 
 
@@ -94,7 +94,7 @@ class Scope:
         "instance_names", "is_async", "kind", "name", "outline", "parent", "place", "returns", "signature", "yields",
     )  # fmt: skip
 
-    def __init__(self, outline: Outline, parent: Scope | None, kind: Kind, name: str, place: Place) -> None:
+    def __init__(self, outline: Outline, parent: Scope | None, kind: Kind, name: str, place: SourcePlace) -> None:
         self.outline = outline
         self.parent = parent
         self.kind = kind
@@ -144,7 +144,7 @@ class Scope:
             yield scope
             scope = scope.parent
 
-    def bound_at(self, name: str, place: Place) -> Scope | Import | Expression:
+    def bound_at(self, name: str, place: SourcePlace) -> Scope | Import | Expression:
         """What a name is bound to at `place`. Unpacking may bind it twice there, and the last one holds."""
         for bound_at, _, what in reversed(self.bindings[name]):
             if bound_at == place:
@@ -168,7 +168,7 @@ class Outline:
         """The names and lambdas in the displays that stand outside any function."""
         self.star_imports: list[Import] = []
         self.exports: set[str] | None = None
-        self.cell_ends: list[Place] = []
+        self.cell_ends: list[SourcePlace] = []
         """For a notebook, where each of its cells ends."""
         self.doubtful = False
         """Whether it holds something that parses but may not compile, such as `return` outside a function."""

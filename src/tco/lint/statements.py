@@ -16,8 +16,8 @@ from tco.lint.scopes import (
     Block,
     Import,
     Outline,
-    Place,
     Scope,
+    SourcePlace,
 )
 
 _ANY_TIME: Block = (NEVER, NEVER, 0)
@@ -167,7 +167,7 @@ class _StatementReader(ExpressionReader):
             defined.decorators = tuple([(self.scope, self.value(d), start_of(d), end_of(d)) for d in written])
         self._unread.append((defined, node.body, WHOLE_BODY))
 
-    def _defer(self, statements: list[Any], loop_start: Place) -> None:
+    def _defer(self, statements: list[Any], loop_start: SourcePlace) -> None:
         """Queue a block that has no rival arms."""
         if statements:
             end = end_of(statements[-1])

@@ -9,7 +9,7 @@ from types import GeneratorType
 from typing import Any, ParamSpec, TypeVar, overload
 
 from tco.trampoline.copies import quick_body
-from tco.trampoline.steps import GeneratorCall, LoopingCall, Trampoline, as_step, call_of, not_callable, show
+from tco.trampoline.steps import GeneratorCall, LoopingCall, Trampoline, as_step, brief_repr, call_of, not_callable
 from tco.trampoline.tail_yields import tail_yields
 
 P = ParamSpec("P")
@@ -32,7 +32,7 @@ def trampolined(function: Callable[..., Any]) -> Callable[..., Trampoline[Any]]:
     if not callable(function):
         raise not_callable("@trampolined", function)
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
-        raise TypeError(f"@trampolined can't run the async function {show(function)}: use @tco or @stacksafe")
+        raise TypeError(f"@trampolined can't run the async function {brief_repr(function)}: use @tco or @stacksafe")
 
     describe = _describer(function) if inspect.isgeneratorfunction(function) else _deferrer(function)
     own = vars(describe).copy()  # The function may have copied another's, by `functools.wraps`.

@@ -134,7 +134,7 @@ class Trampoline(Generic[T_co]):
         return value
 
     def __repr__(self) -> str:
-        return show(self)
+        return brief_repr(self)
 
 
 class _Step(Trampoline[Any]):
@@ -231,7 +231,9 @@ def _traverse(items: tuple[T, ...], function: Callable[[T], Trampoline[U]]) -> G
         for item in items:
             step: Any = function(item)
             if type(step) not in _STEPS:
-                raise TypeError(f"traverse's function must return a Trampoline, not {show(step)}: use Trampoline.done")
+                raise TypeError(
+                    f"traverse's function must return a Trampoline, not {brief_repr(step)}: use Trampoline.done"
+                )
             values.append(step._value if type(step) is _Done else (yield step))
     except StopIteration as error:  # Leaving a generator would turn it into a RuntimeError.
         return Trampoline.fail(error)
@@ -457,16 +459,16 @@ class _Printer(reprlib.Repr):
         return f"{source}.{_NAMES[type(x)]}({inner(x._function)})"
 
 
-show = _Printer().repr
+brief_repr = _Printer().repr
 
 
 def not_callable(name: str, given: object) -> TypeError:
-    return TypeError(f"{name} takes a function, not {show(given)}")
+    return TypeError(f"{name} takes a function, not {brief_repr(given)}")
 
 
 def _not_a_step(given: object, frame: Any) -> TypeError:
     if type(frame) is GeneratorType:
-        return TypeError(f"{frame.__qualname__} must yield a Trampoline or a generator, not {show(given)}")
+        return TypeError(f"{frame.__qualname__} must yield a Trampoline or a generator, not {brief_repr(given)}")
     fix = {_FlatMap: "map", _Defer: "delay", _Recover: "Trampoline.done"}[type(frame)]
-    culprit = f"{_NAMES[type(frame)]}'s function {show(frame._function)}"
-    return TypeError(f"{culprit} must return a Trampoline, not {show(given)}: for a plain value, use {fix}")
+    culprit = f"{_NAMES[type(frame)]}'s function {brief_repr(frame._function)}"
+    return TypeError(f"{culprit} must return a Trampoline, not {brief_repr(given)}: for a plain value, use {fix}")

@@ -1,0 +1,41 @@
+"""What the analysis knows of the built-in types and the standard library."""
+
+from __future__ import annotations
+
+from collections import deque
+from io import StringIO
+from re import Match, Pattern
+
+BUILT_IN_METHODS = {
+    name for kind in (str, bytes, int, list, dict, set, deque, StringIO, Pattern, Match) for name in vars(kind)
+}
+ADDERS = {"append", "appendleft", "add", "insert", "extend", "update", "setdefault"}
+ITEM_GETTERS = {"get", "pop", "popleft", "setdefault"}
+VIEWS = {"values", "items", "copy", "__get__"}
+TEXT_METHODS = {"__str__", "__repr__", "__format__"}
+CHOOSERS = {"next", "min", "max", "choice", "cast"}
+"""Library functions whose result is, or is in, any of their arguments."""
+PASSED_TO_ITEMS = {"__str__", "__repr__", "__eq__", "__lt__", "__hash__", "__deepcopy__"}
+"""The special methods that a built-in container runs on what it holds."""
+SPECIAL_FALLBACKS = {"__format__": ("__str__", "__repr__"), "__str__": ("__repr__",), "__ne__": ("__eq__",)}
+
+HIGHER_ORDER = {
+    "builtins.map": (0, ""), "builtins.filter": (0, ""), "builtins.sorted": (-1, "key"), "builtins.min": (-1, "key"),
+    "builtins.max": (-1, "key"), "functools.reduce": (0, ""), "itertools.starmap": (0, ""), "re.sub": (1, "repl"),
+    "itertools.filterfalse": (0, ""), "itertools.takewhile": (0, ""), "itertools.dropwhile": (0, ""),
+    "operator.call": (0, ""),
+}  # fmt: skip
+"""The library functions that call an argument, with its position and keyword."""
+NEVER_CALL_BACK = ("builtins.", "functools.", "typing.", "inspect.", "types.", "weakref.", "tco.")
+"""Modules whose other functions never call an argument."""
+SPECIAL_METHOD_CALLERS = {
+    dotted: f"__{dotted.partition('.')[2]}__"
+    for dotted in (
+        *(f"builtins.{name}" for name in "len hash iter next bool abs int float str repr format getattr".split()),  # noqa: SIM905
+        "copy.copy",
+        "copy.deepcopy",
+    )
+}
+"""The library functions that run a special method of their argument."""
+COPIERS = {"list", "tuple", "set", "frozenset", "sorted", "reversed", "iter", "deque"}
+FACTORIES = {"re.compile", "re.match", "re.search", "logging.getLogger", "collections.defaultdict"}

@@ -286,6 +286,12 @@ def test_output_that_cannot_be_written(words, redirection, cause):
     assert (result.returncode, result.stderr) == (2, f"error: can't write to standard output: {cause}\n")
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_an_error_that_cannot_be_written_keeps_its_status():
+    command = f'"{sys.executable}" -m tco check absent.py 2>/dev/full'
+    assert subprocess.run(command, shell=True, check=False, timeout=50).returncode == 2
+
+
 @pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])
 def test_colour_on_a_terminal(run, monkeypatch, no_color, coloured):
     monkeypatch.setenv("NO_COLOR", no_color)

@@ -26,6 +26,7 @@ def places(result):
         "%%bash\nfor f in *; do echo $f; done",
         "for i in range(2):\n    %time i\n    !ls",
         "x = (5\n% 3)\ny = '''\n%not a magic\n'''",
+        "d['a'] = %time f()\nx: int = !ls\nmkdir data\nmatplotlib inline",
         "await something()",
         "# coding: latin-1\né = 1",
         "  x = 1\r\n  y = 2",
@@ -48,6 +49,11 @@ def test_a_later_cell_may_define_a_function_again(run):
     cells = "def f(): f()", "def f(): g()", "def g(): f()"
     found = places(run("--format=json", "a.ipynb", files={"a.ipynb": notebook(*cells)}))
     assert found == [(2, 1, 10, "self"), (3, 1, 10, "mutual"), (4, 1, 10, "mutual")]
+
+
+def test_metadata_may_be_null(run):
+    content = json.dumps({**json.loads(notebook(FACT)), "metadata": {"kernelspec": None}})
+    assert run("check", ".", files={"a.ipynb": content}).status == 1
 
 
 def test_another_language_is_left_alone(run):

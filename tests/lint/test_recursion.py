@@ -325,6 +325,67 @@ NAMES = {
         def walk(x):
             walk(x)  # self
         """,
+    "a visitor whose base class is from outside": """
+        import ast
+        class Folder(ast.NodeTransformer):
+            def visit_BinOp(self, node):
+                self.visit(node.left)  # possible
+            def visit_Call(self, node):
+                base = super()
+                base.generic_visit(node)  # possible
+                self.report(node)  # unknown
+            def start(self, tree):
+                self.visit(tree)  # unknown
+        """,
+    "instances that call their parts": """
+        class Sequence:
+            def __call__(self, text):
+                self.first(text)  # possible
+                [part(text) for part in self.rest]  # possible
+                self.hook(text, 1, 2)  # unknown
+        """,
+    "a property that is read by name": """
+        from operator import attrgetter
+        class Node:
+            @property
+            def depth(self):
+                attrgetter("depth")  # possible
+                getattr(self.parent, "depth", 0)  # possible
+        """,
+    "objects that are plainly from outside": """
+        import collections, sqlite3
+        class Store:
+            def __init__(self):
+                self.queue, self.database = collections.deque(), sqlite3.connect("")
+            def pop(self, *items, **options):
+                self.queue.pop()  # unknown
+                options.pop("a")  # unknown
+            def write(self, text):
+                with open(self.path) as file:
+                    file.write(text)  # unknown
+            def execute(self, query):
+                self.database.cursor().execute(query)  # unknown
+        """,
+    "an operator in a module that uses tco": """
+        from tco import tco
+        class Table:
+            def __getitem__(self, key):
+                return look_up(self, key)  # possible
+        @tco
+        def look_up(table, key):
+            return table[key - 1]  # possible
+        """,
+    "a trampolined function, whose call runs nothing": """
+        from tco import trampolined
+        @trampolined
+        def depth(n):
+            yield depth(n - 1)  # unknown
+        class Tree:
+            @staticmethod
+            @trampolined
+            def size(tree):
+                yield Tree.size(tree.left)  # unknown
+        """,
     "a star import that can't be seen": """
         from elsewhere import *
         def f():

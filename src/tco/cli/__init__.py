@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import errno
 import io
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tco import __version__
-from tco.cli.terminal import CommandError, complain
+from tco.cli.terminal import CommandError, complain, discard
 
 if TYPE_CHECKING:  # `tco run SCRIPT` does without it, which saves a third of that command's own time.
     import argparse
@@ -62,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if error.errno not in (errno.EPIPE, errno.ENOSPC, errno.EBADF, errno.EIO, errno.EDQUOT, errno.EFBIG):
             complain(str(error))
             return 2
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits.
+        discard(sys.stdout)
         if isinstance(error, BrokenPipeError):  # The reader has had enough, as `head` does.
             return 141
         complain(f"can't write to standard output: {(error.strerror or str(error)).lower()}")

@@ -40,8 +40,17 @@ def show(lines: Iterable[Line], stream: TextIO | None = None) -> None:
 
 
 def complain(message: str) -> None:
-    if sys.stderr:
-        show([[("error", "bold red"), (f": {message}", "")]], sys.stderr)
+    """If standard error is closed or full, the exit status must speak alone."""
+    try:
+        if sys.stderr:
+            show([[("error", "bold red"), (f": {message}", "")]], sys.stderr)
+    except OSError:
+        discard(sys.stderr)
+
+
+def discard(stream: TextIO) -> None:
+    """Give up on a stream that can't be written, which Python would flush again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def counted(number: int, noun: str) -> str:

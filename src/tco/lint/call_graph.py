@@ -12,11 +12,13 @@ from tco.lint.decorations import Decorations
 from tco.lint.flows import Flows
 from tco.lint.library import (
     ADDERS,
+    ATTRIBUTE_READERS,
     BUILT_IN_METHODS,
     HIGHER_ORDER,
     NEVER_CALL_BACK,
     SPECIAL_METHOD_CALLERS,
     TEXT_METHODS,
+    VISITOR_ENTRIES,
 )
 from tco.lint.meanings import (
     PARTIAL,
@@ -38,6 +40,7 @@ from tco.lint.scopes import (
     LAMBDA,
     NEVER,
     OPAQUE,
+    TEXT,
     Expression,
     Scope,
     SourceSite,
@@ -119,7 +122,7 @@ class CallGraph:
         self.unresolved = [site for site, targets in self._doubtful if not search.finds_one(targets)]
         """The calls that lead neither to a function of the project nor to something known to be outside it."""
         for site in self.unresolved:
-            self._link_to_tables(site)
+            self._link_unresolved(site)
 
     def successors(self, node: CallNode) -> Iterable[CallNode]:
         return node.targets if isinstance(node, ValueFlow) else [link.target for link in self.links[node]]
@@ -314,6 +317,10 @@ class CallGraph:
 
     def _link_library_call(self, site: SourceSite, callee: str) -> None:
         scope, call, start, _ = site
+        if callee in ATTRIBUTE_READERS:
+            name = argument_at(call, ATTRIBUTE_READERS[callee], "")
+            if name and name[0] is TEXT and name[1] in self._members.getters:
+                self._link_possible(scope.function, site, self._members.getters[name[1]].values(), Route.LIBRARY)
         if callee in HIGHER_ORDER:
             if argument := argument_at(call, *HIGHER_ORDER[callee]):
                 self._link_argument(scope.function, site, argument, site, Route.LIBRARY)
@@ -335,14 +342,26 @@ class CallGraph:
             methods = self._flows.special_methods(OPAQUE, "__format__", scope, start)
             self._link_possible(scope.function, site, methods, Route.LIBRARY)
 
-    def _link_to_tables(self, site: SourceSite) -> None:
-        """A callee that comes from a container by ways too long to follow is most likely from one of the tables."""
+    def _link_unresolved(self, site: SourceSite) -> None:
+        """Link a call that no flow explains to what is most likely: a visitor's methods, a table or an instance."""
         scope, call, start, _ = site
-        origins = [call[1]]
-        if type(call[1]) is str:
-            origins = [what for _, _, what in visible(call[1], scope, start)[1] if type(what) is tuple]
+        caller, written, flows = scope.function, call[1], self._flows
+        origins = [written]
+        if type(written) is str:
+            origins = [what for _, _, what in visible(written, scope, start)[1] if type(what) is tuple]
+        elif written[0] is ATTRIBUTE:
+            receiver = self._names.evaluate(written[1], scope, start)
+            if type(receiver) is not ClassOrInstance:
+                return
+            if None in self._names.ancestry(receiver.owner) and written[2] not in self._members.stores:
+                if written[2] in VISITOR_ENTRIES:
+                    self._link_possible(caller, site, flows.visitor_methods(receiver), Route.LIBRARY)
+                return
         if any(origin[0] is ITEM for origin in origins):
-            self._link_possible(scope.function, site, [self._flows.tabled(call, scope.outline)])
+            self._link_possible(caller, site, [flows.tabled(call, scope.outline)])
+        if origins and "__call__" in self._members.definers:
+            near = None if caller.name == "__call__" else scope.outline
+            self._link_possible(caller, site, [flows.callable_instances(call, near)])
 
     def _link_implicit_calls(self, function: Scope) -> None:
         getters = self._members.getters

@@ -63,8 +63,8 @@ class ExpressionReader:
         self.outline = Outline()
         self.scope = self.outline.top
         self.block = WHOLE_BODY
-        self.in_special_method = False
-        """Operators are noted only there: that is where they recur, and elsewhere they are too many."""
+        self.notes_operators = False
+        """Operators are too many to note everywhere. They are noted where they tend to recur, or a promise is made."""
 
     def value(self, node: Any) -> Expression:
         kind = type(node)
@@ -160,7 +160,7 @@ class ExpressionReader:
     def _operand(self, node: Any, method: str | None, operation: Any) -> Expression:
         """Read `node`, on which `operation` calls a special method."""
         operand = self.value(node)
-        if self.in_special_method and method:
+        if self.notes_operators and method:
             site = (self.scope, (OPERATOR, operand, method), start_of(operation), end_of(operation))
             self.scope.function.implicit_calls.append(site)
         return operand

@@ -19,6 +19,7 @@ from tco.core.verdicts import NOT_DECORATED, Call, Span
 from tco.lint.scopes import CALL, LINE, Scope, SourcePlace, SourceSite, span_of_site
 from tco.lint.statements import outline_of
 
+_PACKAGE_NAME = re.compile(rb"tco(?<!\wtco)\b")  # Starting with a literal makes the search quick.
 _IGNORE = r"#\s*tco:\s*ignore\b(?:\[([^\]]*)\])?"
 _IMPLICIT = NOT_DECORATED._replace(
     cause="it runs a property or a special method, and @tco eliminates only calls that are written out",
@@ -60,7 +61,7 @@ class SourceFile:
         with compiling():
             tree = ast.parse(content)
         with compiling(headroom=_DEEPEST_TREE):
-            self.outline = outline_of(tree)
+            self.outline = outline_of(tree, mentions_tco=_PACKAGE_NAME.search(content) is not None)
         if self.outline.doubtful:
             self._check_compiles()
 

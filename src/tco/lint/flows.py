@@ -20,6 +20,7 @@ from tco.lint.library import (
     SPECIAL_FALLBACKS,
     TEXT_METHODS,
     VIEWS,
+    VISITOR_ENTRIES,
 )
 from tco.lint.meanings import ClassOrInstance, External, KnownFunction, Meaning, Module, Parameter
 from tco.lint.members import Members
@@ -164,12 +165,21 @@ class Flows:
         caller = scope.function.name
         if caller in wanted or (caller in TEXT_METHODS and not TEXT_METHODS.isdisjoint(wanted)):
             return [self._flow(self._any_member, name, CALLED, None, None) for name in wanted]
-        is_passed_on = not PASSED_TO_ITEMS.isdisjoint(wanted)
-        return [self._flow(self._any_member, name, CALLED, None, scope.outline) for name in wanted if is_passed_on]
+        is_followed = scope.outline.mentions_tco or not PASSED_TO_ITEMS.isdisjoint(wanted)
+        return [self._flow(self._any_member, name, CALLED, None, scope.outline) for name in wanted if is_followed]
 
     def tabled(self, call: Expression, outline: Outline) -> ValueFlow:
         """The functions that fit a call, of those that the tables of a module's package hold."""
         return self._flow(self._tabled, self._names.modules.package_of(outline), call_shape(call))
+
+    def callable_instances(self, call: Expression, near: Outline | None) -> ValueFlow:
+        """The `__call__` methods that fit a call, of one module or of all."""
+        return self._flow(self._any_member, "__call__", Use(reach=Reach.HOME), call_shape(call), near)
+
+    def visitor_methods(self, visitor: ClassOrInstance) -> list[Destination]:
+        """What a base class from outside may call back."""
+        visitor = ClassOrInstance(visitor.owner, True, exact=False)
+        return [self._flow(self._matching, visitor, each, CALLED) for each in (*sorted(VISITOR_ENTRIES), "visit_*")]
 
     def passed_elsewhere(self, parameter: Parameter) -> ValueFlow:
         """What a parameter is given other than by the calls in `invocations`."""

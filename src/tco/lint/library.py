@@ -9,9 +9,11 @@ from re import Match, Pattern
 BUILT_IN_METHODS = {
     name for kind in (str, bytes, int, list, dict, set, deque, StringIO, Pattern, Match) for name in vars(kind)
 }
+"""The names that built-in types have. Most calls of a method of such a name are to one of those."""
 ADDERS = {"append", "appendleft", "add", "insert", "extend", "update", "setdefault"}
 ITEM_GETTERS = {"get", "pop", "popleft", "setdefault"}
 VIEWS = {"values", "items", "copy", "__get__"}
+"""The methods whose result holds what their object does."""
 TEXT_METHODS = {"__str__", "__repr__", "__format__"}
 CHOOSERS = {"next", "min", "max", "choice", "cast"}
 """Library functions whose result is, or is in, any of their arguments."""
@@ -38,4 +40,13 @@ SPECIAL_METHOD_CALLERS = {
 }
 """The library functions that run a special method of their argument."""
 COPIERS = {"list", "tuple", "set", "frozenset", "sorted", "reversed", "iter", "deque"}
-FACTORIES = {"re.compile", "re.match", "re.search", "logging.getLogger", "collections.defaultdict"}
+"""The library functions that make a container of their argument's items."""
+FACTORIES = {
+    "re.compile", "re.match", "re.search", "logging.getLogger", "collections.defaultdict", "sqlite3.connect",
+    "socket.socket", "socket.create_connection", "array.array", "mmap.mmap", "gzip.open", "tarfile.open",
+}  # fmt: skip
+"""The library functions that give an object of their own, though they aren't named like classes."""
+VISITOR_ENTRIES = {"visit", "generic_visit"}
+"""The methods by which a base class such as `ast.NodeVisitor` calls each other, and those named `visit_*`."""
+ATTRIBUTE_READERS = {"builtins.getattr": 1, "builtins.hasattr": 1, "operator.attrgetter": 0}
+"""The library functions that may run a property, with the position of its name."""

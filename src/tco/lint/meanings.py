@@ -56,4 +56,5 @@ Meaning = KnownFunction | ClassOrInstance | Module | External | Parameter | Regi
 
 TCO = External("tco.tco")
 STACKSAFE = External("tco.stacksafe")
+TRAMPOLINED = External("tco.trampolined")
 PARTIAL = External("functools.partial")

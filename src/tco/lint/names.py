@@ -12,6 +12,7 @@ from tco.lint.meanings import (
     PARTIAL,
     STACKSAFE,
     TCO,
+    TRAMPOLINED,
     ClassOrInstance,
     External,
     KnownFunction,
@@ -45,8 +46,12 @@ _OURS = {
     "tco.tco": TCO,
     "tco.tailcalls.decorator.tco": TCO,
     "tco.stacksafe": STACKSAFE,
+    "tco.trampolined": TRAMPOLINED,
+    "tco.trampoline.trampolined": TRAMPOLINED,
     "tco.deep.decorator.stacksafe": STACKSAFE,
 }
+_DESCRIBER = External("tco.Trampoline", called=True)
+"""A `@trampolined` function. Calling it only makes a description, so it never recurs on the stack."""
 _TYPE = External("builtins.type")
 _MODULES = External("sys.modules")
 _SUPER = External("builtins.super")
@@ -61,7 +66,7 @@ _DISPATCHERS = {"functools.singledispatch", "functools.singledispatchmethod"}
 _PROPERTIES = {"builtins.property", "functools.cached_property"}
 _EMPTY_BASES = {"builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol"}
 _IMPLICIT_CLASS_METHODS = {"__new__", "__init_subclass__", "__class_getitem__"}
-_UNDERSTOOD = _UNCHANGED | _CACHES | _DISPATCHERS | {each.name for each in (TCO, STACKSAFE, PARTIAL, _SUPER, _TYPE)}
+_UNDERSTOOD = {*_UNCHANGED, *_CACHES, *_DISPATCHERS, *_OURS, PARTIAL.name, _SUPER.name, _TYPE.name}
 _LONGEST_EXPRESSION = 12
 _LONGEST_CHAIN = 40
 """Of aliases, imports or base classes that are followed at once. It keeps this module's recursion shallow."""
@@ -131,7 +136,9 @@ class Names:
     def decorated(self, decorator: Meaning, subject: Meaning) -> Meaning:
         """What a decorator makes of a function or class."""
         if type(subject) is not KnownFunction:
-            return subject if type(subject) is ClassOrInstance else None
+            return subject if type(subject) is ClassOrInstance or subject is _DESCRIBER else None
+        if decorator == TRAMPOLINED:
+            return _DESCRIBER
         if decorator in (TCO, STACKSAFE) or type(decorator) is Registrar:
             return subject
         if type(decorator) is External:

@@ -13,7 +13,9 @@ from tco.lint.scopes import LINE
 
 _RUNS_PYTHON = re.compile(r"%%(time|timeit|capture|prun|debug|python3?)\b")
 """The cell magics whose body is Python."""
-_MAGIC = re.compile(r"(\s*)(?:[%!?]|[\w\s,.()]+=\s*[%!]|[\w.*\[\]]+\?\??\s*$|(?:pip|conda|cd|ls|cat|run|env) )")
+_AUTOMAGICS = "pip|conda|cd|ls|cat|cp|mv|rm|mkdir|run|env|time|timeit|load_ext|matplotlib"
+"""The common magics that need no `%`."""
+_MAGIC = re.compile(rf"(\s*)(?:[%!?]|[^=#]+=\s*[%!]|[\w.*\[\]]+\?\??\s*$|(?:{_AUTOMAGICS}) )")
 _FLAGS = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 
 
@@ -49,8 +51,9 @@ def _code_cells(content: bytes) -> list[tuple[int, str]]:
     except (ValueError, RecursionError) as error:
         raise SourceError(f"it is not a notebook, as it isn't valid JSON: {error}") from None
     try:
-        metadata = notebook.get("metadata", {})
-        language = metadata.get("kernelspec", {}).get("language") or metadata.get("language_info", {}).get("name")
+        metadata = notebook.get("metadata") or {}
+        kernel, details = metadata.get("kernelspec") or {}, metadata.get("language_info") or {}
+        language = kernel.get("language") or details.get("name")
         cells = enumerate(notebook["cells"], 1)
         code = [(number, "".join(cell["source"])) for number, cell in cells if cell["cell_type"] == "code"]
         return code if (language or "python").lower().startswith("python") else []

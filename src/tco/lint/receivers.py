@@ -56,6 +56,8 @@ _ANY_CONTAINER: Types = (Container(None),)
 _DEEPEST = 16  # Steps that are followed at once. It keeps this module's recursion shallow.
 
 _PLAIN_BUILT_INS = {name for name, each in vars(builtins).items() if isinstance(each, type)} | {"open", "repr", "len"}
+_SAME_LIBRARY = {"__enter__", "cursor"}
+"""The methods of an outside object, besides those of `str`, that give another such object."""
 _OPEN_TYPES = {"object", "type", "super"}
 _ABSTRACT_MODULES = ("typing.", "collections.abc.")
 _UNIONS = {"Optional", "Union"}
@@ -114,7 +116,8 @@ class Receivers:
             return declared
         what = scope.bound_at(name, place)
         if what is ARGUMENT:
-            return _as_types(self._names.given(scope, name))
+            is_starred = name not in scope.signature.positional and name not in scope.signature.keyword_only
+            return _ANY_CONTAINER if is_starred else _as_types(self._names.given(scope, name))
         if type(what) is Scope:
             return (ClassOrInstance(what),) if what.kind == "class" else _FOREIGN
         if type(what) is not Import:
@@ -162,8 +165,8 @@ class Receivers:
             return None if callee.instance else (ClassOrInstance(callee.owner, True, callee.exact),)
         if type(callee) is External:
             name = callee.name.rpartition(".")[2]
-            if name in COPIERS and arguments:
-                return (Container(_items(self.types(arguments[0], scope, place))),)
+            if name in COPIERS:
+                return (Container(_items(self.types(arguments[0], scope, place)) if arguments else None),)
             if name == "super":
                 return _as_types(self._names.evaluate(call, scope, place))
             if name == "cast" and arguments:
@@ -179,7 +182,7 @@ class Receivers:
             return (holder,) if name in VIEWS else holder.items if name in ITEM_GETTERS else None
         if type(holder) is ClassOrInstance and type(method := self._names.attribute(holder, name)) is KnownFunction:
             return self._once(self._returned, method.scope)
-        return _FOREIGN if type(holder) is Foreign and hasattr(str, name) else None
+        return _FOREIGN if type(holder) is Foreign and (hasattr(str, name) or name in _SAME_LIBRARY) else None
 
     def _returned(self, function: Scope) -> Types:
         if "return" in function.annotations:

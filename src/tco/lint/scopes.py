@@ -110,7 +110,7 @@ class Scope:
         self.declared: dict[str, ast.Global | ast.Nonlocal] | None = None
         self.calls: list[SourceSite] = []
         self.implicit_calls: list[SourceSite] = []
-        """Each attribute that is read, as it may be a property and, in a special method, each operator."""
+        """Each attribute that is read, as it may be a property and the operators that are followed."""
         self.decorators: tuple[SourceSite, ...] = ()
         """Innermost first."""
         self.bases: tuple[Expression, ...] = ()
@@ -170,6 +170,8 @@ class Outline:
         self.exports: set[str] | None = None
         self.cell_ends: list[SourcePlace] = []
         """For a notebook, where each of its cells ends."""
+        self.mentions_tco = False
+        """Whether its cycles may be called safe, so that even an operator must be followed."""
         self.doubtful = False
         """Whether it holds something that parses but may not compile, such as `return` outside a function."""
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from tco.lint.expressions import OPERATOR_METHODS, ExpressionReader, annotation_of, end_of, start_of
 from tco.lint.scopes import (
+    ATTRIBUTE,
+    CALL,
     EITHER,
     NEVER,
     NOTHING,
@@ -23,8 +25,10 @@ from tco.lint.scopes import (
 _ANY_TIME: Block = (NEVER, NEVER, 0)
 
 
-def outline_of(tree: ast.Module) -> Outline:
-    return _StatementReader().read(tree)
+def outline_of(tree: ast.Module, mentions_tco: bool) -> Outline:
+    reader = _StatementReader()
+    reader.outline.mentions_tco = mentions_tco
+    return reader.read(tree)
 
 
 class _StatementReader(ExpressionReader):
@@ -36,7 +40,7 @@ class _StatementReader(ExpressionReader):
         self._unread.append((self.scope, tree.body, WHOLE_BODY))
         while self._unread:
             self.scope, statements, self.block = self._unread.pop()
-            self.in_special_method = self.scope.name in OPERATOR_METHODS
+            self.notes_operators = self.outline.mentions_tco or self.scope.name in OPERATOR_METHODS
             self._read_block(statements)
         for scope in self.outline.scopes:
             if scope.declared:
@@ -96,9 +100,11 @@ class _StatementReader(ExpressionReader):
                 self._defer(part, loop_start)
         elif kind is ast.With or kind is ast.AsyncWith:
             for item in statement.items:
-                self.value(item.context_expr)
+                entered = (CALL, (ATTRIBUTE, self.value(item.context_expr), "__enter__"), (), ())
                 if item.optional_vars:
-                    self.assign(item.optional_vars, OPAQUE, start_of(item.optional_vars))
+                    self.assign(
+                        item.optional_vars, entered if kind is ast.With else OPAQUE, start_of(item.optional_vars)
+                    )
             self._unread.append((scope, statement.body, block))
         elif kind is ast.Import:
             for alias in statement.names:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from tco.core.callees import Callee, Operation
@@ -87,7 +88,8 @@ class _Point(NamedTuple):
     after_loop: _Point | None
 
     def following(self) -> _Point | None:
-        return self._replace(place=self.place + 1) if self.place + 1 < len(self.block) else self.after_block
+        block, place, after_block, after_loop = self
+        return _Point(block, place + 1, after_block, after_loop) if place + 1 < len(block) else after_block
 
 
 class _Position(NamedTuple):
@@ -208,11 +210,17 @@ def _operands(node: ast.AST, position: _Position) -> Iterator[tuple[ast.AST, _Po
         children = getattr(node, field, None)
         for child in children if isinstance(children, list) else [children]:
             if isinstance(child, ast.AST) and not isinstance(child, _SKIPPED) and child._fields:
-                used = used or _Position(
-                    NOT_IN_FUNCTION if position.obstacle is NOT_IN_FUNCTION else RESULT_USED.about(_consumer(node)),
-                    delegated=isinstance(node, (ast.Await, ast.YieldFrom)),
+                used = used or _used_by(
+                    None if position.obstacle is NOT_IN_FUNCTION else _consumer(node),
+                    isinstance(node, (ast.Await, ast.YieldFrom)),
                 )
                 yield child, position if child in passed_on else used
+
+
+@lru_cache(maxsize=1024)
+def _used_by(consumer: str | None, delegated: bool) -> _Position:
+    """The position of an operand. Outside a function, no consumer is named."""
+    return _Position(RESULT_USED.about(consumer) if consumer else NOT_IN_FUNCTION, delegated=delegated)
 
 
 def _consumer(node: ast.AST) -> str:

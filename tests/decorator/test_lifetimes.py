@@ -6,6 +6,7 @@ import os
 import tempfile
 import tracemalloc
 import weakref
+from unittest import mock
 
 import pytest
 from support import DEEP, Token, collector_off, finish, python
@@ -50,6 +51,12 @@ BODIES = {
     "keyword": "return {next}(n - 1, given=Mortal(log, n), log=log)",
     "rebound": "given = Mortal(log, n)\nreturn {next}(n - 1, log, given)",
     "iterator": "for _ in ending_with(log, n):\n    return {next}(n - 1, log)",
+    "aliased": "held = [Mortal(log, n)]\nalias = held\nreturn {next}(n - 1, log)",
+    "concatenated": "held = [0] * 2 + [Mortal(log, n)]\nreturn {next}(n - 1, log)",
+    "merged": "held = dict.fromkeys(()) | {{0: Mortal(log, n)}}\nreturn {next}(n - 1, log)",
+    "taken from an attribute": "Holder.x = Mortal(log, n)\nold, Holder.x = Holder.x, 0\nreturn {next}(n - 1, log)",
+    "taken from an item": "log.append(Mortal(log, n))\nold = log[-1]\ndel log[-1]\nreturn {next}(n - 1, log)",
+    "taken by a method": "log.append(Mortal(log, n))\nold = log[-1]\nlog.remove(old)\nreturn {next}(n - 1, log)",
     "dropped result": "held = Mortal(log, n)\n{next}(n - 1, log)",
 }
 
@@ -270,3 +277,49 @@ def test_looking_runs_none_of_the_users_code():
         return [ping][0](n - 1, Odd()) if n else "end"
 
     assert go(100, Odd()) == ping(100, Odd()) == "end"
+
+
+def test_a_local_function_that_is_weakly_held_stays_alive():
+    @tco
+    def subscribe(n, listeners):
+        if n == 0:
+            return len(listeners)
+
+        def listener():
+            return n
+
+        listeners.add(listener)
+        return subscribe(n - 1, listeners)
+
+    assert subscribe(100, weakref.WeakSet()) == 100
+
+
+@pytest.mark.parametrize("made", ["items[1:]", "(*items[1:],)"])
+def test_an_address_that_another_function_takes_is_not_reused(load, made):
+    module = load(
+        f"""
+from tco import tco
+@tco
+def check(items, seen):
+    if id(items) in seen:
+        return "cycle"
+    seen.add(id(items))
+    return advance(items, seen) if items else "end"
+@tco
+def advance(items, seen):
+    return check({made}, seen)
+"""
+    )
+    assert module.check(list(range(200)), set()) == "end"
+
+
+def test_keeping_objects_calls_nothing_that_a_test_has_patched():
+    @tco
+    def go(n, log):
+        held = Mortal(log, n)
+        return go(held.name - 1, log) if n else "done"
+
+    with mock.patch("os.open") as opened, mock.patch("os.close") as closed:
+        assert go(60, []) == "done"
+    assert not opened.called
+    assert not closed.called

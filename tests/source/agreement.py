@@ -6,8 +6,10 @@ import warnings
 from pathlib import Path
 from types import CodeType
 
-from tco.analysis.bytecode_calls import find_calls
+from tco.analysis.bytecode_calls import find, in_source_order
 from tco.analysis.syntax_calls import Function, tail_calls
+from tco.assembler.codec import decode
+from tco.assembler.flow import Flow
 from tco.core.verdicts import Refusal
 
 
@@ -41,7 +43,7 @@ def compare(source):
     for code in codes:
         codes += (constant for constant in code.co_consts if isinstance(constant, CodeType))
         try:
-            calls = find_calls(code)
+            calls = in_source_order(find(code, Flow(decode(code))))
         except Refusal:
             refused += 1
             continue

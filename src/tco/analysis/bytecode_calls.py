@@ -8,7 +8,6 @@ from types import CodeType
 from typing import NamedTuple
 
 from tco.assembler import versions
-from tco.assembler.codec import decode
 from tco.assembler.flow import Flow, Value, maker
 from tco.assembler.instructions import Instruction
 from tco.core import verdicts
@@ -61,11 +60,6 @@ class Found(NamedTuple):
     def shape(self) -> Shape | None:
         """None for a call with `*` or `**`."""
         return self.instruction.arg if self.instruction.op == "CALL" else None
-
-
-def find_calls(code: CodeType) -> list[Call]:
-    """Each call written in the body of `code`, in source order."""
-    return in_source_order(find(code, Flow(decode(code))))
 
 
 def in_source_order(found: list[Found]) -> list[Call]:

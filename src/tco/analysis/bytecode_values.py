@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, permutations
 
 from tco.analysis.bytecode_calls import Found, callee_of, callee_value
-from tco.analysis.ownership import COMPUTED, MAKE_ATOMS, NEW, Bindings, Provenance, TailCall
+from tco.analysis.ownership import COMPUTED, MAKE_ATOMS, NEW, Bindings, Provenance, TailCall, joined
 from tco.assembler import versions
 from tco.assembler.flow import Flow, Value, maker
 from tco.assembler.instructions import Instruction
@@ -16,12 +16,14 @@ _VARIABLE_LOADS = ("LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_DEREF")
 _VARIABLE_STORES = ("STORE_FAST", "STORE_DEREF")
 _VARIABLE_DELETIONS = ("DELETE_FAST", "DELETE_DEREF")
 _DISPLAYS = ("BUILD_LIST", "BUILD_SET", "BUILD_MAP", "BUILD_CONST_KEY_MAP")
-_SPREAD = ("LIST_EXTEND", "SET_UPDATE", "DICT_MERGE", "DICT_UPDATE")
-_FILL_A_DISPLAY = ("LIST_APPEND", "MAP_ADD", *_SPREAD)
+_FILL_A_DISPLAY = ("LIST_APPEND", "MAP_ADD", "LIST_EXTEND", "SET_UPDATE", "DICT_MERGE", "DICT_UPDATE")
 _MAKE_TUPLES = ("LIST_TO_TUPLE", "CALL_INTRINSIC_1")
 # A label makes what a jump leaves: before 3.12, the value of an `await`.
 _RUN_OTHER_CODE = ("CALL_FUNCTION_EX", "BEFORE_WITH", "END_SEND", "YIELD_VALUE", "LABEL")
 _TAKE_APART = ("BUILD_TUPLE", "UNPACK_SEQUENCE", "UNPACK_EX", "LOAD_ATTR", "LOAD_METHOD", "GET_ITER", "GET_AITER")
+_CHANGE_A_PART = {"STORE_ATTR": -1, "DELETE_ATTR": -1, "STORE_SUBSCR": -2, "DELETE_SUBSCR": -2, "STORE_SLICE": -3}
+"""Where on the stack each finds the object."""
+_MAKE_FUNCTIONS = ("MAKE_FUNCTION", "SET_FUNCTION_ATTRIBUTE")
 _READ_THE_TOP = ("FOR_ITER", "MATCH_KEYS")
 
 
@@ -32,18 +34,32 @@ class Values:
     def bindings(self, calls: list[Found]) -> Bindings:
         stored: dict[str, list[Provenance]] = defaultdict(list)
         operands: set[str | None] = set()
+        altered: set[str | None] = set()
+        shown: set[str | None] = set()  # A function can only be seen to end once other code has had it.
+        for found in calls:
+            if not found.call.tail:
+                shown.update(map(_variable, self._taken(found.instruction)[2:]))
+                if found.call.callee.attribute and self._flow.next[found.instruction].op == "POP_TOP":
+                    altered.add(found.call.callee.root)
         for each, stack in self._flow.stacks.items():
-            if each.op in _VARIABLE_STORES and not each.arg.free and not is_in_comprehension(self._flow, each):
-                stored[each.arg.name].append(self.provenance(stack[-1]))
+            if each.op == "STORE_GLOBAL" or (each.op in _VARIABLE_STORES and each.arg.free):
+                altered.add(_name(each))
+            elif each.op in _VARIABLE_STORES and not is_in_comprehension(self._flow, each):
+                is_new = each.arg.name in shown and any(made_by.op in _MAKE_FUNCTIONS for made_by, _ in stack[-1])
+                stored[each.arg.name].append(NEW if is_new else self.provenance(stack[-1]))
             elif each.op in _VARIABLE_DELETIONS:
                 stored[each.arg.name].append(Provenance())
             elif each.op == "BINARY_OP" and not _is_subscript(each):
                 operands.update(map(_variable, self._taken(each)))
+            elif each.op in _CHANGE_A_PART:
+                altered.add(callee_of(self._flow, stack[_CHANGE_A_PART[each.op]]).root)
         addressed = {
-            _variable(self._taken(each.instruction)[-1]) for each in calls if each.call.callee.variable == "id"
+            callee_of(self._flow, self._taken(each.instruction)[-1]).root
+            for each in calls
+            if each.call.callee.variable == "id"
         }
         stores = {name: Provenance.derived(values) for name, values in stored.items()}
-        return Bindings(stores, frozenset(filter(None, addressed)), frozenset(filter(None, operands)))
+        return Bindings(stores, *(frozenset(filter(None, names)) for names in (addressed, operands, altered)))
 
     def tail_call(self, found: Found) -> TailCall:
         call, callee = found.instruction, callee_value(self._flow, found.instruction)
@@ -60,8 +76,10 @@ class Values:
         if name := _variable(value):
             return Provenance.of_variable(name)
         if (display := maker(value)) and display.op in _DISPLAYS:
-            spread = (self._taken(each)[0] for each in self._fillers(display) if each.op in _SPREAD)
+            spread = (self._taken(each)[0] for each in self._fillers(display) if each.op == "LIST_EXTEND")
             return NEW._replace(spreads=frozenset(filter(None, map(_variable, spread))))
+        if (binary := maker(value)) and (contents := self._joined(binary)):
+            return contents
         found: list[Provenance] = []
         waiting = [value]
         for each in waiting:
@@ -69,10 +87,14 @@ class Values:
                 op = made_by.op
                 if op in _VARIABLE_LOADS and not made_by.arg.free:
                     found.append(Provenance.of_variable(made_by.arg.name))
+                elif op in ("LOAD_GLOBAL", "LOAD_DEREF"):
+                    found.append(Provenance(sources=frozenset([_name(made_by)])))
+                elif op == "BUILD_STRING":
+                    found.append(COMPUTED)
                 elif op in _DISPLAYS or op in _RUN_OTHER_CODE or (op == "CALL" and not self._makes_atom(made_by)):
                     found.append(NEW)
                 elif op.startswith("BINARY") and self._computes(made_by):
-                    found.append(COMPUTED)
+                    found.append(self._joined(made_by) or COMPUTED)
                     waiting += (
                         self._taken(made_by)[:1] if made_by.op == "BINARY_SLICE" or _is_subscript(made_by) else ()
                     )
@@ -91,8 +113,20 @@ class Values:
             made_by = maker(self._taken(made_by)[0])
         if not made_by or made_by.op not in _DISPLAYS:
             return Provenance.derived([self.provenance(operand)])
-        contents = [value for each in (made_by, *self._fillers(made_by)) for value in self._taken(each)]
-        return Provenance.derived(map(self.provenance, contents))
+        return self._contents(made_by)
+
+    def _contents(self, display: Instruction) -> Provenance:
+        values = [value for each in (display, *self._fillers(display)) for value in self._taken(each)]
+        return Provenance.derived(map(self.provenance, values))
+
+    def _joined(self, binary: Instruction) -> Provenance | None:
+        if binary.op == "BINARY_OP" and not _is_subscript(binary):
+            for one, other in permutations(self._taken(binary)):
+                if (display := maker(one)) and display.op in (*_DISPLAYS, "BUILD_TUPLE"):
+                    name = _variable(other)
+                    operand = Provenance.of_variable(name) if name else Provenance()
+                    return joined(self._contents(display), operand, display.op in ("BUILD_LIST", "BUILD_TUPLE"))
+        return None
 
     def _fillers(self, display: Instruction) -> Iterator[Instruction]:
         """The instructions that add to a list or a dict while it is on the stack."""
@@ -135,3 +169,7 @@ def _is_subscript(binary: Instruction) -> bool:
 def _variable(value: Value) -> str | None:
     load = maker(value)
     return load.arg.name if load and load.op in _VARIABLE_LOADS and not load.arg.free else None
+
+
+def _name(access: Instruction) -> str:
+    return access.arg if isinstance(access.arg, str) else str(access.arg.name)

@@ -1,13 +1,13 @@
 """Which variables a frame may be the last to own, so that eliminating a call would end an object's life early.
 
-Such a variable is *fresh*: it is bound to the result of a call or a display, to a part of one, or to a fresh argument.
-Only those are looked at when a call is eliminated. The analysis ignores the order of statements, and is the same for
-both backends, which each say where their values come from.
+Such a variable is *fresh*: it is bound to the result of a call or a display, to a part of one, to a fresh argument, or
+to a part of something that the function alters. Only those are looked at when a call is eliminated. The analysis
+ignores the order of statements, and is the same for both backends, which each say where their values come from.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from types import CodeType
 from typing import NamedTuple
 
@@ -19,14 +19,14 @@ MAKE_ATOMS = frozenset(["abs", "bool", "chr", "divmod", "float", "id", "int", "l
 
 
 class Provenance(NamedTuple):
-    """Where a value may come from. The default is a constant, a global, or a part of something that others own."""
+    """Where a value may come from. The default is a constant."""
 
     is_new: bool = False
     """It is the result of a call or a display, or a part of one."""
     is_computed: bool = False
     """It is the result of an operator."""
     sources: frozenset[str] = frozenset()
-    """The variables that it may be, hold, or be a part of."""
+    """The variables that it may be, hold, or be a part of, globals among them."""
     variable: str | None = None
     """The variable that it certainly is."""
     spreads: frozenset[str] = frozenset()
@@ -47,15 +47,26 @@ NEW = Provenance(is_new=True)
 COMPUTED = Provenance(is_computed=True)
 
 
+def joined(display: Provenance, other: Provenance, keeps_items: bool = False) -> Provenance:
+    """The result of an operator on the contents of a display, as in `items + [open(name)]`."""
+    spreads = frozenset([other.variable] if other.variable and keeps_items else [])
+    return Provenance.derived([COMPUTED, display, other])._replace(spreads=spreads)
+
+
 class Bindings(NamedTuple):
     """What a function does with its variables."""
 
     stores: Mapping[str, Provenance]
     """All that is assigned to each variable that is assigned to or deleted."""
     addressed: frozenset[str]
-    """The variables that it gives to `id`."""
+    """The variables that it gives to `id`, or gives a part of."""
     operands: frozenset[str]
     """Those that it does arithmetic with, and which are therefore taken for numbers, strings or the like."""
+    altered: frozenset[str] = frozenset()
+    """Those that it changes a part of, or calls a method of for its effect; and outer variables that it assigns to.
+
+    What it has read from one, it may then be the last to own.
+    """
 
 
 class TailCall(NamedTuple):
@@ -144,13 +155,22 @@ class Ownership:
         return Handover(shape, frozenset(fresh - lent), lent, not is_bound and self.is_fresh(site.callee))
 
     def at_risk(self, site: TailCall, passes_receiver: bool = False) -> list[str]:
-        """The fresh variables that a tail call doesn't pass on, or passes to a function that may rebind them."""
+        """The fresh variables that a tail call doesn't pass on, or passes to a function that may not keep them."""
         passed = {each.variable for each in (site.receiver,) * passes_receiver + site.arguments} if site.shape else ()
-        return [name for name in self.in_frame_order() if name not in passed or name in self.loans]
+        return [name for name in self.in_frame_order() if name not in passed or name in {*self.loans, *self.addressed}]
 
     def in_frame_order(self) -> list[str]:
         order = dict.fromkeys([*self._code.co_varnames, *self._code.co_cellvars, *sorted(self.fresh)])
-        return [name for name in order if name in self.fresh]
+        return [name for name in order if name in self.fresh or self.is_merely_addressed(name)]
+
+    def is_merely_addressed(self, name: str) -> bool:
+        """Whether it is a parameter whose `id` is taken, and that only a caller can have made fresh."""
+        return name in self.addressed and name not in self.fresh and name in parameters(self._code)
+
+    def possible_aliases(self, name: str, among: Collection[str]) -> int:
+        """How many of some other variables may have been given a variable's value."""
+        stores = self._bindings.stores
+        return sum(each != name and each in stores and name in stores[each].sources for each in among)
 
     def is_borrowed(self, name: str) -> bool:
         """Whether an outer frame would have held a variable's value for longer."""
@@ -180,7 +200,8 @@ class Ownership:
         return [name for name in own if not all(keeps(site, name) for site in jumps)]
 
     def _propagate(self) -> None:
-        stores, addressed = self._bindings.stores, self._bindings.addressed
+        stores, addressed, _, altered = self._bindings
+        self.fresh.update(name for name, value in stores.items() if not altered.isdisjoint(value.sources - {name}))
         while more := [
             name
             for name, value in stores.items()

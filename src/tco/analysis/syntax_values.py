@@ -5,14 +5,16 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
+from itertools import permutations
 
-from tco.analysis.ownership import COMPUTED, MAKE_ATOMS, NEW, Bindings, Provenance, TailCall
+from tco.analysis.ownership import COMPUTED, MAKE_ATOMS, NEW, Bindings, Provenance, TailCall, joined
 from tco.core.verdicts import Call, Shape
 
 _NEW = (
     *(ast.List, ast.Set, ast.Dict, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp),
     *(ast.Await, ast.Yield, ast.YieldFrom),
 )
+_FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef
 
 
 class Values:
@@ -25,21 +27,31 @@ class Values:
         stored: dict[str, list[Provenance]] = defaultdict(list)
         addressed: list[ast.expr] = []
         operands: list[ast.expr] = []
+        altered: list[ast.expr] = []
+        outer: set[str] = set()
         for node in nodes:
             for name in names_bound_by(node):
-                stored[self._stored_name(name)].append(Provenance())
+                stored[self._stored_name(name)].append(NEW if isinstance(node, _FUNCTIONS) else Provenance())
             for target, value in self._assignments(node):
                 for name in (name for each in ast.walk(target) for name in names_bound_by(each)):
                     stored[self._stored_name(name)].append(value)
             match node:
                 case ast.Call(func=ast.Name(id="id"), args=[subject]):
-                    addressed.append(subject)
+                    addressed.append(_root(subject))
+                case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del()):
+                    altered.append(_root(node))
+                case ast.Expr(value=ast.Call(func=ast.Attribute() as method)):
+                    altered.append(_root(method))
+                case ast.Global() | ast.Nonlocal():
+                    outer.update(map(self._stored_name, node.names))
                 case ast.BinOp():
                     operands += node.left, node.right
                 case ast.AugAssign():
                     operands += node.target, node.value
         stores = {name: Provenance.derived(values) for name, values in stored.items() if name in self._variables}
-        return Bindings(stores, self._variables_among(addressed), self._variables_among(operands))
+        return Bindings(
+            stores, self._names_among(addressed), self._names_among(operands), self._names_among(altered) | outer
+        )
 
     def tail_call(self, node: ast.Call, call: Call) -> TailCall:
         receiver = node.func.value if isinstance(node.func, ast.Attribute) else node.func
@@ -52,9 +64,13 @@ class Values:
         match node:
             case ast.Name() if self._stored_name(node.id) in self._variables:
                 return Provenance.of_variable(self._stored_name(node.id))
+            case ast.Name():
+                return Provenance(sources=frozenset([self._stored_name(node.id)]))
             case ast.Call(func=ast.Name(id=name)) if name in MAKE_ATOMS and name not in self._variables:
                 return Provenance()
             case ast.BinOp():
+                return self._computed(node.left, node.right)
+            case ast.JoinedStr():
                 return COMPUTED
             case ast.Subscript(slice=ast.Slice()):
                 return Provenance.derived([COMPUTED, self.provenance(node.value)])
@@ -70,14 +86,22 @@ class Values:
                 return NEW if isinstance(node, (ast.Call, *_NEW)) else Provenance()
         return Provenance.derived(map(self.provenance, parts))
 
+    def _computed(self, *operands: ast.expr) -> Provenance:
+        for one, other in permutations(operands):
+            if isinstance(one, ast.List | ast.Set | ast.Tuple | ast.Dict):
+                contents = (self.provenance(each) for each in ast.iter_child_nodes(one) if isinstance(each, ast.expr))
+                return joined(Provenance.derived(contents), self.provenance(other))
+        return COMPUTED
+
     def _assignments(self, node: ast.AST) -> Iterator[tuple[ast.AST, Provenance]]:
         match node:
             case ast.Assign():
-                yield from ((target, self.provenance(node.value)) for target in node.targets)
-            case ast.AnnAssign(value=ast.expr() as value) | ast.NamedExpr(value=value):
-                yield node.target, self.provenance(value)
+                value = NEW if isinstance(node.value, ast.Lambda) else self.provenance(node.value)
+                yield from ((target, value) for target in node.targets)
+            case ast.AnnAssign(value=ast.expr() as written) | ast.NamedExpr(value=written):
+                yield node.target, self.provenance(written)
             case ast.AugAssign():
-                yield node.target, COMPUTED
+                yield node.target, self._computed(node.target, node.value)
             case ast.For() | ast.AsyncFor():
                 yield node.target, self.provenance(node.iter)
             case ast.withitem(optional_vars=ast.expr() as target):
@@ -85,9 +109,14 @@ class Values:
             case ast.Match():
                 yield from ((case.pattern, self.provenance(node.subject)) for case in node.cases)
 
-    def _variables_among(self, nodes: list[ast.expr]) -> frozenset[str]:
-        names = (self._stored_name(node.id) for node in nodes if isinstance(node, ast.Name))
-        return frozenset(name for name in names if name in self._variables)
+    def _names_among(self, nodes: list[ast.expr]) -> frozenset[str]:
+        return frozenset(self._stored_name(node.id) for node in nodes if isinstance(node, ast.Name))
+
+
+def _root(node: ast.expr) -> ast.expr:
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return node
 
 
 def names_bound_by(node: ast.AST) -> Iterator[str]:

@@ -7,7 +7,7 @@ import types
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
+from functools import partial, singledispatchmethod
 from io import StringIO
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -16,6 +16,7 @@ from tco.core.callees import Callee, Operation
 
 _LOOKUPS = (Operation.SUBSCRIPT,), ("get", Operation.CALL)
 _MOST_ENTRIES = 256
+_PARTIAL = vars(partial)
 BUILT_IN_RECEIVERS = (str, list, dict, set, deque, bytes, tuple, int, float, bytearray, StringIO)
 _BUILT_IN_METHODS = {name for kind in BUILT_IN_RECEIVERS for name in vars(kind)}
 
@@ -37,10 +38,29 @@ def function_behind(callee: Any) -> Any:
             callee = callee.__func__
         elif kind is partial:
             callee = callee.func
-        else:
+        elif kind is FunctionType or callee is (callee := plainer_callable(callee)):
             break
-    call = special_method(type(callee), "__call__")
-    return call if type(call) is FunctionType else callee
+    return callee
+
+
+def plainer_callable(callee: Any) -> Any:
+    """What means the same as an instance with `__call__`: mostly a bound method. Anything else is given back."""
+    kind = type(callee)
+    if kind is FunctionType or kind is MethodType:
+        return callee
+    call = special_method(kind, "__call__")
+    how = type(call)
+    if how is FunctionType:
+        return MethodType(call, callee)
+    if call is _PARTIAL["__call__"] and kind is not partial:
+        function, arguments, keywords = (_PARTIAL[name].__get__(callee) for name in ("func", "args", "keywords"))
+        return partial(function, *arguments, **keywords)
+    is_descriptor = how is staticmethod or how is classmethod or how is singledispatchmethod
+    return call.__get__(callee, kind) if is_descriptor and type(_wrapped_by(call)) is FunctionType else callee
+
+
+def _wrapped_by(descriptor: Any) -> object:
+    return descriptor.func if type(descriptor) is singledispatchmethod else descriptor.__func__
 
 
 def looks_built_in(callee: Callee) -> bool:

@@ -61,6 +61,10 @@ NOT_DECORATED = Reason(
     "the callee is not under @tco, nor on a cycle of tail calls within this module",
     "put @tco on the callee",
 )
+THROUGH_C = NOT_DECORATED._replace(
+    cause="something that can't be skipped, such as a function in C, stands between it and the next function",
+    fix="use @stacksafe",
+)
 OTHER_KIND = NOT_DECORATED._replace(
     cause="`await` is eliminated only between coroutines, and `yield from` only between generators",
     fix="make the callee the same kind of function as its caller, or use @stacksafe",

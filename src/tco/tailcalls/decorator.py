@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable
-from functools import cache, partial, singledispatchmethod
+from functools import cache, partial, partialmethod, singledispatchmethod
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, Literal, TypeVar, overload
 
@@ -24,6 +24,8 @@ Target = TypeVar("Target")
 Backend = Literal["auto", "bytecode", "ast", "off"]
 
 _ABSENT: Any = object()
+_HOLD_FUNCTIONS = singledispatchmethod, partialmethod
+"""Members that can't be built anew, so their functions get new code in place."""
 
 # `os.environ.get` takes longer than all the rest of a decoration, for a variable that isn't set.
 _ENVIRONMENT, _VARIABLE = vars(os.environ)["_data"], os.environ.encodekey(VARIABLE)
@@ -156,9 +158,7 @@ def _decorate_class(owner: type, options: Options) -> list[str]:
     batch, own = _Batch(options, owner), dict(vars(owner))
     decorate = cache(batch.replacement)  # Two names for one method stay that.
     members = {name: replace_functions(member, decorate) for name, member in own.items()}
-    registered = [
-        each for member in own.values() if type(member) is singledispatchmethod for each in functions_in(member)
-    ]
+    registered = [each for member in own.values() if type(member) in _HOLD_FUNCTIONS for each in functions_in(member)]
     new_codes = {each: batch.new_code(each) for each in registered}
     complaints = batch.complaints()
     for name, member in members.items():

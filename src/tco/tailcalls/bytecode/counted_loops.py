@@ -96,7 +96,7 @@ def _opening_test(body: Body) -> _Test | None:
     stored = {each.arg for each in body.statements if each.op in ("STORE_FAST", "DELETE_FAST")}
     for each in operands:
         is_parameter = each.op in _VARIABLES and each.arg in body.parameters and each.arg not in stored
-        if not is_parameter and not _integer(each) is not None:
+        if not is_parameter and _integer(each) is None:
             return None
     if branch.op not in ("POP_JUMP_IF_TRUE", "POP_JUMP_IF_FALSE"):
         return None

@@ -15,6 +15,7 @@ from types import FunctionType, MethodType
 from tco.analysis.ownership import loan
 from tco.assembler import versions
 from tco.assembler.instructions import Instruction, Slot, label
+from tco.core.resolution import plainer_callable
 from tco.tailcalls.bytecode.jumps import has_keywords
 from tco.tailcalls.bytecode.layout import CALLEE, FUEL, SPARE
 from tco.tailcalls.bytecode.lifetimes import AtRisk
@@ -35,6 +36,10 @@ def write_direct_calls(write: CallWriter, cache: InlineCache, conventions: Conve
     at_risk = AtRisk(write, passes_receiver=Access.METHOD in cache.accesses)
     for access in sorted(cache.accesses, key=lambda each: each.value):
         otherwise = label()
+        if access is Access.INSTANCE:
+            write.apply(plainer_callable, write.callee)
+            write.put(write.callee)
+            access = Access.BOUND_METHOD
         _expect(write, access, cache.by_code, otherwise)
         at_risk.jump_if_observable(observable)
         _find_copy(

@@ -25,7 +25,7 @@ from tco.tailcalls.runtime.plans import Access
 def write_jump(write: CallWriter, target: Section, access: Access) -> None:
     """Jump if the callee is that member, held in that way. Otherwise go on, with the stack as it was."""
     is_bound, shape, code = access is not Access.FUNCTION, write.found.shape, target.body.code
-    if shape and not target.member.plan.binder.may_accept(shape, is_bound):
+    if not target.member.plan.takes_jump(write.site, is_bound):
         return
     shape = shape and shape._replace(positional=shape.positional + is_bound)
     placement = place(code, shape) if shape and code.co_argcount >= is_bound else None

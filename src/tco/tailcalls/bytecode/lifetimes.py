@@ -78,6 +78,12 @@ class AtRisk:
     def _pass_if_harmless(self, slot: Slot, look: Instruction) -> None:
         """Jump to `look`, unless `observable` would plainly find nothing in a variable."""
         write, onward, is_container = self._write, label(), label()
+        if write.section.ownership.is_merely_addressed(slot.name) and write.body.is_bound(slot, write.like):
+            with write.calling(sys.getrefcount, 1):
+                write("LOAD_DEREF" if slot in write.body.cells else "LOAD_FAST", slot)
+            operands = write.site.receiver, *write.site.arguments
+            self._jump_unless_shared(look, sum(each.variable == slot.name for each in operands))
+            return
         arguments = write.site.arguments
         lent = next((Slot(each) for each in write.section.ownership.loans if slot.name in (each, loan(each))), None)
         is_passed = lent and any(each.variable == lent.name for each in arguments)
@@ -102,10 +108,15 @@ class AtRisk:
                 write.place(is_container)
                 with write.calling(sys.getrefcount, 1):
                     push()
-                write("LOAD_CONST", 2 + versions.COPIES_VARIABLES)  # The variable and the argument.
-                write(*versions.operator("a > b"))
-                write("POP_JUMP_IF_FALSE", look)
+                ending_too = [each.name for each in self.variables]
+                self._jump_unless_shared(look, write.section.ownership.possible_aliases(slot.name, ending_too))
         write.place(onward)
+
+    def _jump_unless_shared(self, target: Instruction, own_references: int) -> None:
+        """With the reference count of a variable's value on the stack. The frame may have more references to it."""
+        self._write("LOAD_CONST", 2 + versions.COPIES_VARIABLES + own_references)  # The variable and the argument.
+        self._write(*versions.operator("a > b"))
+        self._write("POP_JUMP_IF_FALSE", target)
 
     @contextmanager
     def _if_bound(self, slot: Slot, depth: int) -> Iterator[Callable[[], None]]:

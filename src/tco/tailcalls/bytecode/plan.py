@@ -6,6 +6,7 @@ from functools import cached_property
 from types import CodeType
 
 from tco.analysis.bytecode_calls import in_source_order
+from tco.analysis.ownership import TailCall
 from tco.core.verdicts import Refusal
 from tco.tailcalls.bytecode.body import Body
 from tco.tailcalls.bytecode.frame_readers import frame_reader
@@ -35,6 +36,12 @@ class BytecodePlan(Plan):
     @cached_property
     def can_be_guest(self) -> bool:  # type: ignore[override]
         return can_be_guest(self._body())
+
+    def takes_jump(self, site: TailCall, is_bound: bool) -> bool:
+        """A call that reads as one to a method gets no other jump, which would make its receiver seem fresh."""
+        if site.shape and site.call.callee.attribute and not is_bound and self.code.co_varnames[:1] == ("self",):
+            return site.shape.positional + len(site.shape.keywords) >= self.code.co_argcount
+        return super().takes_jump(site, is_bound)
 
     def write_entry(self, group: Group) -> CodeType:
         body = self._body()

@@ -28,6 +28,8 @@ WINDOW = 1000
 _FILE_WINDOW = 64
 _FEW = 16
 """A container with more items than this is sifted in C."""
+_MANY_OWNERS = 5
+"""An object with more is part of a lasting structure, so what it holds is not looked at."""
 _FOREIGN_BUFFERS = ("_CData", "_CDataBase")  # The base classes of ctypes and cffi.
 
 
@@ -120,16 +122,35 @@ def observable(values: list[Any], *others: list[Any]) -> list[Any]:
             continue
         owners = getrefcount(value) - _LOOKING
         is_certain = owners == 1 or (owners == 2 and COPIES_VARIABLES and gettrace() is not None)
+        if 2 < owners <= _MANY_OWNERS and (others or len(values) > 1):  # Each alias is in a list too.
+            is_certain = owners == 2 * [*map(id, chain(values, *others))].count(id(value)) - 1
         if ending is _CONTAINS and not is_certain and not others:
             continue
-        if (ending is _RELEASES and not getweakrefcount(value)) or (ending is _CONTAINS and len(value) <= _FEW):
-            for each in get_referents(value):  # Most objects are done with here: they own nothing that holds more.
-                if each is not kind and is_tracked(each) and getrefcount(each) <= _LOOKING + 3:
+        # Most values are done with here, at a fraction of the cost: nothing that they might own is observable.
+        waiting = [value]
+        for holder in waiting:
+            if holder is not value:
+                kind = type(holder)
+                ending = _endings.get(id(kind))
+            if ending is _CONTAINS:
+                if len(holder) > _FEW:
                     break
-            else:
+            elif ending is _NOTHING:
                 continue
-            del each
-        _search([value], found, is_certain, Counter(map(id, chain(values, *others))) if others or values[1:] else {})
+            elif ending is not _RELEASES or getweakrefcount(holder) or len(waiting) > _FEW:
+                break
+            elif owners > _MANY_OWNERS if holder is value else not is_certain:
+                continue
+            for each in get_referents(holder):
+                if each is not kind and is_tracked(each) and getrefcount(each) <= _LOOKING + 3:
+                    waiting.append(each)
+            if len(waiting) > 2 * _FEW:
+                break
+        else:
+            continue
+        waiting = holder = each = None  # type: ignore[assignment]
+        ending_too = [id(each) for each in chain(values, *others) if each is not value and is_tracked(each)]
+        _search([value], found, is_certain, Counter(ending_too) if ending_too else {})
     return found
 
 
@@ -213,28 +234,34 @@ class Retained:
 
     def add(self, calls: Iterable[list[Any]]) -> None:
         """Take the objects of some calls, outermost first. Each list is released from its end."""
+        may_hold_descriptors = False
         for objects in calls:
             if len(self._calls) == WINDOW:
                 self._calls.pop().clear()
             self._calls.appendleft(objects)
             for number, each in enumerate(objects):
-                if _endings.get(id(type(each))) is _Ending.CLOSES:
+                ending = _endings.get(id(type(each)))
+                may_hold_descriptors |= ending is not _RELEASES and type(each) is not Addressed
+                if ending is _Ending.CLOSES:
                     self._files.append((objects, number))
         while len(self._files) > _FILE_WINDOW:
             objects, number = self._files.popleft()
             if objects:
                 objects[number] = None
-        if len(self._calls) > 1 and _descriptors_are_scarce():
+        if may_hold_descriptors and len(self._calls) > 1 and _descriptors_are_scarce():
             for _ in range(len(self._calls) // 2):
                 self._calls.pop().clear()
+
+
+_open, _close = os.open, os.close  # A test may patch them.
 
 
 def _descriptors_are_scarce() -> bool:
     """Any object may hold a descriptor, as a temporary file or a connection does. A new one gets the lowest number."""
     try:
-        lowest_free = os.open(os.devnull, os.O_RDONLY)
+        lowest_free = _open(os.devnull, os.O_RDONLY)
     except OSError:
         return True
-    os.close(lowest_free)
+    _close(lowest_free)
     limit = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 8192  # That of the C runtime on Windows.
     return 0 < limit < lowest_free + 32

@@ -83,17 +83,18 @@ class Table:
 
 
 class Linker:
-    """Mutable state: `tables`, whose dicts are emptied but never replaced; `_sources`; `_weight`, their size; and
-    `checked_chain`.
+    """Mutable state: `tables`, whose dicts are emptied but never replaced; `_sources`; `_weight`, their size;
+    `_is_chain_long` and `_has_unfused_closures`; and `checked_chain`.
     """
 
     def __init__(self, home: dict[str, Any]) -> None:
-        self._home = home  # Its `id` finds this linker.
+        self.home = home  # Its `id` finds this linker.
         self._itself = CellType(self)
         self.tables: dict[Convention, Table] = {}
         self._sources: dict[FunctionType, CodeType] = {}
         """The code that each function among the keys, and each that is fused with one, had when it was copied."""
         self._weight = 0
+        self._is_chain_long = self._has_unfused_closures = False
         self.checked_chain: Callable[[Step], Any] | None = None
         """Once a function under `@stacksafe` is linked, what runs a whole chain: a copy has no depth check."""
 
@@ -102,8 +103,16 @@ class Linker:
 
     def check_sources(self) -> None:
         """Debuggers and reloaders assign to `__code__`. Reading it is slow, so that is done once for each chain."""
+        self._is_chain_long = False
         sources = self._sources.copy()
         if [*map(_code_of, sources)] != [*sources.values()]:
+            self.reset()
+
+    def fuse_closures(self) -> None:
+        """Each set of closures has to be fused anew, which only a long chain pays for."""
+        self._is_chain_long = True
+        if self._has_unfused_closures:
+            self._has_unfused_closures = False
             self.reset()
 
     def reset(self) -> None:
@@ -142,6 +151,9 @@ class Linker:
         plan = self._judge(link, function, convention)
         if plan:
             may_fuse = link.is_eliminated and not convention.options.history
+            if convention.has_fuel and not self._is_chain_long and not _lasts_anyway(plan.code):
+                self._has_unfused_closures |= may_fuse and plan.profile.is_on_small_cycle is not False
+                may_fuse = False
             fused = fuse(function, plan, sample) if sample is not None and may_fuse else None
             self._write(link, plan, function, fused, convention)
             if link.guests or _lasts_anyway(plan.code):

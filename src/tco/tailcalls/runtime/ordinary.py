@@ -21,11 +21,12 @@ from typing import Any, TypeGuard
 from tco.analysis.ownership import TailCall
 from tco.core.callees import Callee
 from tco.core.cycles import cycles
+from tco.core.discovery import functions_in
 from tco.core.flags import KIND
 from tco.core.frames import frames_from, is_ours, position_in, variables_of
 from tco.core.marks import original_code
 from tco.core.memo import ByCode
-from tco.core.resolution import entries_of, looks_built_in, resolve_callee, special_method
+from tco.core.resolution import class_namespaces, entries_of, looks_built_in, resolve_callee, special_method
 from tco.core.verdicts import Shape
 from tco.tailcalls.runtime.partners import is_decorated, is_dispatcher
 from tco.tailcalls.runtime.plans import Options, member_running
@@ -38,10 +39,12 @@ _DENSE_FROM, COUNTS = 256, 1024
 """Other threads change the count too, so a chain might step over checkpoints. They get denser, and then fill it."""
 _PRIME_SPACING = 7
 _NARROW = 6
+_MOST_DETOURS = 200
 _PASSES_BEFORE_A_MOVE = 200
 _SAMPLED = 1, 2, 3, 5, 10, 99
 _LARGE = 100_000
 """A frame that holds this many bytes is not kept for the sake of speed."""
+_MOST_WEIGHED, _ITEMS_WEIGHED = 40, 8
 
 # Without the GIL, threads would fight over one count.
 _Shared: Any = object if getattr(sys, "_is_gil_enabled", lambda: True)() else threading.local
@@ -150,16 +153,18 @@ def _may_be_in_chain(frame: FrameType, options: Options) -> bool:
 
 
 def holds_much(frame: FrameType, names: list[str]) -> bool:
-    """Whether some of a frame's variables, with what they directly hold, are large."""
+    """Whether some of a frame's variables, with what they own, are large. A few items stand for a container's all."""
     variables = variables_of(frame) if names else {}
-    objects = [variables[name] for name in names if name in variables]
-    for _ in range(2):
-        objects += get_referents(*(each for each in objects if _is_own_and_small(each)))
-    return sum(map(_size, {id(each): each for each in objects}.values())) > _LARGE
-
-
-def _is_own_and_small(value: object) -> bool:
-    return not callable(value) and _size(value) < 1000 and sys.getrefcount(value) < 12
+    weights = {id(variables[name]): (variables[name], 1.0) for name in names if name in variables}
+    reached = [*weights.values()]
+    for value, weight in islice(reached, _MOST_WEIGHED):
+        if not callable(value) and _size(value) < _LARGE and sys.getrefcount(value) < 12:
+            held = get_referents(value)
+            share = weight * max(len(held) / _ITEMS_WEIGHED, 1)
+            for each in held[:_ITEMS_WEIGHED]:
+                if id(each) not in weights and (len(held) <= _ITEMS_WEIGHED or sys.getrefcount(each) < 5):
+                    reached.append(weights.setdefault(id(each), (each, share)))
+    return sum(_size(value) * weight for value, weight in reached) > _LARGE
 
 
 def _size(value: object) -> int:
@@ -175,14 +180,18 @@ class Detours:
 
     def frames_a_call(self, site: TailCall, sample: object, is_global: bool) -> float:
         """How many frames one counted call can add. It is infinite if they can recur among themselves."""
+        is_by_name = is_global or (type(sample) is FunctionType and sample.__name__ == site.call.callee.variable)
+        if not is_by_name and not site.call.callee.attribute and any(self._forwarding_closures(site.shape)):
+            return float("inf")
         firsts = [sample, *(() if is_global else self._candidates(site.call.callee, site.shape))]
         reached = [*dict.fromkeys(filter(self._is_detour, firsts))]
         roots, edges, leading_back = reached[:], {}, set()
         for function in reached:
             targets = [*self._targets(function, may_call_itself=function is sample)]
             edges[function] = [*dict.fromkeys(filter(self._is_detour, targets))]
-            known = {each.__code__ for each in reached} if edges[function] else ()
-            reached += {each.__code__: each for each in edges[function] if each.__code__ not in known}.values()
+            reached += [each for each in edges[function] if each not in reached]
+            if len(reached) > len(roots) + _MOST_DETOURS:
+                return float("inf")
             if any(each is None or is_decorated(each) for each in targets) or self._is_caller(function):
                 leading_back.add(function)
         depths = dict.fromkeys(leading_back, 1.0)
@@ -205,12 +214,14 @@ class Detours:
 
     def _targets(self, function: FunctionType, may_call_itself: bool) -> Iterator[object]:
         """What its tail calls may reach, with None for what can't be told."""
+        if is_dispatcher(function):
+            yield from (each for each in functions_in(function) if each is not function)
         plan = self._options.plan_for(function.__code__)
         for site in plan.tail_calls if plan else ():
             callee = site.call.callee
             found = resolve_callee(function, callee) or (callee.attribute and self._methods(callee.attribute))
             if found or looks_built_in(callee):
-                yield from found or ()
+                yield from (None if is_dispatcher(each) else each for each in found or ())
                 continue
             yield None
             if may_call_itself and not callee.attribute and site.shape == Shape(function.__code__.co_argcount):
@@ -228,13 +239,25 @@ class Detours:
             if given is None or 0 <= each.__code__.co_argcount - given <= 1 + len(each.__defaults__ or ())
         ]
 
+    def _forwarding_closures(self, shape: Shape | None) -> Iterator[bool]:
+        """For each closure that the module can make and the call could reach, whether it may call another like it."""
+        codes = [each.__code__ for each in self._functions() if not is_decorated(each)]
+        for code in codes:
+            codes += (each for each in code.co_consts if type(each) is CodeType)
+            fits = code.co_freevars and shape == Shape(code.co_argcount)
+            if fits and code.co_flags & KIND == self._caller.co_flags & KIND and (plan := self._options.plan_for(code)):
+                yield not plan.profile.has_entry and any(
+                    each.call.callee.variable in code.co_freevars and each.shape == shape for each in plan.tail_calls
+                )
+
     def _methods(self, name: str) -> list[FunctionType]:
-        members = (vars(each).get(name) for each in [*self._home.values()] if _is_class(each))
+        members = (class_namespaces(each)[0].get(name) for each in [*self._home.values()] if _is_class(each))
         return [*self._own_functions(members)]
 
     def _functions(self) -> Iterator[FunctionType]:
         for value in [*self._home.values()]:
-            yield from self._own_functions(vars(value).values() if _is_class(value) else [value, *entries_of(value)])
+            members = class_namespaces(value)[0].values() if _is_class(value) else [value, *entries_of(value)]
+            yield from self._own_functions(members)
 
     def _own_functions(self, values: Any) -> Iterator[FunctionType]:
         for value in [*values]:

@@ -33,6 +33,15 @@ class Waiting(NamedTuple):
     offset: int
 
 
+class _Suspect(NamedTuple):
+    """A place that many frames wait at. It has no `call` where Python makes one, as for an operator."""
+
+    code: CodeType
+    line: int
+    call: Call | None
+    callee: CodeType
+
+
 def note_overflow(options: Options, error: BaseException) -> None:
     """Add a note to a RecursionError that is leaving an entry, as soon as there is room to work it out."""
     if any(str(note).startswith(_HEADING) for note in getattr(error, "__notes__", ())):
@@ -59,12 +68,14 @@ def describe_growth(stack: Iterable[Waiting], options: Options) -> list[str]:
         for place, frame, callee in zip(places, frames, frames[1:], strict=False)
         if repeats[place] >= fewest
     }
-    found = [(*_call_at(frame, options), callee) for frame, callee in calls.values()]
+    found = [_Suspect(*_call_at(frame, options), callee) for frame, callee in calls.values()]
     # Decorating can't help a cycle that has a call which is no tail call.
-    blamed = [(code, line, call, callee, call.obstacle) for code, line, call, callee in found if call and call.obstacle]
-    blamed = blamed or [(code, line, None, callee, None) for code, line, call, callee in found if not call]  # type: ignore[misc]
-    blamed = blamed or [(*each, reason) for each in found if (reason := _reason(each[0], each[2], each[3]))]  # type: ignore[misc]
-    blamed = blamed or [(*each, verdicts.WRAPPED) for each in found]  # type: ignore[misc]
+    blamed: list[tuple[_Suspect, Reason | None]] = (
+        [(each, each.call.obstacle) for each in found if each.call and each.call.obstacle]
+        or [(each, None) for each in found if not each.call]
+        or [(each, reason) for each in found if (reason := _reason(each))]
+        or [(each, _obstacle_between(each)) for each in found]
+    )
     return [*dict.fromkeys(_describe(*each) for each in blamed)][:_MOST_SHOWN]
 
 
@@ -74,7 +85,8 @@ def _call_at(frame: Waiting, options: Options) -> tuple[CodeType, int, Call | No
     return code, position[0] or code.co_firstlineno, plan.call_at(position) if plan else None
 
 
-def _reason(caller: CodeType, call: Call | None, callee: CodeType) -> Reason | None:
+def _reason(suspect: _Suspect) -> Reason | None:
+    caller, _, call, callee = suspect
     assert call
     is_covered = decoration_of(callee) or isinstance(origin_of(callee), CopyMark)
     standing = Standing.DECORATED if is_covered else Standing.OTHER
@@ -82,7 +94,14 @@ def _reason(caller: CodeType, call: Call | None, callee: CodeType) -> Reason | N
     return verdict.reason if isinstance(verdict, UsesStack) else None
 
 
-def _describe(code: CodeType, line: int, call: Call | None, callee: CodeType, reason: Reason | None) -> str:
+def _obstacle_between(suspect: _Suspect) -> Reason:
+    """For a tail call that did reach a decorated function, though not directly."""
+    is_by_name = suspect.call and suspect.call.callee.name == suspect.callee.co_name
+    return verdicts.WRAPPED if is_by_name else verdicts.THROUGH_C
+
+
+def _describe(suspect: _Suspect, reason: Reason | None) -> str:
+    code, line, call, callee = suspect
     lines = [f'  File "{code.co_filename}", line {line}, in {code.co_name}']
     if text := linecache.getline(code.co_filename, line).strip():
         lines.append(f"    {text}")

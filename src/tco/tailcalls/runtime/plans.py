@@ -34,6 +34,8 @@ class Access(Enum):
     METHOD = auto()
     """Beside its receiver, as a method load leaves the two."""
     BOUND_METHOD = auto()
+    INSTANCE = auto()
+    """As the `__call__` of an object."""
 
 
 class InlineCache(NamedTuple):
@@ -79,6 +81,8 @@ class Profile:
         """Whether it is known to be on a cycle of tail calls that a decorated function leads to."""
         self.is_on_small_cycle: bool | None = None
         """Whether names showed a cycle that is small enough to fuse. None until they have been followed."""
+        self.has_entry = False
+        """Whether a function with this code has been decorated."""
         self.learned = Learned()
         self.waiting_checks = WaitingChecks()
         self.copies: dict[object, CopyCode] = {}
@@ -144,7 +148,7 @@ class Group(NamedTuple):
             for callee, number in member.jumps
             if callee == site.call.callee
             for is_bound in {False, callee.attribute is not None}
-            if not site.shape or self.members[number].plan.binder.may_accept(site.shape, is_bound)
+            if self.members[number].plan.takes_jump(site, is_bound)
         ]
         while sum(target.receive(caller.handover(site, is_bound)) for caller, site, target, is_bound in jumps):
             pass
@@ -239,6 +243,10 @@ class Plan(Origin):
             return False  # A closure that holds itself is not freed at once.
         return callee.name == own or (own.startswith("__") and (callee.name or "").endswith(own))
 
+    def takes_jump(self, site: TailCall, is_bound: bool) -> bool:
+        """Whether a backend may write a jump to this function, for a call that reaches it as a method or not."""
+        return not site.shape or self.binder.may_accept(site.shape, is_bound)
+
     def alone(self, may_jump: bool = True) -> Group:
         """A group of this function only, in which each tail call to its own name is a jump if it may be."""
         callees = dict.fromkeys(site.call.callee for site in self.tail_calls if self.names_itself(site.call.callee))
@@ -246,6 +254,7 @@ class Plan(Origin):
 
     def entry(self, knows_itself: bool) -> CodeType:
         """Only a function that is given a cell holding itself can recognise a call to itself, and jump."""
+        self.profile.has_entry = True
         return self._marked(self.write_entry(self.alone(knows_itself and not self.options.history)), self)
 
     def copy(self, group: Group, convention: Convention) -> CopyCode:

@@ -16,7 +16,7 @@ from typing import Any, ClassVar, NamedTuple
 from tco.analysis.ownership import Handover, Ownership, TailCall
 from tco.core.flags import KIND
 from tco.core.frames import variables_of
-from tco.core.resolution import function_behind
+from tco.core.resolution import function_behind, plainer_callable
 from tco.core.verdicts import Refusal
 from tco.tailcalls.runtime import ordinary
 from tco.tailcalls.runtime.fusing import Guest
@@ -27,6 +27,7 @@ from tco.tailcalls.runtime.steps import NO_FUEL, Step, new_run
 
 _UNBOUNDED = float("inf")
 _TRUSTED_CHAINS = 8
+_SAMPLES = 3
 
 # An ordinary call may still work at the recursion limit, or at shutdown.
 _CANNOT_LINK = Refusal, RecursionError, ImportError
@@ -83,15 +84,17 @@ class Site:
 
     def intercept(self, callee: Any, fuel: int, linker: Linker, depth: int = 1) -> Any:
         """What to call in place of `callee`. `depth` is how far up the stack the call site is."""
-        function = callee
+        function = written = callee
         if type(callee) is FunctionType:
-            convention = self._function
-        elif type(callee) is MethodType and type(function := callee.__func__) is FunctionType:
-            convention = self._method
+            convention, access = self._function, Access.FUNCTION
+        elif (
+            type(callee := plainer_callable(callee)) is MethodType and type(function := callee.__func__) is FunctionType
+        ):
+            convention, access = self._method, Access.BOUND_METHOD if callee is written else Access.INSTANCE
         elif type(function := function_behind(callee)) is FunctionType:
-            convention = self._wrapped
+            convention, access = self._wrapped, None
         else:
-            return self._guest.call(callee, linker, depth + 1) if self._guest and _may_be_python(callee) else callee
+            return self._guest.call(written, linker, depth + 1) if self._guest and not _is_in_c(written) else written
 
         table, code = linker.tables.get(convention) or linker.table(convention), function.__code__
         link = table.links.get(function) or table.links.get(id(code))
@@ -101,15 +104,14 @@ class Site:
         try:
             if not link or not is_current:
                 link = self._link(function, convention, linker, _getframe(depth))
-            elif fuel > 0 and self._learner and (function in table.by_function or id(code) in table.by_code):
-                access = Access.FUNCTION if function is callee else Access.BOUND_METHOD
+            elif fuel > 0 and access and self._learner and (function in table.by_function or id(code) in table.by_code):
                 self._learner.missed(access, table, function, linker)
             if link.plan and not link.is_eliminated:
                 link = self._link_possible_partner(link, function, convention, linker, _getframe(depth))
         except _CANNOT_LINK:
             link = None
         if not link or not link.plan or (self._guest and not link.is_eliminated):
-            return self._guest.call(callee, linker, depth + 1) if self._guest else callee
+            return self._guest.call(written, linker, depth + 1) if self._guest else written
 
         step = Step()
         step.copy = link.copy_for(function) if link.own_cells else link.copy
@@ -131,7 +133,7 @@ class Site:
     ) -> Link | None:
         """Its copy is called directly, so it finds its caller in place, until the chain comes round to it again."""
         assert link.plan
-        if not link.is_anywhere and function.__globals__ is not frame.f_globals:
+        if not link.is_anywhere and not any(function.__globals__ is each for each in (frame.f_globals, linker.home)):
             return None
         if link.plan.profile.is_partner or is_waiting(link.plan.code, frame):
             link.plan.profile.is_partner = True
@@ -143,10 +145,9 @@ def _variables_in(frame: FrameType) -> Iterator[object]:
     yield from [value for name, value in variables_of(frame).items() if not name.startswith(".")]
 
 
-def _may_be_python(callee: object) -> bool:
-    return type(callee).__name__ not in ("builtin_function_or_method", "method_descriptor") and not (
-        type(callee) is type and callee.__module__ == "builtins"
-    )
+def _is_in_c(callee: object) -> bool:
+    is_built_in_class = type(callee) is type and callee.__module__ == "builtins"
+    return is_built_in_class or type(callee).__name__ in ("builtin_function_or_method", "method_descriptor")
 
 
 def _named(step: Step, function: FunctionType) -> Callable[..., Step]:
@@ -165,13 +166,13 @@ def _with_function(callee: Any, function: Callable[..., Step]) -> Any:
         return MethodType(_with_function(callee.__func__, function), callee.__self__)
     if kind is partial:
         return partial(_with_function(callee.func, function), *callee.args, **callee.keywords)
-    return _with_function(callee.__func__, function) if kind is staticmethod else MethodType(function, callee)
+    return _with_function(callee.__func__ if kind is staticmethod else plainer_callable(callee), function)
 
 
 class EntrySite(Site):
     """A tail call in an entry. Its code makes an ordinary call if `counts` allows that, or else if `is_short` does.
 
-    Mutable state: `counts`, which the first call sets, and later ones can only narrow; and what it follows from.
+    Mutable state: `counts`, which the first calls set, and later ones can only narrow; and what it follows from.
     """
 
     def __init__(self, conventions: Conventions, caller: CodeType, site: TailCall, left: list[str] | None) -> None:
@@ -181,7 +182,7 @@ class EntrySite(Site):
         self.counts = self._usual_counts = self._no_counts = ordinary.CHECKPOINTS.table(0, _UNBOUNDED)
         self._most_frames = ordinary.MOST_SUSPENDED if caller.co_flags & KIND else ordinary.MOST_FRAMES
         self._frames_a_call = _UNBOUNDED
-        self._is_cold = left is not None and not conventions.function.options.history
+        self._samples_left = _SAMPLES if left is not None and not conventions.function.options.history else 0
         self._leads_to_fused_copy = False
         self._holds_much, self._long_chains_expected = False, 0
 
@@ -190,7 +191,7 @@ class EntrySite(Site):
 
     def is_short(self, depth: int = 1) -> bool:
         """Whether the chain passes the checkpoint that it is at."""
-        if self._frames_a_call > ordinary.MOST_FRAMES or self._long_chains_expected:
+        if self._samples_left or self._frames_a_call > ordinary.MOST_FRAMES or self._long_chains_expected:
             return False
         try:
             return ordinary.CHECKPOINTS.lets_pass(depth + 1, self._most_frames, self._function.options)
@@ -199,12 +200,12 @@ class EntrySite(Site):
 
     def enter(self, callee: Any) -> Any:
         """`intercept`, for the first call of a chain that turns to private copies."""
-        if self._is_cold:
+        if self._samples_left:
             try:
-                self._set_counts(function_behind(callee), _getframe(1))
+                self._sample(function_behind(callee), _getframe(1))
             except _CANNOT_LINK:
                 return callee
-            if self.counts[min(ordinary.open_count(self._given[1]), ordinary.COUNTS - 1)] or self.is_short(2):
+            if self._usual_counts[min(ordinary.open_count(self._given[1]), ordinary.COUNTS - 1)] or self.is_short(2):
                 return callee
         convention = self._function
         fuel = NO_FUEL if convention.has_fuel and not self._holds_much else new_run(convention.options.history)
@@ -222,17 +223,23 @@ class EntrySite(Site):
         link = super()._link(function, convention, linker, frame)
         self._leads_to_fused_copy = bool(link.guests)
         if link.plan and not link.is_decorated and self._frames_a_call < _UNBOUNDED:
-            self._set_counts(function, frame)
+            self._set_counts(function, frame, self._frames_a_call)
         return link
 
-    def _set_counts(self, sample: object, frame: FrameType) -> None:
-        _, caller, site, left = self._given
+    def _sample(self, callee: object, frame: FrameType) -> None:
+        """Look at one of the first calls. The very first may have small values that only start a loop."""
+        if self._samples_left == _SAMPLES:
+            self._set_counts(callee, frame, 0)
+        if ordinary.holds_much(frame, self._given[3] or []):
+            self._holds_much, self._frames_a_call, self._usual_counts = True, _UNBOUNDED, self._no_counts
+        self._samples_left = max(self._samples_left - 1, 0)
+        self.counts = self._no_counts if self._samples_left else self._usual_counts
+
+    def _set_counts(self, callee: object, frame: FrameType, fewest_frames: float) -> None:
+        _, caller, site, _ = self._given
         detours = ordinary.Detours(caller, frame.f_globals, self._function.options)
-        frames = detours.frames_a_call(site, sample, is_global=site.call.callee.variable in caller.co_names)
-        if self._is_cold:
-            self._holds_much = ordinary.holds_much(frame, left or [])
-            self._frames_a_call, self._is_cold = _UNBOUNDED if self._holds_much else frames, False
-        self._frames_a_call = max(frames, self._frames_a_call)
+        frames = detours.frames_a_call(site, callee, is_global=site.call.callee.variable in caller.co_names)
+        self._frames_a_call = max(frames, fewest_frames)
         self.counts = self._usual_counts = ordinary.CHECKPOINTS.table(self._most_frames, self._frames_a_call)
 
 

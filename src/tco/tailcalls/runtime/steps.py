@@ -30,7 +30,8 @@ NO_FUEL = -1
 """A copy with this unwinds at once. Zero is what a direct call passes when it has used up the fuel."""
 _SLOW = 16e-6
 """Seconds, for two stretches of direct calls."""
-_NEVER = -1
+_NEVER, _LONG = -1, 64
+"""Counts of unwindings."""
 _ATOMS = frozenset(map(id, (int, float, str, type(None))))
 
 
@@ -134,7 +135,9 @@ class Step:
                 if unwindings == 2 and fuel > 0 and not has_room:
                     if step.site is None:
                         self.site.expect_long_chains(1)
-                    move_at = 2 if perf_counter() - start > _SLOW else 64
+                    move_at = 2 if perf_counter() - start > _SLOW else _LONG
+                if unwindings == _LONG:
+                    self.linker.fuse_closures()
                 if unwindings == move_at:
                     return _drive_with_room(self, step, True)
                 unwindings += 1

@@ -5,6 +5,7 @@ import sys
 import greenlet
 import pytest
 from support import python
+from tiers import forced
 
 from tco import stacksafe
 
@@ -149,3 +150,41 @@ except RecursionError as error:
 """
     result = python("-c", script)
     assert result.stdout == "5\nTrue\n", result.stderr[-2000:]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the size of a stack is known on Linux")
+def test_no_segment_starts_where_the_interpreter_puts_off_freeing():
+    script = f"""{DESCEND}
+import threading
+def run(size):
+    try:
+        descend(5000, int)
+    except RecursionError:
+        assert size < 512
+for size in range(768, 319, -32):
+    threading.stack_size(size << 10)
+    thread = threading.Thread(target=run, args=[size])
+    thread.start()
+    thread.join()
+"""
+    result = python("-c", script)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("kind", [GeneratorExit, KeyError])
+def test_a_traced_exception_leaves_a_segment(kind):
+    @stacksafe
+    def go(n):
+        yield from go(n - 1) if n else range(9)
+
+    def trace(frame, event, argument):
+        return trace
+
+    tracer = sys.gettrace()
+    with forced("segments"), pytest.raises(kind):
+        next(generator := go(3))
+        sys.settrace(trace)
+        try:
+            generator.throw(kind())
+        finally:
+            sys.settrace(tracer)

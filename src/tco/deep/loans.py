@@ -12,6 +12,7 @@ from functools import partial
 from types import CodeType, FrameType
 from typing import Any
 
+from tco.assembler.versions import MEASURES_C_STACK
 from tco.core.frames import frames_from
 from tco.deep import system, tracebacks
 from tco.deep.check import C_TOP, HEADROOM, USUAL_LIMIT, WIDEST_BAND, WORKING_ROOM, band, counters, thread, unchecked
@@ -27,6 +28,8 @@ _FRAMES_PER_CALL = 4
 """With `max_depth`, this bounds the unprotected frames of a long cycle too."""
 _BYTES_PER_C_CALL, _BYTES_PER_GENERATOR = 256, 1024
 _LARGEST_RESERVE = 4 << 20
+_NO_SWITCHING = 104 << 10 if MEASURES_C_STACK else 0
+"""This near the end of the C stack the interpreter may put off freeing objects, and a greenlet switch then crashes."""
 
 _innermost: dict[int, Loan] = {}
 """By `_running()`."""
@@ -70,6 +73,10 @@ class Loan:
             return
         self._position = position = counters.stack_position()
         end, size = thread.stack = thread.stack or unchecked(system.own_stack)(position)
+        if 0 <= position - end < _NO_SWITCHING:  # The interpreter itself raises RecursionError if the stack runs out.
+            self.needs_segment, self._c_allowance = False, 0
+            return
+        end, size = end + _NO_SWITCHING, size - _NO_SWITCHING
         room, reserve = position - end, min(size >> 3, _LARGEST_RESERVE)
         taken = enclosing._position - position if enclosing else size - room
         self.instalment = min(self.instalment, max(reserve // _BYTES_PER_GENERATOR, band.top - band.bottom))

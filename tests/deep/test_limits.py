@@ -6,7 +6,7 @@ import traceback
 import weakref
 
 import pytest
-from support import DEEP, Token, collector_off, finish
+from support import DEEP, Token, collector_off, finish, python, write
 
 from tco import stacksafe
 from tco.core.frames import is_ours
@@ -102,3 +102,21 @@ def test_unprotected_frames_are_bounded_too(monkeypatch):
     with pytest.raises(RecursionError, match="max_depth"):
         enter(seen := [])
     assert DEEP // 12 < len(seen) < DEEP // 8
+
+
+@pytest.mark.parametrize("command", [[], ["-m", "tco", "run"]])
+def test_the_highest_recursion_limit(command, tmp_path):
+    script = """
+        import sys, threading, tco
+        sys.setrecursionlimit(2**31 - 1)
+        go = tco.stacksafe(lambda n: n and 1 + sum(map(go, [n - 1])))
+        @tco.stacksafe
+        def walk(n):
+            yield from walk(n - 1) if n else [1]
+        def both():
+            print(go(3), go(40_000), *walk(3), *walk(5000))
+        both()
+        threading.Thread(target=both).start()
+        """
+    result = python(*command, write(tmp_path / "script.py", script))
+    assert result.stdout == "3 40000 1 1\n" * 2, result.stderr[-2000:]

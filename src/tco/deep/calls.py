@@ -8,7 +8,7 @@ from typing import Any
 
 from tco.core.flags import CO_ASYNC_GENERATOR, CO_ITERABLE_COROUTINE
 from tco.deep import check, loans, memory
-from tco.deep.check import WORKING_ROOM, band, counters, thread
+from tco.deep.check import HIGHEST_COUNTER, WORKING_ROOM, band, counters, thread
 from tco.deep.guard import Guard
 from tco.deep.hidden import caller, hidden
 from tco.deep.loans import Loan
@@ -38,7 +38,8 @@ class DeepCalls:
     def call(self, arguments: list[Any], *_: None) -> Any:
         """Call a plain function. The frame that took the arguments only waits."""
         guard, remaining = self._guard, thread.remaining
-        remaining[0] += WORKING_ROOM
+        lent = WORKING_ROOM if remaining[0] < HIGHEST_COUNTER else 0
+        remaining[0] += lent
         try:
             site = self._take_site(arguments) if self._cells else arguments.pop(0)
             loan = self._loan(not guard.is_stand_in)
@@ -48,13 +49,14 @@ class DeepCalls:
             loan.code = copy.__code__
             return loan.run(self._caller, copy, arguments)
         finally:
-            remaining[0] -= WORKING_ROOM
+            remaining[0] -= lent
 
     def relay(self, is_deep: bool, arguments: list[Any], *_: None) -> Relay:
         """Start a generator or coroutine. The frame that took the arguments passes on all that it is sent."""
         awaitable = sys._getframe(1).f_code.co_flags & CO_ITERABLE_COROUTINE  # `types.coroutine` may have set it since.
         remaining = thread.remaining
-        remaining[0] += WORKING_ROOM
+        lent = WORKING_ROOM if remaining[0] < HIGHEST_COUNTER else 0
+        remaining[0] += lent
         try:
             copy = self._guard.copy(self._take_site(arguments), awaitable, is_deep)
             is_async_generator = bool(self._guard.body.co_flags & CO_ASYNC_GENERATOR)
@@ -65,7 +67,7 @@ class DeepCalls:
                 loan.calls()  # The frames under it are about to be suspended.
             return Relay(self._caller(copy, arguments), loan, is_async_generator)
         finally:
-            remaining[0] -= WORKING_ROOM
+            remaining[0] -= lent
 
     def _take_site(self, arguments: list[Any]) -> FunctionType:
         """A function that has the right globals and closure."""

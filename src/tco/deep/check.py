@@ -43,6 +43,8 @@ HEADROOM = 512
 """The check passes this far above the band too, so that a loan can be longer. It takes a little more time there."""
 WORKING_ROOM = 150
 """Frames that are lent while the terms of a loan are worked out, which may take imports."""
+HIGHEST_COUNTER = 2**31 - 2**16
+"""Nothing is added to a counter above this. It is a C `int`, and programs do set the limit to the largest one."""
 FEWEST_C_CALLS = 3
 """The check also fails when the counter of calls through C is under this many times 256."""
 

@@ -10,7 +10,7 @@ from tco.core.binding import parameters
 from tco.core.flags import CO_ASYNC_GENERATOR, CO_GENERATOR, CO_ITERABLE_COROUTINE, CO_VARARGS, CO_VARKEYWORDS
 from tco.core.marks import Protection, protection_of
 from tco.deep import memory, tracebacks
-from tco.deep.check import WIDEST_BAND, WORKING_ROOM, counters, thread, unchecked
+from tco.deep.check import HIGHEST_COUNTER, WIDEST_BAND, WORKING_ROOM, counters, thread, unchecked
 from tco.deep.limits import MAX_DEPTH
 
 if TYPE_CHECKING:
@@ -59,13 +59,14 @@ class Guard(Protection):
             return False
         if self.deep is None:
             remaining = thread.remaining
-            remaining[0] += WORKING_ROOM
+            lent = WORKING_ROOM if remaining[0] < HIGHEST_COUNTER else 0
+            remaining[0] += lent
             try:
                 self.deep = self._load()
             except ImportError:  # The interpreter is exiting, or this thread is in the middle of that import.
                 return False
             finally:
-                remaining[0] -= WORKING_ROOM
+                remaining[0] -= lent
         return (counters is not None and not self.is_low) or self.deep.is_due()
 
     def copy(self, site: FunctionType, more_flags: int = 0, on_loan: bool = False) -> FunctionType:

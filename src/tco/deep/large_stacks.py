@@ -9,11 +9,12 @@ from __future__ import annotations
 import _thread
 import sys
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, TypeVar
 
 from tco.assembler.versions import C_CALLS_COUNT, HAS_C_COUNTER
 from tco.deep import system
-from tco.deep.check import PERIOD, band, counters, thread
+from tco.deep.check import HIGHEST_COUNTER, PERIOD, band, counters, thread
 from tco.deep.limits import BYTES_PER_C_CALL
 
 Result = TypeVar("Result")
@@ -33,7 +34,7 @@ def lift(frames: int, believed_size: int | None = None) -> None:
     position = counters.stack_position()
     end, _ = thread.stack = system.own_stack(position, believed_size)
     c_calls = min((position - end) // BYTES_PER_C_CALL, _MOST_LIFT)
-    most = min(system.free_memory().free // _BYTES_PER_FRAME, _MOST_LIFT)
+    most = min(system.free_memory().free // _BYTES_PER_FRAME, _MOST_LIFT, HIGHEST_COUNTER - thread.remaining[0])
     if C_CALLS_COUNT:
         frames, most = 2 * frames, min(most, c_calls - thread.remaining[0])
     elif HAS_C_COUNTER and c_calls < thread.c_remaining[0]:
@@ -71,6 +72,7 @@ def lift_process(frames: int, thread_size: Callable[[], int]) -> None:
     lift(frames)
     if thread.extra or not system.limits_address_space():  # Otherwise another thread may have less room than this one.
         band.follow_lift(thread.lift)
+    _keep_the_limit_under(HIGHEST_COUNTER - _MOST_LIFT)
 
     def starter(start: Callable[..., Result]) -> Callable[..., Result]:
         def start_large(function: Callable[..., Any], *more: Any, **options: Any) -> Result:
@@ -85,3 +87,14 @@ def lift_process(frames: int, thread_size: Callable[[], int]) -> None:
             setattr(_thread, name, starter(getattr(_thread, name)))
             if hasattr(sys.modules.get("threading"), f"_{name}"):
                 setattr(sys.modules["threading"], f"_{name}", getattr(_thread, name))
+
+
+def _keep_the_limit_under(highest: int) -> None:
+    """Raising the limit raises each thread's counter, and one that has been lifted would wrap round below zero."""
+    set_limit = sys.setrecursionlimit
+
+    @wraps(set_limit)
+    def set_lower_limit(limit: int, /) -> None:
+        set_limit(highest if isinstance(limit, int) and highest < limit < 2**31 else limit)
+
+    sys.setrecursionlimit = set_lower_limit

@@ -232,3 +232,36 @@ def test_a_warning_names_the_compiled_modules(tmp_path, monkeypatch):
     ) as caught:
         stacksafe(package)
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("limit", [10**6, 10**8, 2**31 - 1])
+def test_under_a_raised_limit(limit):
+    holds(f"""
+sys.setrecursionlimit({limit})
+stacksafe(json), stacksafe(cloudpickle)
+value = nest(depth=200_000)
+assert same(json.loads(json.dumps(value)), value) and same(pickle.loads(cloudpickle.dumps(value)), value)
+one, other = [], []
+one.append(one), other.append(other)
+try:
+    stacksafe(operator.eq, max_depth=10_000)(one, other)
+except RecursionError:
+    assert sys.getrecursionlimit() == {limit}
+else:
+    raise AssertionError
+""")
+
+
+def test_as_the_interpreter_exits():
+    script = """
+import atexit, os
+class Last:
+    def __del__(self, same=same, values=(nest(depth=200_000), nest(depth=200_000)), write=os.write):
+        try:
+            write(1, b"%d " % same(*values))
+        except RecursionError:
+            write(1, b"too deep")
+atexit.register(lambda: Last() and None)
+last = Last()
+"""
+    assert python("-c", SETTING + script).stdout in ("1 too deep", "too deep")

@@ -6,12 +6,15 @@ import _thread
 import sys
 from collections.abc import Callable
 from contextvars import copy_context
+from functools import partial
 from typing import Any, TypeVar
 
+from tco.assembler.versions import C_CALLS_COUNT
 from tco.deep import large_stacks, tracebacks
-from tco.deep.check import counters
+from tco.deep.check import counters, thread
 from tco.deep.handling import raise_unchanged, while_handling
-from tco.deep.limits import stack_for
+from tco.deep.hidden import hidden
+from tco.deep.limits import BYTES_PER_C_CALL, stack_for
 
 Result = TypeVar("Result")
 
@@ -19,17 +22,20 @@ _FRAMES_PER_LEVEL = 4
 _GLANCE = 0.05
 """In seconds. On Windows, a wait with no timeout can't be interrupted."""
 _UNSET = object()
+_LARGEST_INT = 2**31 - 1
 
 
 def call_on_large_stack(call: Callable[[], Result], max_depth: int) -> Result:
     """The call shares the caller's context variables and the exception being handled. Ctrl-C stops both threads."""
+    if sys.is_finalizing():  # On 3.11 a thread would start, and never run.
+        raise RecursionError("maximum recursion depth exceeded: no helper thread can start as the interpreter exits")
     context, handled, finished = copy_context(), sys.exception(), _unpatched("allocate_lock")()
     results: list[Result] = []
     errors: list[BaseException] = []
 
     def run() -> None:
         try:
-            results.append(context.run(while_handling, handled, call))
+            results.append(context.run(while_handling, handled, _within_its_stack(call)))
         except BaseException as error:
             tracebacks.drop_own_entry()
             tracebacks.shorten(error)
@@ -54,6 +60,35 @@ def call_on_large_stack(call: Callable[[], Result], max_depth: int) -> Result:
     if errors:
         raise_unchanged(errors.pop())
     return results.pop()
+
+
+def _within_its_stack(call: Callable[[], Result]) -> Callable[[], Result]:
+    """A raised recursion limit may be more than even a large stack can hold."""
+    if C_CALLS_COUNT and thread.stack and thread.remaining[0] > (most := thread.stack[1] // BYTES_PER_C_CALL):
+        return partial(with_frames, most, call)
+    return call
+
+
+@hidden
+def with_frames(most: int, call: Callable[[], Result]) -> Result:
+    """For 3.11, where only the recursion counter guards the C stack: make a call with no more than that on it.
+
+    Protected functions take no loans meanwhile, since a loan would put the counter back at the limit.
+    """
+    remaining, was_busy = thread.remaining, thread.is_busy
+    is_endless = sys.getrecursionlimit() == _LARGEST_INT  # No depth can be more, so the interpreter would never raise.
+    withheld = max(0, remaining[0] - most)
+    remaining[0] -= withheld
+    thread.is_busy = True
+    try:
+        if is_endless:
+            sys.setrecursionlimit(_LARGEST_INT - 1)
+        return call()
+    finally:
+        thread.is_busy = was_busy
+        remaining[0] += withheld
+        if is_endless:
+            sys.setrecursionlimit(_LARGEST_INT)
 
 
 _OWN = {name: getattr(_thread, name) for name in ("allocate_lock", "start_new_thread")}

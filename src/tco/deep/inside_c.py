@@ -19,7 +19,7 @@ from typing import Any
 
 from tco.assembler.versions import C_CALLS_COUNT
 from tco.deep.check import USUAL_LIMIT, thread
-from tco.deep.helper_thread import call_on_large_stack
+from tco.deep.helper_thread import call_on_large_stack, with_frames
 from tco.deep.hidden import hidden
 
 AnyCallable = Callable[..., Any]
@@ -99,15 +99,9 @@ def within_the_c_stack(function: AnyCallable) -> AnyCallable:
 
     @hidden
     def call(*given: Any, **named: Any) -> Any:
-        remaining = thread.remaining
-        withheld = remaining[0] - thread.lift - _MOST_IN_PLACE
-        if withheld <= 0:
+        if sys.getrecursionlimit() <= _MOST_IN_PLACE:
             return function(*given, **named)
-        remaining[0] -= withheld
-        try:
-            return function(*given, **named)
-        finally:
-            remaining[0] += withheld
+        return with_frames(thread.lift + _MOST_IN_PLACE, partial(function, *given, **named))
 
     return call
 

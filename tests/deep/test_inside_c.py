@@ -265,3 +265,19 @@ atexit.register(lambda: Last() and None)
 last = Last()
 """
     assert python("-c", SETTING + script).stdout in ("1 too deep", "too deep")
+
+
+@pytest.mark.parametrize("check_circular", [True, False])
+def test_jsons_default_runs_once_for_each_object(check_circular):
+    holds(f"""
+stacksafe(json)
+assert json.dumps([iter([1, 2]), nest(depth=200_000)], default=list).startswith("[[1, 2], [[")
+seen = set()
+def by_reference(link):
+    if link in seen:
+        return "seen"
+    seen.add(link)
+    return next(map(lambda each: [each.args[0]], [link]))
+text = json.dumps(nest(Exception, 100_000), default=by_reference, check_circular={check_circular})
+assert text == "[" * 100_000 + "null" + "]" * 100_000, text.count("[")
+""")

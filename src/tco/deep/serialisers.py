@@ -6,9 +6,10 @@ A deep call is made twice, as `inside_c` describes. What is done here is to keep
 from __future__ import annotations
 
 import io
+import operator
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from importlib import import_module
 from itertools import tee
 from types import FunctionType
@@ -19,15 +20,19 @@ from tco.deep.helper_thread import call_on_large_stack
 from tco.deep.hidden import hidden
 from tco.deep.inside_c import AnyCallable, is_covered, like, ran_out_of_stack, retrying, within_the_c_stack
 
+_ROOM_FOR_A_HOOK = 40
+_NESTED = [reduce(lambda inner, _: [inner], range(_ROOM_FOR_A_HOOK), list[Any]()) for _ in range(2)]
+"""Comparing these takes that many calls through C."""
+
 
 def cover_library(name: str, max_depth: int) -> None:
     """`json.dump` needs nothing here: it recurs in Python. `json.load` has read all of its file before it starts."""
     if name == "json":
         import json
 
-        for owner, method in (json.JSONEncoder, "encode"), (json.JSONDecoder, "raw_decode"):
-            original = _uncovered(vars(owner)[method])
-            setattr(owner, method, like(original, retrying(original, max_depth)))
+        for owner, key, make in (json.encoder, "c_make_encoder", _encoders), (json.JSONDecoder, "raw_decode", retrying):
+            if original := _uncovered(vars(owner)[key]):
+                setattr(owner, key, like(original, make(original, max_depth)))
         return
     covers: dict[int, AnyCallable] = {}
     for module in filter(None, [import_module(name), sys.modules.get(f"{name}.{name}")]):
@@ -49,19 +54,55 @@ def _uncovered(function: Any) -> Any:
 
 
 class _Once:
-    """A `buffer_callback` that is not given again the buffers that the first attempt has given it."""
+    """A hook that is not asked again what the first attempt has asked it."""
 
     def __init__(self, callback: Callable[[Any], Any]) -> None:
         self._callback = callback
         self._answers: list[Any] = []
 
-    def first(self, buffer: Any) -> Any:
-        self._answers.append(self._callback(buffer))
+    @hidden
+    def first(self, value: Any) -> Any:
+        self._answers.append(self._callback(value))
         return self._answers[-1]
 
     def second(self) -> Callable[[Any], Any]:
         answers = self._answers[::-1]
-        return lambda buffer: answers.pop() if answers else self._callback(buffer)
+        return hidden(lambda value: answers.pop() if answers else self._callback(value))
+
+
+class _Default(_Once):
+    """`json`'s hook. `markers` has the objects that are open, unless the encoder doesn't check for cycles."""
+
+    def __init__(self, callback: Callable[[Any], Any], markers: dict[int, object] | None) -> None:
+        self._callback, self._answers, self._markers = callback, [], markers
+
+    @hidden
+    def first(self, value: Any) -> Any:
+        if self._markers is None or len(self._markers) > _ROOM_FOR_A_HOOK:
+            operator.eq(*_NESTED)  # The attempt has to run out of stack here, and not halfway through the hook.
+        answer = self._callback(value)
+        self._answers.append(answer)
+        return answer
+
+
+def _encoders(make: AnyCallable, max_depth: int) -> AnyCallable:
+    """For `json`'s maker of C encoders. `default` may use up an iterator or note what it has seen, so it runs once."""
+    attempt, refuse = within_the_c_stack(operator.call), sys.modules["json"].JSONEncoder.default
+
+    @hidden
+    def encode(markers: Any, default: Any, options: tuple[Any, ...], *given: Any) -> Any:
+        once = None if getattr(default, "__func__", None) is refuse else _Default(default, markers)
+        try:
+            return attempt(make(markers, once.first if once else default, *options), *given)
+        except Exception as error:
+            if not ran_out_of_stack(error):
+                raise
+        if markers:
+            markers.clear()
+        again = make(markers, once.second() if once else default, *options)
+        return call_on_large_stack(partial(again, *given), max_depth)
+
+    return lambda markers, default, *options: partial(encode, markers, default, options)
 
 
 def _dumps(dumps: AnyCallable, max_depth: int) -> AnyCallable:

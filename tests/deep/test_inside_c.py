@@ -281,3 +281,20 @@ def by_reference(link):
 text = json.dumps(nest(Exception, 100_000), default=by_reference, check_circular={check_circular})
 assert text == "[" * 100_000 + "null" + "]" * 100_000, text.count("[")
 """)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="forks")
+def test_a_fork_while_another_thread_starts_a_helper():
+    holds("""
+import os, signal, warnings
+from tco.deep.large_stacks import start_on
+starting, forked = threading.Event(), threading.Event()
+threading.Thread(target=start_on, args=(1 << 20, 0, lambda _: starting.set() or forked.wait(), int)).start()
+starting.wait()
+warnings.simplefilter("ignore")
+if not os.fork():
+    signal.alarm(20)
+    os._exit(not same(nest(depth=200_000), nest(depth=200_000)))
+forked.set()
+assert os.wait()[1] == 0
+""")

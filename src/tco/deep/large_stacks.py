@@ -7,6 +7,7 @@ frames that CPython makes. A stack is only reserved: the system provides memory 
 from __future__ import annotations
 
 import _thread
+import os
 import sys
 from collections.abc import Callable
 from functools import wraps
@@ -25,6 +26,8 @@ _MOST_LIFT = 1 << 28
 """The compiler multiplies the counter by three."""
 
 _starting = _thread.RLock()
+if hasattr(os, "register_at_fork"):  # The thread that holds it doesn't live on in the child.
+    os.register_at_fork(after_in_child=_starting._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 def lift(frames: int, believed_size: int | None = None) -> None:

@@ -247,6 +247,6 @@ def test_a_thrown_exception_releases_every_level(kind, each_tier):
     alive, generator = weakref.WeakSet(), go(3)
     with collector_off():
         assert [next(generator) for _ in range(3)] == [0, 1, 2]
-        with contextlib.suppress(KeyError, RuntimeError):
+        with contextlib.suppress(kind, RuntimeError):  # 3.11 turns StopIteration into the latter.
             generator.throw(kind())
         assert not alive

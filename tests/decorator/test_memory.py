@@ -18,7 +18,7 @@ def test_memory_is_flat():
     def pong(n, following):
         return following(n, following) if n % 2 else ping(n, following)
 
-    ping(9, ping)
+    ping(DEEP, ping)
     tracemalloc.start()
     try:
         ping(4 * DEEP, ping)

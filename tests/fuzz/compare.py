@@ -13,7 +13,7 @@ from types import FunctionType
 from typing import NamedTuple
 
 from fuzz.stack import Watch
-from fuzz.tiers import EAGER, forced, tiers_for
+from fuzz.thresholds import EAGER, forced, tiers_for
 from fuzz.world import World, unraisable_to
 from support import collector_off
 

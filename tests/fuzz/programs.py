@@ -11,7 +11,7 @@ from fuzz.counting import counting_function
 from fuzz.expressions import Function
 from fuzz.signatures import VARIABLES, Signature
 from fuzz.statements import Statements, indented, suite
-from fuzz.tiers import draw_tiers
+from fuzz.thresholds import draw_tiers
 
 FEATURES = {"computed": 30, "opaque": 20, "wrong_call": 8, "rebinding": 25, "new_defaults": 15, "upheaval": 8}
 FEATURES |= {"closure": 35, "definition": 15, "local_function": 20, "comprehension": 20, "walrus": 25, "alias": 15}

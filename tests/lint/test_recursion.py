@@ -463,7 +463,7 @@ CHECKS = {
     "stacksafe module": (f"@tco\n{GROWS}stacksafe(sys.modules[__name__])", []),
     "an undecorated registration": (
         "@functools.singledispatch\ndef g(n): ...\n@g.register(int)\ndef _(n): f(n)\n@tco\ndef f(n): g(n)",
-        [("g", "TCO009")],
+        [],
     ),
     "tco module": (f"{GROWS}tco(sys.modules[__name__])", [("f", "TCO001")]),
     "tco module that helps": (f"{LOOPS}def g(): pass\ntco(sys.modules[__name__])", []),

@@ -1,6 +1,7 @@
 """The rules of docs/internals.md that a machine can check."""
 
 import ast
+import re
 from pathlib import Path
 
 from support import python
@@ -20,6 +21,39 @@ def test_imports_point_one_way():
         if LAYERS.index(node.module.split(".")[1]) < LAYERS.index(path.parts[0].removesuffix(".py"))
     ]
     assert upward == []
+
+
+def test_no_module_reaches_a_higher_one_by_its_name():
+    """That is how `sys.modules` or `import_module` would get round the order."""
+    upward = [
+        (str(path), node.value)
+        for path, text in MODULES.items()
+        if path != Path("__init__.py")
+        for node in ast.walk(ast.parse(text))
+        if isinstance(node, ast.Constant) and (named := re.fullmatch(r"tco\.(\w+)[\w.]*", str(node.value)))
+        if named[1] in LAYERS[: LAYERS.index(path.parts[0].removesuffix(".py"))]
+    ]
+    assert upward == []
+
+
+def test_no_module_changes_another_as_it_is_imported():
+    """That is how a list of hooks would be filled from above."""
+    changes = []
+    for path, text in MODULES.items():
+        body = ast.parse(text).body
+        imports = [node for node in body if isinstance(node, ast.ImportFrom) and node.module.startswith("tco")]
+        imported = {alias.asname or alias.name for node in imports for alias in node.names}
+        for node in body:
+            match node:
+                case ast.Expr(value=ast.Call(func=ast.Attribute() as target)) | ast.AugAssign(target=target):
+                    pass
+                case ast.Assign(targets=[ast.Attribute() | ast.Subscript() as target, *_]):
+                    pass
+                case _:
+                    continue
+            if re.match(r"\w*", ast.unparse(target))[0] in imported:
+                changes.append((str(path), ast.unparse(target)))
+    assert changes == []
 
 
 def test_one_module_knows_the_version():

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tco.testing.values import Values
+from tco.testing.values import ValueRules
 
 Point = namedtuple("Point", "x y")
 MISSING, FOUND = object(), object()
@@ -76,7 +76,7 @@ def samples():
     yield from (MISSING, FOUND, object(), threading, pytest, iter([1]), iter([2]), f"{Plain(1)}")
 
 
-values = Values(adder)
+values = ValueRules(adder)
 
 
 def test_each_is_the_same_as_its_like():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import groupby
 
-from tco.cli.formats import place
+from tco.cli.formats import location
 from tco.cli.scan import Scan
 from tco.cli.terminal import Line, counted
 from tco.lint.findings import Finding, finding_of
@@ -78,7 +78,7 @@ def _links(cycle: Cycle, recursion: Recursion) -> Iterator[Line]:
                 finding = finding_of(recursion, part, link, reason)
                 step = f"{finding.function.qualified_name} -> {link.target.function.qualified_name}"
                 why = f"{reason.code} {reason.cause}{' (intended)' if finding.ignored else ''}"
-                yield [(f"    {step} at {place(finding)}: {why}", "")]
+                yield [(f"    {step} at {location(finding)}: {why}", "")]
 
 
 def _advice(recursion: Recursion) -> Iterator[Line]:

@@ -55,8 +55,6 @@ class Route(Enum):
     """How a call reaches a function."""
 
     DIRECT = auto()
-    DISPATCH = auto()
-    """By `singledispatch`."""
     WRAPPER = auto()
     CLASS = auto()
     LIBRARY = auto()
@@ -242,8 +240,6 @@ class CallGraph:
     def _link_proved(self, source: Scope | Forwarder, site: SourceSite, callee: Meaning, route: Route) -> bool:
         """Link to what a function, class or instance runs. Return whether all of that is known."""
         if type(callee) is KnownFunction:
-            if callee.dispatches and route is Route.DIRECT:
-                route = Route.DISPATCH
             self._link_function(source, site, callee, route)
             if callee.dispatches:
                 for each in self._flows.registered.get(callee.scope, ()):
@@ -260,7 +256,7 @@ class CallGraph:
         return all(methods)
 
     def _link_function(self, source: Scope | Forwarder, site: SourceSite, callee: KnownFunction, route: Route) -> None:
-        if callee.wrapped and route in (Route.DIRECT, Route.DISPATCH):
+        if callee.wrapped and route is Route.DIRECT:
             route = Route.WRAPPER
         function = callee.scope
         self.links[source].append(CallLink(site, source, function, True, route))

@@ -93,8 +93,6 @@ class Elimination:
                 route = Route.WRAPPER
             elif function.name in ("__init__", "__new__"):
                 route = Route.CLASS
-        if route is Route.DISPATCH and not self._is_decorated(callee):
-            standing = Standing.OTHER  # @tco looks for no partner among the functions that are registered.
         is_same_kind = (caller.is_async, caller.yields) == (function.is_async, function.yields)
         verdict = judge(self.call(link), Target(_OBSTRUCTED.get(route, standing), is_same_kind))
         if not isinstance(verdict, UsesStack):

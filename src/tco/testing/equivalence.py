@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from tco.testing.outcomes import Arguments, Outcome, observe
 from tco.testing.running import clear_of_event_loop
 from tco.testing.unoptimised import original
-from tco.testing.values import Values
+from tco.testing.values import ValueRules
 
 if TYPE_CHECKING:
     from hypothesis import settings as Settings
@@ -64,7 +64,7 @@ class Comparison:
         self.against_original = reference is None
         self.compared = self.raised = self.discarded = 0
         self._name = getattr(function, "__qualname__", type(function).__name__)
-        self._values = Values(function, self.reference)
+        self._values = ValueRules(function, self.reference)
         self._patience = _REFERENCE_SECONDS
         self._timeouts = 0
         self._wasted = 0.0

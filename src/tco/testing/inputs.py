@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
 from tco.testing.outcomes import Arguments
-from tco.testing.values import Values
+from tco.testing.values import ValueRules
 
 Strategy = st.SearchStrategy[Any]
 
@@ -43,7 +43,7 @@ def from_strategies(
     return st.builds(Arguments, st.tuples(*positional), st.fixed_dictionaries(keywords))
 
 
-def from_hints(function: Callable[..., Any], required_only: bool, values: Values) -> st.SearchStrategy[Arguments]:
+def from_hints(function: Callable[..., Any], required_only: bool, values: ValueRules) -> st.SearchStrategy[Arguments]:
     """A parameter that has a hint and a default is sometimes drawn and sometimes left out."""
     try:
         signature, hints = inspect.signature(function), _hints(function)
@@ -90,7 +90,7 @@ def _hints(function: Callable[..., Any]) -> dict[str, Any]:
     return hints
 
 
-def _from_hint(name: str, hint: Any, values: Values) -> Strategy:
+def _from_hint(name: str, hint: Any, values: ValueRules) -> Strategy:
     try:
         strategy: Strategy = _INTEGERS if hint is int else st.from_type(hint)
         strategy.validate()
@@ -99,7 +99,7 @@ def _from_hint(name: str, hint: Any, values: Values) -> Strategy:
     return strategy.map(lambda value: _repeatable(value, values) if type(value) is FunctionType else value)
 
 
-def _repeatable(function: Callable[..., Any], values: Values) -> Callable[..., Any]:
+def _repeatable(function: Callable[..., Any], values: ValueRules) -> Callable[..., Any]:
     """A function that hypothesis makes up draws a new result at each call, and both runs must get the same."""
     answers: list[tuple[Arguments, object]] = []
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tco.testing.running import finish, ignoring_timeouts, within
-from tco.testing.values import Values
+from tco.testing.values import ValueRules
 
 MOST_ITEMS = 1000
 
@@ -65,7 +65,7 @@ class Outcome:
             error = error.__cause__ or error.__context__
         return isinstance(error, RecursionError | MemoryError)
 
-    def contrast(self, other: Outcome, values: Values) -> Iterator[str]:
+    def contrast(self, other: Outcome, values: ValueRules) -> Iterator[str]:
         """How it ended, and each effect in which it differs from `other`."""
         if self.ending is None:
             yield f"was still running after {self.seconds:.1f} s"
@@ -78,11 +78,11 @@ class Outcome:
             if not values.same(effect, other.effects[words]):
                 yield f"{words} {shown(effect)}"
 
-    def matches(self, other: Outcome, values: Values) -> bool:
+    def matches(self, other: Outcome, values: ValueRules) -> bool:
         return values.same((self.ending, self.effects), (other.ending, other.effects))
 
 
-def observe(function: Callable[..., Any], arguments: Arguments, seconds: float, values: Values) -> Outcome:
+def observe(function: Callable[..., Any], arguments: Arguments, seconds: float, values: ValueRules) -> Outcome:
     """Call `function`, and leave the output streams and the `random` module as they were."""
     out, err = (io.TextIOWrapper(_Kept(), "utf-8", "backslashreplace", "", write_through=True) for _ in range(2))
     items: list[object] = []

@@ -20,7 +20,7 @@ Pairs = Iterable[tuple[Any, Any]]
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
-class Values:
+class ValueRules:
     """The values around some functions. An empty object that those can name is a sentinel: only itself will do."""
 
     def __init__(self, *functions: Callable[..., Any]) -> None:

@@ -51,7 +51,7 @@ def write(form: str, results: Results) -> None:
     import_module(f"{__name__}.{form}").write(results)
 
 
-def place(finding: Finding) -> str:
+def location(finding: Finding) -> str:
     return finding.start.within(finding.file.path)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from unicodedata import combining, east_asian_width
 
-from tco.cli.formats import Results, headline, place
+from tco.cli.formats import Results, headline, location
 from tco.cli.terminal import Line, printable, show
 from tco.lint.findings import Finding
 
@@ -24,7 +24,7 @@ def _diagnostic(finding: Finding, level: str) -> Iterator[Line]:
     reason, file, span = finding.reason, finding.file, finding.span
     style = f"bold {_COLOURS.get(level, 'cyan' if reason else 'green')}"
     code = f"{reason.code} " if reason else ""
-    yield [(f"{place(finding)}: ", "bold"), (code, style), (headline(finding), "")]
+    yield [(f"{location(finding)}: ", "bold"), (code, style), (headline(finding), "")]
     margin = " " * len(str(finding.end.line))
     yield [(f"{margin} |", _GUTTER)]
     for number in sorted({span.line, span.end_line}):  # Of a call on several lines, the first and the last.

@@ -35,7 +35,7 @@ from tco.tailcalls.runtime.steps import unwinding
 _RECEIVER, _ARGUMENTS, _KEYWORDS, _IS_BOUND = map(Slot, [".receiver", ".arguments", ".keywords", ".is_bound"])
 
 
-class Prologue:
+class CopyPrologue:
     def __init__(self, first: Section, convention: Convention) -> None:
         self._first, self._shape, self._stars = first, convention.handover.shape, convention.stars
         self._placement = placement = self._shape and place(first.body.code, self._shape)

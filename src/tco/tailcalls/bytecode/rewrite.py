@@ -19,7 +19,7 @@ from tco.tailcalls.bytecode.guests import guard_calls
 from tco.tailcalls.bytecode.layout import DROPPED, Layout, Section
 from tco.tailcalls.bytecode.lifetimes import preset_variables, record_loans, start_entry
 from tco.tailcalls.bytecode.operands import CodeWriter
-from tco.tailcalls.bytecode.prologue import Prologue
+from tco.tailcalls.bytecode.prologue import CopyPrologue
 from tco.tailcalls.bytecode.sites import rewrite_calls
 from tco.tailcalls.runtime.overflow import note_overflow
 from tco.tailcalls.runtime.plans import Convention, CopyCode, Group, Plan
@@ -43,7 +43,7 @@ def write_entry(group: Group, body: Body) -> CodeType:
 def write_copy(group: Group, bodies: list[Body], convention: Convention) -> CopyCode:
     layout = Layout(group, bodies, convention)
     first = layout.sections[group.start]
-    prologue, write = Prologue(first, convention), CodeWriter(Instruction("NOP"))
+    prologue, write = CopyPrologue(first, convention), CodeWriter(Instruction("NOP"))
     prologue.before_resuming(write)
     write.place(*_own_prologue(bodies[0]))
     prologue.after_resuming(write)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from types import CodeType, TracebackType
 
+from tco.core.flags import KIND
 from tco.core.frames import is_ours, position_in, stand_in_entry, variables_of
 from tco.core.marks import origin_of
 from tco.tailcalls.runtime.plans import CopyMark
@@ -48,6 +49,9 @@ def tidy(error: BaseException, retained: object) -> None:
             names = member.co_varnames + member.co_freevars
             own = {name: value for name, value in variables_of(frame).items() if name in names}
             rest = stand_in_entry((member.co_filename, member.co_qualname, position), frame.f_globals, own, rest)
+    # A plain frame is kept by the one that it called, but a generator's or a coroutine's is not.
+    if left_out := [entry.tb_frame for entry, member, _ in copies[:-_MOST_COPIES] if member.co_flags & KIND]:
+        retained = [retained, *left_out]
     if retained:
         rest = stand_in_entry(_RETAINED, {}, {"retained": retained}, rest)
     if is_ours(first.tb_frame.f_code):

@@ -201,3 +201,24 @@ go(5)
 threading.Thread(target=fork).start()
 """
     assert python("-c", script).stdout == "0\n"
+
+
+@pytest.mark.parametrize("frames", [600, 990])
+def test_a_tracer_and_an_exception_in_the_first_call_of_a_function(frames):
+    script = f"""
+import sys, tco
+def trace(frame, event, argument):
+    return trace
+@tco.stacksafe
+def fail():
+    raise KeyError
+def plain(n):
+    return plain(n - 1) if n else fail()
+sys.settrace(trace)
+try:
+    plain({frames})
+except KeyError:
+    print("caught")
+"""
+    result = python("-c", script)
+    assert result.stdout == "caught\n", result.stderr[-2000:]

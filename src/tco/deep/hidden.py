@@ -6,6 +6,7 @@ such a frame out of `f_back`, `sys._getframe`, tracebacks and line events, and h
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from functools import cache
 from types import CodeType, FunctionType
@@ -16,6 +17,9 @@ from tco.assembler.instructions import Handler, Instruction, Writer, label
 from tco.core.functions import with_code
 from tco.core.memo import once
 from tco.deep.check import Function, unchecked
+
+_TOOLS = 4, 3, 5, 2, 1, 0
+"""The identifiers of `sys.monitoring`, starting with those that no kind of tool has a claim on."""
 
 
 @unchecked
@@ -36,7 +40,33 @@ def _without_resume(code: CodeType) -> CodeType:
     instructions = decode(code)
     at = [each.op for each in instructions].index("RESUME")
     instructions[at:] = with_exits_announced(instructions[at + 1 :], instructions[at])
-    return assemble(instructions, code)[0]
+    return ready_for_tracers(assemble(instructions, code)[0])
+
+
+def ready_for_tracers(code: CodeType) -> CodeType:
+    """Give new code its record of monitored events, which it would otherwise get only at a RESUME.
+
+    From 3.15 the interpreter reads that record when an exception passes under a tracer, and crashes if there is none.
+    Setting the code's events for any tool makes one.
+    """
+    if sys.version_info >= (3, 15):
+        monitoring = sys.monitoring
+        for tool in _TOOLS:
+            try:
+                is_borrowed = monitoring.get_tool(tool) is None
+                if is_borrowed:
+                    monitoring.use_tool_id(tool, "tco")
+            except ValueError:  # Another thread has just taken it.
+                continue
+            try:
+                monitoring.set_local_events(tool, code, 0)
+                break
+            except ValueError:  # Another thread has just given it up.
+                continue
+            finally:
+                if is_borrowed:
+                    monitoring.free_tool_id(tool)
+    return code
 
 
 def with_exits_announced(instructions: list[Instruction], resume: Instruction) -> list[Instruction]:

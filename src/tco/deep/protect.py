@@ -71,6 +71,7 @@ def _with_check(code: CodeType, max_depth: int) -> CodeType:
 
 
 def _with_prologue(guard: Guard, origin: Origin) -> CodeType:
+    from tco.deep.hidden import ready_for_tracers
     from tco.deep.prologue import prologue
     from tco.deep.splice import splice
 
@@ -79,7 +80,7 @@ def _with_prologue(guard: Guard, origin: Origin) -> CodeType:
     constants, names = _padded(body.co_consts, None), _padded(body.co_names, "")
     written, units = prologue(body, len(constants), len(names))
     constants += (*_filled(written.constants, guard), guard, origin)
-    return splice(body, written, units, constants, names + written.names)
+    return ready_for_tracers(splice(body, written, units, constants, names + written.names))
 
 
 def _padded(items: tuple[Any, ...], filler: object) -> tuple[Any, ...]:

@@ -203,20 +203,22 @@ threading.Thread(target=fork).start()
     assert python("-c", script).stdout == "0\n"
 
 
-@pytest.mark.parametrize("frames", [600, 990])
-def test_a_tracer_and_an_exception_in_the_first_call_of_a_function(frames):
+@pytest.mark.parametrize("made", ["fail", "tco.tco(fail)", "cloudpickle.loads(cloudpickle.dumps(fail))"])
+def test_a_tracer_and_an_exception_in_the_first_call_of_a_function(made):
     script = f"""
-import sys, tco
+import cloudpickle, sys, tco
 def trace(frame, event, argument):
     return trace
 @tco.stacksafe
 def fail():
-    raise KeyError
-def plain(n):
-    return plain(n - 1) if n else fail()
+    return {{}}.pop(0)
+fail = {made}
+def plain(n, bottom):
+    return plain(n - 1, bottom) if n else bottom()
+plain(600, tco.stacksafe(lambda: int()))  # The first loan imports much, and that may prepare the running frames.
 sys.settrace(trace)
 try:
-    plain({frames})
+    plain(600, fail)
 except KeyError:
     print("caught")
 """

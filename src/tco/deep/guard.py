@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,9 @@ class Guard(Protection):
     lowest_max_depth = MAX_DEPTH
     """Of those that are checked only at loans. While a recursion has fewer frames, its calls need not be counted."""
 
+    is_unpickled = False
+    """Whether the code that holds it was put together by `pickle`, and not by `protect`."""
+
     drop_own_entry = staticmethod(tracebacks.drop_own_entry)
 
     def __init__(self, body: CodeType, max_depth: int, is_stand_in: bool = False) -> None:
@@ -41,7 +45,7 @@ class Guard(Protection):
             Guard.lowest_max_depth = min(Guard.lowest_max_depth, max_depth)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Guard, (self.body, self.max_depth, self.is_stand_in)
+        return Guard, (self.body, self.max_depth, self.is_stand_in), {"is_unpickled": True}
 
     def protect(self, function: FunctionType) -> None:
         from tco.deep.targets import protect_functions
@@ -88,7 +92,12 @@ class Guard(Protection):
     @unchecked
     def _load(self) -> DeepCalls:
         from tco.deep.calls import DeepCalls
+        from tco.deep.hidden import ready_for_tracers
 
+        if sys.version_info >= (3, 15) and self.is_unpickled:  # The frame that is asking is hidden, so it can't be had.
+            for each in gc.get_objects():
+                if type(each) is FunctionType and guard_of(each.__code__) is self:
+                    ready_for_tracers(each.__code__)
         return DeepCalls(self)
 
 

@@ -44,7 +44,7 @@ def _without_resume(code: CodeType) -> CodeType:
 
 
 def ready_for_tracers(code: CodeType) -> CodeType:
-    """Give new code its record of monitored events, which it would otherwise get only at a RESUME.
+    """Give code its record of monitored events, which it would otherwise get only at a RESUME.
 
     From 3.15 the interpreter reads that record when an exception passes under a tracer, and crashes if there is none.
     Setting the code's events for any tool makes one.
@@ -59,7 +59,7 @@ def ready_for_tracers(code: CodeType) -> CodeType:
             except ValueError:  # Another thread has just taken it.
                 continue
             try:
-                monitoring.set_local_events(tool, code, 0)
+                monitoring.set_local_events(tool, code, monitoring.get_local_events(tool, code))
                 break
             except ValueError:  # Another thread has just given it up.
                 continue

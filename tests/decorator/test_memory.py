@@ -18,7 +18,8 @@ def test_memory_is_flat():
     def pong(n, following):
         return following(n, following) if n % 2 else ping(n, following)
 
-    ping(DEEP, ping)
+    for _ in range(2):  # These write the private copies.
+        ping(DEEP, ping)
     tracemalloc.start()
     try:
         ping(4 * DEEP, ping)

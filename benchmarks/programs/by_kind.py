@@ -243,6 +243,28 @@ class State:
 def step(state): return step(State(state.n - 1, state.total + state.n)) if state.n else state.total
 def run(): return [step(State(100, 0)) for _ in range(100)]
 """,
+    "copy of a table each round": """
+TABLE = [(k, str(k)) for k in range(500)]
+@D
+def poll(n, most):
+    rows = list(TABLE)
+    return poll(n - 1, max(most, len(rows))) if n else most
+def run(): return [poll(100, 0) for _ in range(10)]
+""",
+    "chain of callable objects": """
+@D
+class Handler:
+    def __call__(self, request): return self.following(request - 1) if request else "done"
+FIRST, SECOND = Handler(), Handler()
+FIRST.following, SECOND.following = SECOND, FIRST
+def run(): return [FIRST(300) for _ in range(30)]
+""",
+    "new partial each round": """
+from functools import partial
+@D
+def step(by, n, total): return partial(step, by, n - 1)(total + by) if n else total
+def run(): return [step(2, 200, 0) for _ in range(10)]
+""",
     "growing list": """
 @D
 def evens(n, found): return evens(n - 1, [*found, (n, n)]) if n else len(found)

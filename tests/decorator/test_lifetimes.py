@@ -323,3 +323,12 @@ def test_keeping_objects_calls_nothing_that_a_test_has_patched():
         assert go(60, []) == "done"
     assert not opened.called
     assert not closed.called
+
+
+def test_a_first_argument_that_moves_to_another_parameter_lives_on():
+    @tco
+    def shift(n, log, first, second):
+        return shift(n - 1, log, None, first) if n else log.append("end")
+
+    shift(5, log := [], Mortal(log, "first"), None)
+    assert log == ["end", "first"]

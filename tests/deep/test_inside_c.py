@@ -298,3 +298,14 @@ if not os.fork():
 forked.set()
 assert os.wait()[1] == 0
 """)
+
+
+@pytest.mark.parametrize("hook", ["object_hook", "object_pairs_hook"])
+def test_jsons_object_hooks_run_once_for_each_object(hook):
+    holds(f"""
+import itertools
+stacksafe(json)
+numbers = itertools.count()
+first, second, _ = json.loads("[{{}}, {{}}, " + "[" * 200_000 + "]" * 200_000 + "]", {hook}=lambda _: next(numbers))
+assert (first, second, next(numbers)) == (0, 1, 2)
+""")

@@ -192,9 +192,15 @@ class Ownership:
         settled = self.fresh | self._bindings.operands
 
         def keeps(site: TailCall, name: str) -> bool:
-            is_receiver = site.call.callee.attribute is not None and site.receiver.variable == name
-            is_passed = is_receiver or any(each.variable == name for each in site.arguments)
-            return is_passed and name not in self._bindings.stores
+            for is_bound in {False, site.call.callee.attribute is not None} if site.shape else ():
+                assert site.shape
+                placement = place(self._code, site.shape._replace(positional=site.shape.positional + is_bound))
+                values = (site.receiver,) * is_bound + site.arguments
+                if placement and (name, name) in zip(
+                    placement.receivers, (each.variable for each in values), strict=False
+                ):
+                    return name not in self._bindings.stores
+            return False
 
         own = [name for name in parameters(self._code) if name not in settled]
         return [name for name in own if not all(keeps(site, name) for site in jumps)]

@@ -35,7 +35,7 @@ def stacksafe(target: Any = _ABSENT, /, *, max_depth: int = MAX_DEPTH) -> Any:
         max_depth: how many protected calls may be open at once. One more raises RecursionError.
     """
     if type(max_depth) is not int or max_depth < 1:
-        raise ValueError(f"max_depth must be a number of calls, 1 or more, not {max_depth!r}")
+        raise ValueError(f"max_depth must be a number of calls, an int of 1 or more, not {max_depth!r}")
     if target is _ABSENT:
         return partial(stacksafe, max_depth=max_depth)
     if (cover := _cover(target, max_depth)) is not None:
@@ -96,4 +96,4 @@ def _advice(target: object) -> str:
         return "import the module, and pass that"
     if callable(target):
         return "apply it to a Python function that the recursion passes through, or to that function's class"
-    return "give options by keyword, as in @stacksafe(max_depth=10_000)"
+    return "pass its class, or give options by keyword, as in @stacksafe(max_depth=10_000)"

@@ -23,7 +23,7 @@ from tco.assembler.verify import assemble
 from tco.core.binding import parameters
 from tco.core.flags import CO_VARARGS, CO_VARKEYWORDS
 from tco.deep.hidden import hidden
-from tco.deep.self_calls import Access, Form, Site, Spelling, self_calls
+from tco.deep.self_calls import CalleeForm, Form, SelfCall, Spelling, self_calls
 
 _GIVEN = [Slot(f".{name}") for name in ("function", "code", "defaults", "kwdefaults", "stack", "fuel", "refuel")]
 """The parameters that follow the function's own."""
@@ -128,7 +128,7 @@ class _Unrolling:
                 self._unbind(write, each.arg)
         return write.instructions
 
-    def _call(self, number: int, site: Site) -> list[Instruction]:
+    def _call(self, number: int, site: SelfCall) -> list[Instruction]:
         write, ordinary, done = Writer(site.call), label(), label()
         # A comprehension's handler would find its stack gone, and has nothing to do for a call that isn't made.
         write.like = Instruction("NOP", position=site.call.position)
@@ -146,18 +146,18 @@ class _Unrolling:
         write.place(done)
         return write.instructions
 
-    def _check(self, write: Writer, site: Site, form: Form, other: Instruction) -> None:
+    def _check(self, write: Writer, site: SelfCall, form: Form, other: Instruction) -> None:
         taken = versions.takes_and_leaves(site.call)[0]
-        depth = taken - (versions.NULL_UNDER_CALLEE and form.access is not Access.PAIRED)
-        if form.access is Access.PAIRED:
+        depth = taken - (versions.NULL_UNDER_CALLEE and form.access is not CalleeForm.PAIRED)
+        if form.access is CalleeForm.PAIRED:
             self._jump_if_null(write, site, taken - (not versions.NULL_UNDER_CALLEE), other)
-        elif form.access is Access.BOUND:
+        elif form.access is CalleeForm.BOUND:
             versions.start_call(write, type)
             write("COPY", depth + 2)
             write.call(1)
             write.jump_if_is(MethodType, False, other)
         write("COPY", depth)
-        if form.access is Access.BOUND:
+        if form.access is CalleeForm.BOUND:
             write("LOAD_ATTR", "__func__")
         tests = [("", FUNCTION)]
         if self.may_change:
@@ -174,7 +174,7 @@ class _Unrolling:
             write("IS_OP")
             write("POP_JUMP_IF_FALSE", other)
 
-    def _jump_if_null(self, write: Writer, site: Site, depth: int, target: Instruction) -> None:
+    def _jump_if_null(self, write: Writer, site: SelfCall, depth: int, target: Instruction) -> None:
         """Only the load of a variable can tell a NULL, and it does so by raising."""
         is_null, swap = label(), ("SWAP" if depth > 1 else "NOP", depth * (depth > 1))
         write(*swap)
@@ -218,7 +218,7 @@ class _Unrolling:
         refuel("JUMP", ordinary)
         return refuel.instructions
 
-    def _push(self, write: Writer, site: Site, form: Form, number: int) -> None:
+    def _push(self, write: Writer, site: SelfCall, form: Form, number: int) -> None:
         """A record is the variables in reverse, the operands from top to bottom, any filler, and the site's number."""
 
         def append(op: str, args: list[Slot] | list[int | None]) -> None:
@@ -255,7 +255,7 @@ class _Unrolling:
         for slot in map(Slot, reversed(receivers[form.is_bound :])):
             write("POP_TOP") if slot in self.calls.constant else write("STORE_FAST", slot)
         for is_callee in versions.NULL_UNDER_CALLEE, not versions.NULL_UNDER_CALLEE:
-            if form.access is Access.PAIRED:
+            if form.access is CalleeForm.PAIRED:
                 write("STORE_FAST", Slot(receivers[0])) if is_callee == versions.NULL_UNDER_CALLEE else write("POP_TOP")
             elif is_callee and form.is_bound:
                 write("LOAD_ATTR", "__self__")
@@ -269,7 +269,7 @@ class _Unrolling:
             write(*versions.operator("a[b]"))
             write("STORE_FAST", Slot(name))
 
-    def _pop(self, write: Writer, site: Site) -> None:
+    def _pop(self, write: Writer, site: SelfCall) -> None:
         """The callee's variables are released in the same order as at a real return."""
         for _ in range(self._filler(site)):
             self._take(write)
@@ -340,7 +340,7 @@ class _Unrolling:
         else:
             write.unbind(slot)
 
-    def _filler(self, site: Site) -> int:
+    def _filler(self, site: SelfCall) -> int:
         return self.width - site.saved - self.is_numbered
 
     def _is_positional(self, name: str) -> bool:

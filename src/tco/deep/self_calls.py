@@ -34,7 +34,7 @@ class Spelling(NamedTuple):
     """Whether the class of its first argument has it."""
 
 
-class Access(Enum):
+class CalleeForm(Enum):
     """How a call holds the function."""
 
     PLAIN = auto()
@@ -47,15 +47,15 @@ class Access(Enum):
 class Form(NamedTuple):
     """One way for a call to reach the function."""
 
-    access: Access
+    access: CalleeForm
     placement: Placement
 
     @property
     def is_bound(self) -> bool:
-        return self.access is not Access.PLAIN
+        return self.access is not CalleeForm.PLAIN
 
 
-class Site(NamedTuple):
+class SelfCall(NamedTuple):
     call: Instruction
     forms: list[Form]
     variables: list[Slot]
@@ -70,7 +70,7 @@ class Site(NamedTuple):
 
 class SelfCalls(NamedTuple):
     flow: Flow
-    sites: list[Site]
+    sites: list[SelfCall]
     variables: list[Slot]
     """All that each call has of its own, in the order of their release."""
     constant: frozenset[Slot]
@@ -91,9 +91,9 @@ def self_calls(code: CodeType, spelling: Spelling) -> SelfCalls:
     forms = {}
     for each in calls:
         loads = _method_loads(each.pair)
-        paired = _forms(code, each, spelling, [Access.PAIRED]) if spelling.is_method and loads - unpaired else []
+        paired = _forms(code, each, spelling, [CalleeForm.PAIRED]) if spelling.is_method and loads - unpaired else []
         unpaired |= set() if paired else loads
-        accesses = [Access.BOUND, Access.PLAIN] if each.call.callee.attribute else [Access.PLAIN]
+        accesses = [CalleeForm.BOUND, CalleeForm.PLAIN] if each.call.callee.attribute else [CalleeForm.PLAIN]
         forms[each.instruction] = paired or _forms(code, each, spelling, accesses)
     loops = {made_by for call in forms for value in _under(flow, call) for made_by in _two_slot_loops(value)}
     flow = _with_plain_values(flow, unpaired, loops)
@@ -112,7 +112,9 @@ def self_calls(code: CodeType, spelling: Spelling) -> SelfCalls:
     own = [slot for slot in versions.slots_of(code) if not slot.free and slot not in constant]
     variables = own[::-1] if versions.RELEASES_LAST_FIRST else own
     sites = [
-        Site(call, each, [slot for slot in variables if slot in maybe[call]], [_again(v, steady) for v in under[call]])
+        SelfCall(
+            call, each, [slot for slot in variables if slot in maybe[call]], [_again(v, steady) for v in under[call]]
+        )
         for call, each in forms.items()
     ]
     return SelfCalls(flow, sites, variables, constant, doubtful, surely)
@@ -148,10 +150,10 @@ def _with_plain_values(flow: Flow, loads: set[Instruction], loops: set[Instructi
     return Flow([new for each in flow.instructions for new in changes.get(each, (each,))]) if changes else flow
 
 
-def _forms(code: CodeType, found: Found, spelling: Spelling, accesses: list[Access]) -> list[Form]:
+def _forms(code: CodeType, found: Found, spelling: Spelling, accesses: list[CalleeForm]) -> list[Form]:
     shape, forms = found.instruction.arg, []
     for access in accesses:
-        is_bound = access is not Access.PLAIN
+        is_bound = access is not CalleeForm.PLAIN
         placement = place(code, shape._replace(positional=shape.positional + is_bound))
         if placement and spelling.defaults.issuperset(placement.missing) and code.co_argcount >= is_bound:
             forms.append(Form(access, placement))

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 from importlib import import_module
 from itertools import tee
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any
 from zlib import crc32
 
@@ -30,7 +30,10 @@ def cover_library(name: str, max_depth: int) -> None:
     if name == "json":
         import json
 
-        for owner, key, make in (json.encoder, "c_make_encoder", _encoders), (json.JSONDecoder, "raw_decode", retrying):
+        for owner, key, make in (
+            (json.encoder, "c_make_encoder", _encoders),
+            (json.JSONDecoder, "raw_decode", _decoding),
+        ):
             if original := _uncovered(vars(owner)[key]):
                 setattr(owner, key, like(original, make(original, max_depth)))
         return
@@ -103,6 +106,33 @@ def _encoders(make: AnyCallable, max_depth: int) -> AnyCallable:
         return call_on_large_stack(partial(again, *given), max_depth)
 
     return lambda markers, default, *options: partial(encode, markers, default, options)
+
+
+def _decoding(raw_decode: AnyCallable, max_depth: int) -> AnyCallable:
+    """For `JSONDecoder.raw_decode`. A hook may count or register what it makes, so it runs once for each object."""
+    without_hooks, attempt = retrying(raw_decode, max_depth), within_the_c_stack(raw_decode)
+    make_scanner = sys.modules["json.scanner"].c_make_scanner
+    settings = [name for name in dir(make_scanner) if not name.startswith("_")]
+    hooks = [name for name in settings if name.endswith("_hook")]
+    hooks_of, none = operator.attrgetter(*hooks) if hooks else None, (None,) * len(hooks)
+
+    def decoder_like(scanner: object, others: dict[str, AnyCallable]) -> object:
+        context = SimpleNamespace(**{name: getattr(scanner, name) for name in settings} | others)
+        return SimpleNamespace(scan_once=make_scanner(context))
+
+    @hidden
+    def call(decoder: Any, /, *given: Any, **named: Any) -> Any:
+        scanner = decoder.scan_once
+        if type(scanner) is not make_scanner or not hooks_of or hooks_of(scanner) == none:
+            return without_hooks(decoder, *given, **named)
+        once = {name: _Once(hook) for name, hook in zip(hooks, hooks_of(scanner), strict=True) if hook is not None}
+        try:
+            return attempt(decoder_like(scanner, {name: each.first for name, each in once.items()}), *given, **named)
+        except RecursionError:
+            again = decoder_like(scanner, {name: each.second() for name, each in once.items()})
+        return call_on_large_stack(partial(raw_decode, again, *given, **named), max_depth)
+
+    return call
 
 
 def _dumps(dumps: AnyCallable, max_depth: int) -> AnyCallable:

@@ -8,6 +8,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from tco.core.discovery import functions_of_class, replace_if_unshared, rewrite_modules
+from tco.core.frames import is_ours
 from tco.deep.limits import MAX_DEPTH
 from tco.deep.protect import protected
 
@@ -15,7 +16,7 @@ from tco.deep.protect import protected
 def protect_functions(functions: Iterable[FunctionType], max_depth: int) -> None:
     for function in functions:
         code = protected(function.__code__, max_depth)
-        if code is not function.__code__ and not _is_ours(function):
+        if code is not function.__code__ and not is_ours(function.__code__):
             function.__code__ = code
 
 
@@ -36,8 +37,4 @@ def renew(holder: dict[str, Any], name: str, max_depth: int) -> None:
 
 
 def _protected_code(function: FunctionType, max_depth: int) -> CodeType:
-    return function.__code__ if _is_ours(function) else protected(function.__code__, max_depth)
-
-
-def _is_ours(function: FunctionType) -> bool:
-    return str(function.__globals__.get("__name__")).startswith("tco.")
+    return function.__code__ if is_ours(function.__code__) else protected(function.__code__, max_depth)

@@ -8,20 +8,21 @@ from pathlib import Path
 
 from idioms import PEERS
 
-WORKLOADS = ["self call", "method call", "named cycle", "dispatch table", "continuations"]
-WORKLOADS = [f"{shape}, 1,000,000 deep" for shape in WORKLOADS] + ["tokenizer", "Scheme evaluator", "actor"]
+WORKLOADS = ["self call, 1,000,000 deep", "tokenizer", "gcd, many shallow calls", "state objects", "descent parser"]
+WORKLOADS += ["Scheme evaluator", "node interpreter", "chain of 30", "copy of a table each round"]
+"""From the best case to the worst."""
 
 # Middle tones on no background can be read on light and dark pages alike.
-INK, OURS, RAISED, PEER = "#778089", "#2f81f7", "#9aa3ad", "#d9822b"
+INK, OURS, LOOP, PEER = "#778089", "#2f81f7", "#9aa3ad", "#d9822b"
 WIDTH, LEFT, RIGHT, TOP, ROW, GAP = 760, 200, 190, 56, 15, 12
 
 
 def bars(result):
-    """(label, colour, time as a multiple of the loop's) for tco, a raised limit and the best peer that was right."""
+    """(label, colour, time as a multiple of no decorator's) for tco, any loop and the best peer that was right."""
     times = {name: score["time"] for name, score in result["scores"].items() if score["status"] == "ok"}
     peer = min((name for name in PEERS if name in times), key=times.get, default=None)
-    rows = [("tco", OURS), ("raised limit", RAISED), (peer, PEER)]
-    return [(name, colour, times[name] / times["loop"]) for name, colour in rows if name in times]
+    rows = [("tco", OURS), ("loop", LOOP), (peer, PEER)]
+    return [(name, colour, times[name] / times["raised limit"]) for name, colour in rows if name in times]
 
 
 def text(x, y, words, attributes=""):
@@ -35,10 +36,10 @@ def draw(run, names):
     groups = {name: bars(results[name]) for name in names}
     longest = math.ceil(max(ratio for group in groups.values() for *_, ratio in group))
     unit = (WIDTH - LEFT - RIGHT) / longest
-    title = "Time as a multiple of a hand-written loop: shorter is better"
+    title = "Time as a multiple of the undecorated program's: shorter is better"
     parts = [
         text(0, 16, title, 'font-size="15" font-weight="bold"'),
-        text(0, 35, f"{run['python']}. The dashed line is the loop, and orange is the fastest peer that is right."),
+        text(0, 35, f"{run['python']}. The dashed line is no decorator, with a raised limit. Orange is the best peer."),
     ]
     y = TOP
     for name, group in groups.items():

@@ -120,6 +120,13 @@ def observable(values: list[Any], *others: list[Any]) -> list[Any]:
         ending = _endings.get(id(kind))
         if ending is _NOTHING:
             continue
+        if ending is _RELEASES and not getweakrefcount(value):
+            for each in get_referents(value):
+                if each is not kind and is_tracked(each):
+                    break
+            else:
+                continue  # A record of numbers and strings is the commonest of all.
+            each = None
         owners = getrefcount(value) - _LOOKING
         is_certain = owners == 1 or (owners == 2 and COPIES_VARIABLES and gettrace() is not None)
         if 2 < owners <= _MANY_OWNERS and (others or len(values) > 1):  # Each alias is in a list too.

@@ -332,3 +332,25 @@ def test_a_first_argument_that_moves_to_another_parameter_lives_on():
 
     shift(5, log := [], Mortal(log, "first"), None)
     assert log == ["end", "first"]
+
+
+@pytest.mark.parametrize("making", ["settings.scratch", "settings[n]"])
+def test_what_a_property_or_an_item_has_just_made_lives_on(load, making):
+    module = load(
+        f"""
+import os, tempfile
+from tco import tco
+class Settings:
+    scratch = property(lambda self: tempfile.TemporaryDirectory())
+    def __getitem__(self, key):
+        return tempfile.TemporaryDirectory()
+@tco
+def build(n, settings, folder):
+    if n == 0:
+        return os.path.isdir(folder)
+    work = {making}
+    return build(n - 1, settings, work.name)
+"""
+    )
+    with pytest.warns(ResourceWarning):
+        assert module.build(3, module.Settings(), ".")

@@ -35,6 +35,7 @@ class Values:
         stored: dict[str, list[Provenance]] = defaultdict(list)
         operands: set[str | None] = set()
         altered: set[str | None] = set()
+        holders: set[str | None] = set()
         shown: set[str | None] = set()  # A function can only be seen to end once other code has had it.
         for found in calls:
             if not found.call.tail:
@@ -51,6 +52,8 @@ class Values:
                 stored[each.arg.name].append(Provenance())
             elif each.op == "BINARY_OP" and not _is_subscript(each):
                 operands.update(map(_variable, self._taken(each)))
+            elif each.op in ("LOAD_ATTR", "LOAD_METHOD"):
+                holders.add(_variable(stack[-1]))
             elif each.op in _CHANGE_A_PART:
                 altered.add(callee_of(self._flow, stack[_CHANGE_A_PART[each.op]]).root)
         addressed = {
@@ -59,7 +62,7 @@ class Values:
             if each.call.callee.variable == "id"
         }
         stores = {name: Provenance.derived(values) for name, values in stored.items()}
-        return Bindings(stores, *(frozenset(filter(None, names)) for names in (addressed, operands, altered)))
+        return Bindings(stores, *(frozenset(filter(None, names)) for names in (addressed, operands, altered, holders)))
 
     def tail_call(self, found: Found) -> TailCall:
         call, callee = found.instruction, callee_value(self._flow, found.instruction)

@@ -67,6 +67,8 @@ class Bindings(NamedTuple):
 
     What it has read from one, it may then be the last to own.
     """
+    holders: frozenset[str] = frozenset()
+    """Those that it reads an attribute of."""
 
 
 class TailCall(NamedTuple):
@@ -161,11 +163,19 @@ class Ownership:
 
     def in_frame_order(self) -> list[str]:
         order = dict.fromkeys([*self._code.co_varnames, *self._code.co_cellvars, *sorted(self.fresh)])
-        return [name for name in order if name in self.fresh or self.is_merely_addressed(name)]
+        return [name for name in order if name in self.fresh or self.is_doubtful(name)]
 
-    def is_merely_addressed(self, name: str) -> bool:
-        """Whether it is a parameter whose `id` is taken, and that only a caller can have made fresh."""
-        return name in self.addressed and name not in self.fresh and name in parameters(self._code)
+    def is_doubtful(self, name: str) -> bool:
+        """Whether a variable that isn't fresh needs a look all the same, if nothing else has its value.
+
+        That is a parameter whose `id` is taken, or an object that a property or `__getitem__` may have just made.
+        """
+        if name in self.fresh:
+            return False
+        if name in parameters(self._code):
+            return name in self.addressed
+        value = self._bindings.stores.get(name, Provenance())
+        return bool(value.sources) and not value.is_computed and name in self._bindings.holders
 
     def possible_aliases(self, name: str, among: Collection[str]) -> int:
         """How many of some other variables may have been given a variable's value."""
@@ -206,7 +216,7 @@ class Ownership:
         return [name for name in own if not all(keeps(site, name) for site in jumps)]
 
     def _propagate(self) -> None:
-        stores, addressed, _, altered = self._bindings
+        stores, addressed, _, altered, _ = self._bindings
         self.fresh.update(name for name, value in stores.items() if not altered.isdisjoint(value.sources - {name}))
         while more := [
             name

@@ -49,9 +49,9 @@ class Values:
                 case ast.AugAssign():
                     operands += node.target, node.value
         stores = {name: Provenance.derived(values) for name, values in stored.items() if name in self._variables}
-        return Bindings(
-            stores, self._names_among(addressed), self._names_among(operands), self._names_among(altered) | outer
-        )
+        holders = [node.value for node in nodes if isinstance(node, ast.Attribute)]
+        names = self._names_among
+        return Bindings(stores, names(addressed), names(operands), names(altered) | outer, names(holders))
 
     def tail_call(self, node: ast.Call, call: Call) -> TailCall:
         receiver = node.func.value if isinstance(node.func, ast.Attribute) else node.func

@@ -43,6 +43,9 @@ HAS_C_COUNTER = not C_CALLS_COUNT and not MEASURES_C_STACK
 TRACES_HIDDEN_RETURNS = VERSION < (3, 13)
 """A tracer is told of a return from a frame that has run no RESUME. Later it is told only of an exception."""
 
+TRACING_NEEDS_A_RECORD = VERSION >= (3, 15)
+"""An exception that passes under a tracer has the interpreter read its code's monitoring record, unchecked."""
+
 DEFERS_REFERENCES = "free-threading" in sys.version
 """Frames don't count their references to some objects. The garbage collector looks for those on the stack."""
 

@@ -7,6 +7,7 @@ import sys
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
+from tco.assembler.versions import TRACING_NEEDS_A_RECORD
 from tco.core.binding import parameters
 from tco.core.flags import CO_ASYNC_GENERATOR, CO_GENERATOR, CO_ITERABLE_COROUTINE, CO_VARARGS, CO_VARKEYWORDS
 from tco.core.marks import Protection, protection_of
@@ -94,7 +95,7 @@ class Guard(Protection):
         from tco.deep.calls import DeepCalls
         from tco.deep.hidden import ready_for_tracers
 
-        if sys.version_info >= (3, 15) and self.is_unpickled:  # The frame that is asking is hidden, so it can't be had.
+        if TRACING_NEEDS_A_RECORD and self.is_unpickled:  # The frame that is asking is hidden, so it can't be had.
             for each in gc.get_objects():
                 if type(each) is FunctionType and guard_of(each.__code__) is self:
                     ready_for_tracers(each.__code__)

@@ -49,8 +49,8 @@ def ready_for_tracers(code: CodeType) -> CodeType:
     From 3.15 the interpreter reads that record when an exception passes under a tracer, and crashes if there is none.
     Setting the code's events for any tool makes one.
     """
-    if sys.version_info >= (3, 15):
-        monitoring = sys.monitoring
+    if versions.TRACING_NEEDS_A_RECORD:
+        monitoring = vars(sys)["monitoring"]
         for tool in _TOOLS:
             try:
                 is_borrowed = monitoring.get_tool(tool) is None

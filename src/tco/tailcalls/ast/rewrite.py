@@ -181,7 +181,7 @@ class Rewrite:
         return result
 
     def _bound_in(self, node: ast.AST) -> set[str]:
-        nodes = in_scope([node]) if self._ownership.fresh else ()
+        nodes = in_scope([node]) if self._ownership.in_frame_order() else ()
         return {self._body.definition.stored_name(name) for each in nodes for name in names_bound_by(each)}
 
     def _bound_after(self, statement: ast.stmt) -> set[str]:

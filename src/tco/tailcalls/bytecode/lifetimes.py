@@ -78,11 +78,12 @@ class AtRisk:
     def _pass_if_harmless(self, slot: Slot, look: Instruction) -> None:
         """Jump to `look`, unless `observable` would plainly find nothing in a variable."""
         write, onward, is_container = self._write, label(), label()
-        if write.section.ownership.is_merely_addressed(slot.name) and write.body.is_bound(slot, write.like):
-            with write.calling(sys.getrefcount, 1):
-                write("LOAD_DEREF" if slot in write.body.cells else "LOAD_FAST", slot)
-            operands = write.site.receiver, *write.site.arguments
-            self._jump_unless_shared(look, sum(each.variable == slot.name for each in operands))
+        if write.section.ownership.is_doubtful(slot.name):
+            with self._if_bound(slot, write.depth, as_it_is=True) as push:
+                with write.calling(sys.getrefcount, 1):
+                    push()
+                operands = write.site.receiver, *write.site.arguments
+                self._jump_unless_shared(look, sum(each.variable == slot.name for each in operands))
             return
         arguments = write.site.arguments
         lent = next((Slot(each) for each in write.section.ownership.loans if slot.name in (each, loan(each))), None)
@@ -119,7 +120,7 @@ class AtRisk:
         self._write("POP_JUMP_IF_FALSE", target)
 
     @contextmanager
-    def _if_bound(self, slot: Slot, depth: int) -> Iterator[Callable[[], None]]:
+    def _if_bound(self, slot: Slot, depth: int, as_it_is: bool = False) -> Iterator[Callable[[], None]]:
         """Give what pushes a variable's value. What is written meanwhile is skipped if it has none."""
         write, onward, unbound = self._write, label(), label()
         is_cell = slot.free or slot in write.body.cells
@@ -131,7 +132,7 @@ class AtRisk:
             else:
                 with write.under(Handler(unbound, depth, push_lasti=False)):
                     write("LOAD_DEREF" if is_cell else "LOAD_FAST_CHECK", slot)
-            if slot.name in write.section.ownership.addressed:
+            if slot.name in write.section.ownership.addressed and not as_it_is:
                 write.replace_top(Addressed)
 
         yield push
@@ -148,7 +149,7 @@ def preset_variables(write: CodeWriter, section: Section) -> None:
     Finding one unbound takes an exception, which is slow.
     """
     body = section.body
-    for name in section.ownership.fresh.intersection(body.code.co_varnames):
+    for name in {*section.ownership.in_frame_order()}.intersection(body.code.co_varnames):
         slot = Slot(name)
         sites = [each.instruction for each in body.tail_calls]
         is_unsure = any(slot in body.maybe_bound(at) and not body.is_bound(slot, at) for at in sites)

@@ -52,6 +52,7 @@ BODIES = {
     "rebound": "given = Mortal(log, n)\nreturn {next}(n - 1, log, given)",
     "iterator": "for _ in ending_with(log, n):\n    return {next}(n - 1, log)",
     "aliased": "held = [Mortal(log, n)]\nalias = held\nreturn {next}(n - 1, log)",
+    "wrapped and dropped": "given = None\nheld = (Mortal(log, n),)\nreturn {next}(n - 1, log, (held,))",
     "concatenated": "held = [0] * 2 + [Mortal(log, n)]\nreturn {next}(n - 1, log)",
     "merged": "held = dict.fromkeys(()) | {{0: Mortal(log, n)}}\nreturn {next}(n - 1, log)",
     "taken from an attribute": "Holder.x = Mortal(log, n)\nold, Holder.x = Holder.x, 0\nreturn {next}(n - 1, log)",

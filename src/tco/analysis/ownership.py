@@ -7,7 +7,7 @@ ignores the order of statements, and is the same for both backends, which each s
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from types import CodeType
 from typing import NamedTuple
 
@@ -176,11 +176,6 @@ class Ownership:
             return name in self.addressed
         value = self._bindings.stores.get(name, Provenance())
         return bool(value.sources) and not value.is_computed and name in self._bindings.holders
-
-    def possible_aliases(self, name: str, among: Collection[str]) -> int:
-        """How many of some other variables may have been given a variable's value."""
-        stores = self._bindings.stores
-        return sum(each != name and each in stores and name in stores[each].sources for each in among)
 
     def is_borrowed(self, name: str) -> bool:
         """Whether an outer frame would have held a variable's value for longer."""

@@ -10,6 +10,7 @@ from functools import partial
 from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
+from tco.core.flags import CO_OPTIMIZED
 from tco.core.functions import with_code
 from tco.core.marks import origin_of
 
@@ -93,7 +94,12 @@ def replace_if_unshared(holder: dict[str, Any], name: str, new_code: Callable[[F
 
 
 def _is_defined_in(namespaces: dict[int, Any], value: object) -> bool:
-    return type(value) is FunctionType and id(value.__globals__) in namespaces
+    """Without the GIL, the function that ran a class's body lingers until a collection. It is none of the module's."""
+    return (
+        type(value) is FunctionType
+        and id(value.__globals__) in namespaces
+        and bool(value.__code__.co_flags & CO_OPTIMIZED)
+    )
 
 
 def _attributes(holder: object) -> Any:

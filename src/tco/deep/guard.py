@@ -49,9 +49,10 @@ class Guard(Protection):
         return Guard, (self.body, self.max_depth, self.is_stand_in), {"is_unpickled": True}
 
     def protect(self, function: FunctionType) -> None:
-        from tco.deep.targets import protect_functions
+        from tco.deep.protect import protected
 
-        protect_functions([function], self.max_depth)
+        if (code := protected(function.__code__, self.max_depth)) is not function.__code__:
+            function.__code__ = code
 
     def protect_nested(self, code: CodeType) -> CodeType:
         from tco.deep.protect import with_nested_protected

@@ -109,8 +109,8 @@ class AtRisk:
                 write.place(is_container)
                 with write.calling(sys.getrefcount, 1):
                     push()
-                ending_too = [each.name for each in self.variables]
-                self._jump_unless_shared(look, write.section.ownership.possible_aliases(slot.name, ending_too))
+                holders = sum(slot.name in each.sources for each in arguments)  # Any other variable may be an alias.
+                self._jump_unless_shared(look, holders + len(self.variables) - 1)
         write.place(onward)
 
     def _jump_unless_shared(self, target: Instruction, own_references: int) -> None:

@@ -131,7 +131,7 @@ def observable(values: list[Any], *others: list[Any]) -> list[Any]:
         is_certain = owners == 1 or (owners == 2 and COPIES_VARIABLES and gettrace() is not None)
         if 2 < owners <= _MANY_OWNERS and (others or len(values) > 1):  # Each alias is in a list too.
             is_certain = owners == 2 * [*map(id, chain(values, *others))].count(id(value)) - 1
-        if ending is _CONTAINS and not is_certain and not others:
+        if ending is _CONTAINS and not is_certain and (owners > _MANY_OWNERS or len(value) > _FEW) and not others:
             continue
         # Most values are done with here, at a fraction of the cost: nothing that they might own is observable.
         waiting = [value]

@@ -189,9 +189,12 @@ class EntrySite(Site):
     def __reduce__(self) -> tuple[Any, ...]:
         return EntrySite, self._given
 
-    def is_short(self, depth: int = 1) -> bool:
+    def is_short(self) -> bool:
         """Whether the chain passes the checkpoint that it is at."""
-        if self._samples_left or self._frames_a_call > ordinary.MOST_FRAMES or self._long_chains_expected:
+        return not self._samples_left and self._passes_checkpoint(2)
+
+    def _passes_checkpoint(self, depth: int) -> bool:
+        if self._frames_a_call > ordinary.MOST_FRAMES or self._long_chains_expected:
             return False
         try:
             return ordinary.CHECKPOINTS.lets_pass(depth + 1, self._most_frames, self._function.options)
@@ -205,7 +208,9 @@ class EntrySite(Site):
                 self._sample(function_behind(callee), _getframe(1))
             except _CANNOT_LINK:
                 return callee
-            if self._usual_counts[min(ordinary.open_count(self._given[1]), ordinary.COUNTS - 1)] or self.is_short(2):
+            if self._usual_counts[
+                min(ordinary.open_count(self._given[1]), ordinary.COUNTS - 1)
+            ] or self._passes_checkpoint(2):
                 return callee
         convention = self._function
         fuel = NO_FUEL if convention.has_fuel and not self._holds_much else new_run(convention.options.history)

@@ -208,7 +208,8 @@ def test_a_whole_module(load):
 
 
 def test_a_protected_module_stays_protected(load):
-    module = tco(stacksafe(load("def total(n): return n and n + total(n - 1)")))
+    # Any later module of the same name is protected too.
+    module = tco(stacksafe(load("def total(n): return n and n + total(n - 1)", "protected_sample")))
     assert module.total(DEEP) == DEEP * (DEEP + 1) // 2
 
 

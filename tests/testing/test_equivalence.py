@@ -21,7 +21,8 @@ SMALL = st.integers(0, 20)
 
 @pytest.fixture(autouse=True)
 def quick():
-    previous = settings.get_current_profile_name()
+    previous = "before quick"
+    settings.register_profile(previous, settings.default)
     settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None)
     settings.load_profile("quick")
     yield

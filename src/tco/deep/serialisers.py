@@ -68,6 +68,9 @@ class _Once:
         self._answers.append(self._callback(value))
         return self._answers[-1]
 
+    def forget(self) -> None:
+        self._answers.clear()
+
     def second(self) -> Callable[[Any], Any]:
         answers = self._answers[::-1]
         return hidden(lambda value: answers.pop() if answers else self._callback(value))
@@ -92,20 +95,28 @@ def _encoders(make: AnyCallable, max_depth: int) -> AnyCallable:
     """For `json`'s maker of C encoders. `default` may use up an iterator or note what it has seen, so it runs once."""
     attempt, refuse = within_the_c_stack(operator.call), sys.modules["json"].JSONEncoder.default
 
-    @hidden
-    def encode(markers: Any, default: Any, options: tuple[Any, ...], *given: Any) -> Any:
+    def make_encoder(markers: Any, default: Any, *options: Any) -> AnyCallable:
         once = None if getattr(default, "__func__", None) is refuse else _Default(default, markers)
+        return partial(
+            encode, make(markers, once.first if once else default, *options), once, markers, default, options
+        )
+
+    @hidden
+    def encode(first: AnyCallable, once: _Once | None, markers: Any, default: Any, options: Any, *given: Any) -> Any:
         try:
-            return attempt(make(markers, once.first if once else default, *options), *given)
+            return attempt(first, *given)
         except Exception as error:
             if not ran_out_of_stack(error):
                 raise
+            replay = once.second() if once else default
+        finally:
+            if once:
+                once.forget()
         if markers:
             markers.clear()
-        again = make(markers, once.second() if once else default, *options)
-        return call_on_large_stack(partial(again, *given), max_depth)
+        return call_on_large_stack(partial(make(markers, replay, *options), *given), max_depth)
 
-    return lambda markers, default, *options: partial(encode, markers, default, options)
+    return make_encoder
 
 
 def _decoding(raw_decode: AnyCallable, max_depth: int) -> AnyCallable:

@@ -120,7 +120,7 @@ class Ownership:
     def __init__(self, code: CodeType, bindings: Bindings) -> None:
         self._code, self._bindings = code, bindings
         self.addressed, self.operands = bindings.addressed, bindings.operands
-        self.fresh: set[str] = set()
+        self.fresh = {name for name, value in bindings.stores.items() if bindings.altered & (value.sources - {name})}
         self.lent: set[str] = set()
         """The parameters whose values some caller's variable has too."""
         self.loans: set[str] = set()
@@ -211,8 +211,7 @@ class Ownership:
         return [name for name in own if not all(keeps(site, name) for site in jumps)]
 
     def _propagate(self) -> None:
-        stores, addressed, _, altered, _ = self._bindings
-        self.fresh.update(name for name, value in stores.items() if not altered.isdisjoint(value.sources - {name}))
+        stores, addressed = self._bindings.stores, self.addressed
         while more := [
             name
             for name, value in stores.items()

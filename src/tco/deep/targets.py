@@ -15,8 +15,7 @@ from tco.deep.protect import protected
 
 def protect_functions(functions: Iterable[FunctionType], max_depth: int) -> None:
     for function in functions:
-        code = protected(function.__code__, max_depth)
-        if code is not function.__code__ and not is_ours(function.__code__):
+        if (code := _protected_code(function, max_depth)) is not function.__code__:
             function.__code__ = code
 
 

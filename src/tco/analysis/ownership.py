@@ -153,7 +153,7 @@ class Ownership:
         is_wanted = bool(self._bindings.addressed)  # A function that takes addresses may take that of any new object.
         fresh = {n for n, each in enumerate(values) if self.is_fresh(each) or (is_wanted and each.is_computed)}
         lent = frozenset(number for number in fresh if values[number].variable)
-        shape = site.shape and site.shape._replace(positional=site.shape.positional + is_bound)
+        shape = site.shape and site.shape.with_receiver(is_bound)
         return Handover(shape, frozenset(fresh - lent), lent, not is_bound and self.is_fresh(site.callee))
 
     def at_risk(self, site: TailCall, passes_receiver: bool = False) -> list[str]:
@@ -199,7 +199,7 @@ class Ownership:
         def keeps(site: TailCall, name: str) -> bool:
             for is_bound in {False, site.call.callee.attribute is not None} if site.shape else ():
                 assert site.shape
-                placement = place(self._code, site.shape._replace(positional=site.shape.positional + is_bound))
+                placement = place(self._code, site.shape.with_receiver(is_bound))
                 values = (site.receiver,) * is_bound + site.arguments
                 if placement and (name, name) in zip(
                     placement.receivers, (each.variable for each in values), strict=False

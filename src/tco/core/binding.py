@@ -54,7 +54,7 @@ class Binder:
     def may_accept(self, shape: Shape, is_bound: bool = False) -> bool:
         """Whether a call could be right, given enough defaults."""
         code = self._written
-        fits = place(code, shape._replace(positional=shape.positional + is_bound))
+        fits = place(code, shape.with_receiver(is_bound))
         return bool(fits or code.co_flags & (CO_VARARGS | CO_VARKEYWORDS))
 
     def like(self, function: FunctionType) -> FunctionType:

@@ -96,3 +96,11 @@ def _template(cells: int, defaults: int, knows_itself: bool) -> CodeType:
     for _ in range(2):
         (code,) = [each for each in code.co_consts if isinstance(each, CodeType)]
     return code
+
+
+def contents_of(cell: CellType) -> list[object]:
+    """A cell's value, or nothing if it is empty."""
+    try:
+        return [cell.cell_contents]
+    except ValueError:
+        return []

@@ -6,13 +6,13 @@ import builtins
 import types
 from collections import deque
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import partial, singledispatchmethod
 from io import StringIO
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from tco.core.callees import Callee, Operation
+from tco.core.functions import contents_of
 
 _LOOKUPS = (Operation.SUBSCRIPT,), ("get", Operation.CALL)
 _MOST_ENTRIES = 256
@@ -112,9 +112,7 @@ def _variable(function: FunctionType, name: str, owner: type | None) -> list[obj
             return ([owner] if owner else _class_of(function)) if is_receiver else []
         if spelling in code.co_freevars:
             assert function.__closure__
-            with suppress(ValueError):
-                return [function.__closure__[code.co_freevars.index(spelling)].cell_contents]
-            return []
+            return contents_of(function.__closure__[code.co_freevars.index(spelling)])
         for namespace in function.__globals__, vars(builtins):
             if dict.__contains__(namespace, spelling):
                 return _unless_lazy([dict.__getitem__(namespace, spelling)])

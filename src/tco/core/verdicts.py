@@ -90,6 +90,10 @@ class Shape(NamedTuple):
     positional: int
     keywords: tuple[str, ...] = ()
 
+    def with_receiver(self, is_bound: bool) -> Shape:
+        """What the function gets: for a bound call, the receiver comes first."""
+        return Shape(self.positional + is_bound, self.keywords)
+
 
 class Call(NamedTuple):
     """One call in a function's body, with its verdict."""

@@ -154,7 +154,7 @@ def _forms(code: CodeType, found: Found, spelling: Spelling, accesses: list[Call
     shape, forms = found.instruction.arg, []
     for access in accesses:
         is_bound = access is not CalleeForm.PLAIN
-        placement = place(code, shape._replace(positional=shape.positional + is_bound))
+        placement = place(code, shape.with_receiver(is_bound))
         if placement and spelling.defaults.issuperset(placement.missing) and code.co_argcount >= is_bound:
             forms.append(Form(access, placement))
     return forms

@@ -8,10 +8,11 @@ import re
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from types import CellType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar
 
 from tco.core.discovery import functions_in
+from tco.core.functions import contents_of
 from tco.core.marks import original_code
 
 Value = TypeVar("Value")
@@ -29,7 +30,7 @@ class ValueRules:
             for function in functions_in(outer):
                 named += function.__globals__.values()
                 named += _defaults(function)
-                named += (value for cell in function.__closure__ or () for value in _contents(cell))
+                named += (value for cell in function.__closure__ or () for value in contents_of(cell))
         self._sentinels = {id(value): value for value in named if _is_empty(value)}
 
     def copy(self, value: Value) -> Value:
@@ -114,7 +115,7 @@ def _state(value: Any) -> object:
     if type(value) is FunctionType:
         code = original_code(value.__code__)
         cells = (value.__closure__ or ())[: len(code.co_freevars)]
-        return code, _defaults(value), [_contents(cell) for cell in cells]
+        return code, _defaults(value), [contents_of(cell) for cell in cells]
     if type(value) is MethodType:
         return value.__func__, value.__self__
     if isinstance(value, BaseException):  # Tracebacks and `history` notes are meant to differ.
@@ -131,13 +132,6 @@ def _state(value: Any) -> object:
 
 def _defaults(function: FunctionType) -> list[object]:
     return [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-
-
-def _contents(cell: CellType) -> list[object]:
-    try:
-        return [cell.cell_contents]
-    except ValueError:
-        return []
 
 
 def _is_empty(value: object) -> bool:

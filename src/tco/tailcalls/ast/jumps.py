@@ -52,7 +52,7 @@ class Jumps:
         for bound in (False, True) if isinstance(call.func, ast.Attribute) else (False,):
             guard = "TYPE(CALLEE) is METHOD and CALLEE.__func__ is ITSELF" if bound else "CALLEE is ITSELF"
             receiver = [write.expression("CALLEE.__self__", at, CALLEE=callee)] * bound
-            placement = shape and place(body.code, shape._replace(positional=shape.positional + bound))
+            placement = shape and place(body.code, shape.with_receiver(bound))
             if placement:
                 jump = _store_parameters(write, body, call, itself, receiver, placement, at)
             elif not shape or body.code.co_flags & (CO_VARARGS | CO_VARKEYWORDS):

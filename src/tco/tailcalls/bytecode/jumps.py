@@ -27,7 +27,7 @@ def write_jump(write: CallWriter, target: Section, access: Access) -> None:
     is_bound, shape, code = access is not Access.FUNCTION, write.found.shape, target.body.code
     if not target.member.plan.takes_jump(write.site, is_bound):
         return
-    shape = shape and shape._replace(positional=shape.positional + is_bound)
+    shape = shape and shape.with_receiver(is_bound)
     placement = place(code, shape) if shape and code.co_argcount >= is_bound else None
     otherwise = label()
     _guard(write, target, access, otherwise)

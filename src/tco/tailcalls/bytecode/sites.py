@@ -70,7 +70,7 @@ def _rewrite_call(section: Section, number: int, calls: list[Found], targets: li
 def _is_method_of_receiver(found: Found, target: Section) -> bool:
     """A guess, which only chooses the quicker guard: a method load gives a class's own functions no receiver."""
     code, shape = target.body.code, found.shape
-    fits = shape and code.co_argcount and place(code, shape._replace(positional=shape.positional + 1))
+    fits = shape and code.co_argcount and place(code, shape.with_receiver(True))
     is_through_class = found.call.callee.holder.name in code.co_qualname.split(".")
     return bool(fits) and "." in code.co_qualname and code.co_varnames[0] != "cls" and not is_through_class
 

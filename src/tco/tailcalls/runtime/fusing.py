@@ -11,10 +11,11 @@ import sys
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from itertools import islice
-from types import CellType, FunctionType, GeneratorType, MethodType
+from types import FunctionType, GeneratorType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tco.core.frames import Place, stand_in_code, variables_of
+from tco.core.functions import contents_of
 from tco.core.resolution import class_namespaces, is_class_or_built_in, resolve_callee
 from tco.tailcalls.runtime.partners import MOST_FUSED, TailGraph
 from tco.tailcalls.runtime.plans import Group, Learned, Member, Plan
@@ -70,16 +71,9 @@ def _can_be_guest(function: FunctionType, plan: Plan, cycle: list[FunctionType])
     if not plan.can_be_guest or plan.profile.learned.guest_calls_python:
         return False
     targets = [resolve_callee(function, site.call.callee) for site in plan.tail_calls]
-    in_sight = [*map(function.__globals__.get, plan.code.co_names), *_contents(function.__closure__ or ())]
+    enclosed = (value for cell in function.__closure__ or () for value in contents_of(cell))
+    in_sight = [*map(function.__globals__.get, plan.code.co_names), *enclosed]
     return all(targets) and not any(_may_run_python(each, cycle) for each in [*in_sight, *targets])
-
-
-def _contents(cells: Iterable[CellType]) -> Iterable[object]:
-    for cell in cells:
-        try:
-            yield cell.cell_contents
-        except ValueError:
-            continue
 
 
 def _may_run_python(value: Any, cycle: Collection[FunctionType], is_item: bool = False) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection
-from contextlib import suppress
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
@@ -14,6 +13,7 @@ from tco.core.cycles import cycles
 from tco.core.discovery import functions_in
 from tco.core.flags import KIND
 from tco.core.frames import frames_from
+from tco.core.functions import contents_of
 from tco.core.marks import origin_of, original_code
 from tco.core.resolution import is_class_or_built_in, looks_built_in, resolve_callee
 from tco.tailcalls.runtime.plans import CopyMark, Options, Plan, decoration_of
@@ -51,12 +51,10 @@ def standing_of(
 
 def enclosed_functions(callee: object) -> list[FunctionType]:
     """What a closure holds under another name than its own, as a decorator's wrapper does."""
-    found = []
+    found: list[FunctionType] = []
     if type(callee) is FunctionType:
         for name, cell in zip(callee.__code__.co_freevars, callee.__closure__ or (), strict=True):
-            with suppress(ValueError):
-                if type(cell.cell_contents) is FunctionType and cell.cell_contents.__name__ != name:
-                    found.append(cell.cell_contents)
+            found += (each for each in contents_of(cell) if type(each) is FunctionType and each.__name__ != name)
     return found
 
 

@@ -3,7 +3,9 @@
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
-from tco.deep import check, loans, relay
+from tco.deep.check import state as check
+from tco.deep.generators import relay
+from tco.deep.stack import loans
 
 TIERS = "loans", "explicit", "segments"
 

@@ -16,7 +16,7 @@ __all__ = [
 TYPE_CHECKING = False  # Importing typing would cost more than the rest of `import tco`.
 if TYPE_CHECKING:
     from tco.core.verdicts import TailCallError, TailCallWarning
-    from tco.deep.decorator import stacksafe
+    from tco.deep.install.decorator import stacksafe
     from tco.tailcalls.decorator import tco
     from tco.tailcalls.explanation import explain
     from tco.testing.unoptimised import original
@@ -28,7 +28,7 @@ else:
         "Trampoline": "trampoline",
         "explain": "tailcalls.explanation",
         "original": "testing.unoptimised",
-        "stacksafe": "deep.decorator",
+        "stacksafe": "deep.install.decorator",
         "tco": "tailcalls.decorator",
         "trampolined": "trampoline",
     }

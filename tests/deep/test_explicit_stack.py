@@ -8,7 +8,7 @@ from support import DEEP, stack_depth
 from tiers import forced
 
 from tco import stacksafe
-from tco.deep.explicit import unroll
+from tco.deep.stack.explicit import unroll
 
 CASES = {
     "two calls": "def go(n): return n if n < 2 else go(n - 1) + go(n - 2)",
@@ -204,7 +204,7 @@ def outcome(source, decorate):
 @pytest.mark.parametrize("case", CASES)
 def test_the_meaning_is_kept(case, monkeypatch):
     made = []
-    monkeypatch.setattr("tco.deep.explicit.unroll", lambda *given: made.append(unroll(*given)) or made[-1])
+    monkeypatch.setattr("tco.deep.stack.explicit.unroll", lambda *given: made.append(unroll(*given)) or made[-1])
     with forced("explicit"):
         assert outcome(CASES[case], stacksafe) == outcome(CASES[case], lambda plain: plain)
     assert any(made)

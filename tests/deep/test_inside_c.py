@@ -287,7 +287,7 @@ assert text == "[" * 100_000 + "null" + "]" * 100_000, text.count("[")
 def test_a_fork_while_another_thread_starts_a_helper():
     holds("""
 import os, signal, warnings
-from tco.deep.large_stacks import start_on
+from tco.deep.c_calls.large_stacks import start_on
 starting, forked = threading.Event(), threading.Event()
 threading.Thread(target=start_on, args=(1 << 20, 0, lambda _: starting.set() or forked.wait(), int)).start()
 starting.wait()

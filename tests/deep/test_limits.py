@@ -98,7 +98,7 @@ def test_unprotected_frames_are_bounded_too(monkeypatch):
     def elsewhere(n, seen):
         return elsewhere(n - 1, seen) if n else enter(seen)
 
-    monkeypatch.setattr("tco.deep.loans.MAX_DEPTH", 1)
+    monkeypatch.setattr("tco.deep.stack.loans.MAX_DEPTH", 1)
     with pytest.raises(RecursionError, match="max_depth"):
         enter(seen := [])
     assert DEEP // 12 < len(seen) < DEEP // 8

@@ -14,7 +14,7 @@ import pytest
 from support import DEEP, Token, collector_off, python
 
 from tco import stacksafe
-from tco.deep import loans
+from tco.deep.stack import loans
 
 TESTS = Path(__file__).parents[1]
 

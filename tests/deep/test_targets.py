@@ -16,9 +16,9 @@ from tco import stacksafe
 from tco.assembler.codec import decode
 from tco.assembler.verify import verify
 from tco.core.marks import original_code
-from tco.deep.guard import guard_of
+from tco.deep.install.guard import guard_of
+from tco.deep.install.protect import protected
 from tco.deep.limits import MAX_DEPTH
-from tco.deep.protect import protected
 
 
 @stacksafe

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
 from tco.cli.terminal import CommandError
-from tco.deep.launch import Launch, interpreter_flags, restart
 from tco.deep.limits import MAX_DEPTH
+from tco.deep.run.launch import Launch, interpreter_flags, restart
 
 if TYPE_CHECKING:
     import argparse
@@ -64,7 +64,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
     del sys.path[: not sys.flags.safe_path]  # It is this command's own folder.
     restart(launch, words)
-    from tco.deep.program import run
+    from tco.deep.run.program import run
 
     return run(launch, words)
 

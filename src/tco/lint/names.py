@@ -48,7 +48,7 @@ _OURS = {
     "tco.stacksafe": STACKSAFE,
     "tco.trampolined": TRAMPOLINED,
     "tco.trampoline.trampolined": TRAMPOLINED,
-    "tco.deep.decorator.stacksafe": STACKSAFE,
+    "tco.deep.install.decorator.stacksafe": STACKSAFE,
 }
 _DESCRIBER = External("tco.Trampoline", called=True)
 """A `@trampolined` function. Calling it only makes a description, so it never recurs on the stack."""

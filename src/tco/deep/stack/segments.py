@@ -19,10 +19,10 @@ from greenlet import getcurrent, greenlet  # type: ignore[import-untyped,unused-
 
 from tco.assembler.locations import on_one_line
 from tco.assembler.versions import DEFERS_REFERENCES
-from tco.deep import tracebacks
-from tco.deep.check import ThreadLocal
-from tco.deep.handling import raise_unchanged, while_handling
-from tco.deep.hidden import hidden
+from tco.deep.check.hidden import hidden
+from tco.deep.check.state import ThreadLocal
+from tco.deep.stack import tracebacks
+from tco.deep.stack.handling import raise_unchanged, while_handling
 
 _MANY_SEGMENTS = 10
 _DEFERRED_COUNT = 1 << 48

@@ -11,12 +11,12 @@ from tco.assembler.versions import TRACING_NEEDS_A_RECORD
 from tco.core.binding import parameters
 from tco.core.flags import CO_ASYNC_GENERATOR, CO_GENERATOR, CO_ITERABLE_COROUTINE, CO_VARARGS, CO_VARKEYWORDS
 from tco.core.marks import Protection, protection_of
-from tco.deep import memory, tracebacks
-from tco.deep.check import HIGHEST_COUNTER, WIDEST_BAND, WORKING_ROOM, counters, thread, unchecked
+from tco.deep.check.state import HIGHEST_COUNTER, WIDEST_BAND, WORKING_ROOM, counters, thread, unchecked
 from tco.deep.limits import MAX_DEPTH
+from tco.deep.stack import memory, tracebacks
 
 if TYPE_CHECKING:
-    from tco.deep.calls import DeepCalls
+    from tco.deep.install.calls import DeepCalls
 
 
 class Guard(Protection):
@@ -49,13 +49,13 @@ class Guard(Protection):
         return Guard, (self.body, self.max_depth, self.is_stand_in), {"is_unpickled": True}
 
     def protect(self, function: FunctionType) -> None:
-        from tco.deep.protect import protected
+        from tco.deep.install.protect import protected
 
         if (code := protected(function.__code__, self.max_depth)) is not function.__code__:
             function.__code__ = code
 
     def protect_nested(self, code: CodeType) -> CodeType:
-        from tco.deep.protect import with_nested_protected
+        from tco.deep.install.protect import with_nested_protected
 
         return with_nested_protected(code, self.max_depth)
 
@@ -93,8 +93,8 @@ class Guard(Protection):
 
     @unchecked
     def _load(self) -> DeepCalls:
-        from tco.deep.calls import DeepCalls
-        from tco.deep.hidden import ready_for_tracers
+        from tco.deep.check.hidden import ready_for_tracers
+        from tco.deep.install.calls import DeepCalls
 
         if TRACING_NEEDS_A_RECORD and self.is_unpickled:  # The frame that is asking is hidden, so it can't be had.
             for each in gc.get_objects():

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any
 from tco.core.binding import parameters
 from tco.core.marks import origin_of
 from tco.core.verdicts import Refusal
-from tco.deep import tracebacks
-from tco.deep.check import WIDEST_BAND, unchecked
-from tco.deep.guard import Guard, guard_of
-from tco.deep.hidden import caller, hidden
-from tco.deep.loans import Calls, Loan
-from tco.deep.memory import affordable_frames
+from tco.deep.check.hidden import caller, hidden
+from tco.deep.check.state import WIDEST_BAND, unchecked
+from tco.deep.install.guard import Guard, guard_of
+from tco.deep.stack import tracebacks
+from tco.deep.stack.loans import Calls, Loan
+from tco.deep.stack.memory import affordable_frames
 
 if TYPE_CHECKING:
-    from tco.deep.explicit import Unrolled
-    from tco.deep.self_calls import Spelling
+    from tco.deep.stack.explicit import Unrolled
+    from tco.deep.stack.self_calls import Spelling
 
 _MOST_FUEL = 8192
 
@@ -52,8 +52,8 @@ class Unroller:
 
     @unchecked
     def _form(self, function: FunctionType, names: frozenset[str], arguments: list[Any]) -> Unrolled | None:
-        from tco.deep.explicit import unroll
-        from tco.deep.self_calls import Spelling
+        from tco.deep.stack.explicit import unroll
+        from tco.deep.stack.self_calls import Spelling
 
         positional = self._body.co_varnames[: self._body.co_argcount]
         defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))

@@ -12,7 +12,7 @@ from tco.deep.limits import MAX_DEPTH, stack_for
 LARGE_ENOUGH = 512 << 20
 """With a smaller stack, the program's own code is rewritten too."""
 
-_PARENT_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+_PARENT_FOLDER = os.path.abspath(os.path.join(__file__, *[os.pardir] * 4))
 
 
 class Launch(NamedTuple):
@@ -39,7 +39,7 @@ class Launch(NamedTuple):
             f"sys.path[: len(first)] = [{_PARENT_FOLDER!a}]\n"
             "import tco\n"
             "del sys.path[0]\n"
-            f"from tco.deep.program import Launch, {entry}\n"
+            f"from tco.deep.run.program import Launch, {entry}\n"
             f"{entry}({', '.join([ascii(self), *more])})\n" + "sys.path[:0] = first" * (entry != "run")
         )
 

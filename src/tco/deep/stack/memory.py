@@ -7,7 +7,7 @@ from time import monotonic
 from typing import NamedTuple
 
 from tco.deep import system
-from tco.deep.check import USUAL_LIMIT, unchecked
+from tco.deep.check.state import USUAL_LIMIT, unchecked
 
 _RESERVE = 32 << 20
 """For the C stack, a segment's copy of it, the traceback and the program's handler."""

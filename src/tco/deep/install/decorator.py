@@ -11,8 +11,8 @@ from typing import Any, TypeVar, overload
 
 from tco.core.discovery import functions_in
 from tco.core.verdicts import TailCallWarning
+from tco.deep.install.targets import protect_class, protect_functions, renew
 from tco.deep.limits import MAX_DEPTH
-from tco.deep.targets import protect_class, protect_functions, renew
 
 Target = TypeVar("Target")
 
@@ -46,7 +46,7 @@ def stacksafe(target: Any = _ABSENT, /, *, max_depth: int = MAX_DEPTH) -> Any:
         renew(holder, "target", max_depth)
         target = holder["target"]
     if isinstance(target, ModuleType):
-        from tco.deep.imports import protect_package
+        from tco.deep.install.imports import protect_package
 
         protect_package(target.__name__, max_depth, also=[target])
         _warn_of_compiled(target)
@@ -57,7 +57,7 @@ def stacksafe(target: Any = _ABSENT, /, *, max_depth: int = MAX_DEPTH) -> Any:
     elif type(target) is partial:
         return partial(stacksafe(target.func, max_depth=max_depth), *target.args, **target.keywords)
     elif callable(target) and not functions_in(type(target).__call__):
-        from tco.deep.inside_c import at_any_depth
+        from tco.deep.c_calls.inside_c import at_any_depth
 
         return at_any_depth(target, max_depth)
     else:
@@ -71,7 +71,7 @@ def _cover(target: object, max_depth: int) -> object:
     """For a function of `json` or a pickling library, which hands its recursion to C. None for anything else."""
     if type(target) not in (FunctionType, BuiltinFunctionType) or target.__module__ not in _SERIALISERS:
         return None
-    from tco.deep import inside_c, serialisers
+    from tco.deep.c_calls import inside_c, serialisers
 
     if target.__module__ == "json":
         stacksafe(sys.modules["json"], max_depth=max_depth)
@@ -80,7 +80,7 @@ def _cover(target: object, max_depth: int) -> object:
 
 
 def _warn_of_compiled(module: ModuleType) -> None:
-    from tco.deep.imports import compiled_modules
+    from tco.deep.install.imports import compiled_modules
 
     if names := compiled_modules(module):
         warnings.warn(

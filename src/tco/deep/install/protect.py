@@ -17,10 +17,10 @@ from tco.core.binding import parameters
 from tco.core.flags import CO_OPTIMIZED, KIND
 from tco.core.marks import Origin, origin_of
 from tco.core.memo import once
-from tco.deep import check
-from tco.deep.guard import Guard, guard_of
+from tco.deep.check import state as check
+from tco.deep.install.guard import Guard, guard_of
+from tco.deep.install.templates import stand_in_template
 from tco.deep.limits import MAX_DEPTH
-from tco.deep.templates import stand_in_template
 
 _MADE_BY_THE_COMPILER = ("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>", "<generic parameters", "__annotate__")
 _CALL_NOTHING = "CACHE RESUME NOP LOAD_FAST LOAD_FAST_BORROW LOAD_CONST LOAD_SMALL_INT RETURN_VALUE RETURN_CONST"
@@ -71,9 +71,9 @@ def _with_check(code: CodeType, max_depth: int) -> CodeType:
 
 
 def _with_prologue(guard: Guard, origin: Origin) -> CodeType:
-    from tco.deep.hidden import ready_for_tracers
-    from tco.deep.prologue import prologue
-    from tco.deep.splice import splice
+    from tco.deep.check.hidden import ready_for_tracers
+    from tco.deep.install.prologue import prologue
+    from tco.deep.install.splice import splice
 
     versions.require_support()
     body = guard.body

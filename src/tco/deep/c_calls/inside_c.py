@@ -18,9 +18,9 @@ from types import ModuleType
 from typing import Any
 
 from tco.assembler.versions import C_CALLS_COUNT
-from tco.deep.check import USUAL_LIMIT, thread
-from tco.deep.helper_thread import call_on_large_stack, with_frames
-from tco.deep.hidden import hidden
+from tco.deep.c_calls.helper_thread import call_on_large_stack, with_frames
+from tco.deep.check.hidden import hidden
+from tco.deep.check.state import USUAL_LIMIT, thread
 
 AnyCallable = Callable[..., Any]
 

@@ -16,7 +16,7 @@ from tco.assembler import versions
 from tco.assembler.instructions import Handler, Instruction, Writer, label
 from tco.core.functions import with_code
 from tco.core.memo import once
-from tco.deep.check import Function, unchecked
+from tco.deep.check.state import Function, unchecked
 
 _TOOLS = 4, 3, 5, 2, 1, 0
 """The identifiers of `sys.monitoring`, starting with those that no kind of tool has a claim on."""

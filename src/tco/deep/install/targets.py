@@ -9,8 +9,8 @@ from typing import Any
 
 from tco.core.discovery import functions_of_class, replace_if_unshared, rewrite_modules
 from tco.core.frames import is_ours
+from tco.deep.install.protect import protected
 from tco.deep.limits import MAX_DEPTH
-from tco.deep.protect import protected
 
 
 def protect_functions(functions: Iterable[FunctionType], max_depth: int) -> None:

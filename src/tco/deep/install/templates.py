@@ -9,7 +9,7 @@ from functools import cache
 from textwrap import indent
 from types import CodeType
 
-from tco.deep.check import BYTE, C_BYTE, C_TOP, FEWEST_C_CALLS, NO_THREAD
+from tco.deep.check.state import BYTE, C_BYTE, C_TOP, FEWEST_C_CALLS, NO_THREAD
 
 # The first test serves a program with one thread, and the second any thread.
 _QUICK = f'"band".newer_thread == {NO_THREAD!r} and "band".counter == "band".usual'

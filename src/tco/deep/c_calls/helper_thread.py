@@ -10,11 +10,12 @@ from functools import partial
 from typing import Any, TypeVar
 
 from tco.assembler.versions import C_CALLS_COUNT
-from tco.deep import large_stacks, tracebacks
-from tco.deep.check import counters, thread
-from tco.deep.handling import raise_unchanged, while_handling
-from tco.deep.hidden import hidden
+from tco.deep.c_calls import large_stacks
+from tco.deep.check.hidden import hidden
+from tco.deep.check.state import counters, thread
 from tco.deep.limits import BYTES_PER_C_CALL, stack_for
+from tco.deep.stack import tracebacks
+from tco.deep.stack.handling import raise_unchanged, while_handling
 
 Result = TypeVar("Result")
 

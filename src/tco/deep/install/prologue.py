@@ -19,9 +19,9 @@ from tco.assembler.verify import assemble
 from tco.assembler.versions import takes_and_leaves
 from tco.core.binding import parameters
 from tco.core.flags import KIND
-from tco.deep.hidden import with_exits_announced
-from tco.deep.splice import Prologue, end_of_head
-from tco.deep.templates import prologue_template
+from tco.deep.check.hidden import with_exits_announced
+from tco.deep.install.splice import Prologue, end_of_head
+from tco.deep.install.templates import prologue_template
 
 _MOVE = ("LOAD_FAST", "STORE_FAST")
 _MOVE_FROM_CELL = ("LOAD_DEREF", "STORE_DEREF")

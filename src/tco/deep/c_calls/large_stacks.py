@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from tco.assembler.versions import C_CALLS_COUNT, HAS_C_COUNTER
 from tco.deep import system
-from tco.deep.check import HIGHEST_COUNTER, PERIOD, band, counters, thread
+from tco.deep.check.state import HIGHEST_COUNTER, PERIOD, band, counters, thread
 from tco.deep.limits import BYTES_PER_C_CALL
 
 Result = TypeVar("Result")

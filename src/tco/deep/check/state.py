@@ -28,7 +28,7 @@ else:  # gevent replaces `_thread._local` with a class that is local to a greenl
 
 counters: ModuleType | None
 try:
-    counters = import_module("tco.deep.counters")  # A call, since an import statement may be lazy.
+    counters = import_module("tco.deep.check.counters")  # A call, since an import statement may be lazy.
 except (ImportError, AttributeError):  # No ctypes, an interpreter that doesn't export its API, or a proof that failed.
     counters = None
 

@@ -13,11 +13,13 @@ from importlib import import_module
 from importlib.machinery import BuiltinImporter, ModuleSpec, PathFinder, SourceFileLoader, SourcelessFileLoader
 from types import CodeType, ModuleType, TracebackType
 
-from tco.deep import large_stacks, system, tracebacks
-from tco.deep.check import USUAL_LIMIT, counters
-from tco.deep.launch import LARGE_ENOUGH, Launch
+from tco.deep import system
+from tco.deep.c_calls import large_stacks
+from tco.deep.check.state import USUAL_LIMIT, counters
 from tco.deep.limits import MAX_DEPTH, stack_for
-from tco.deep.workers import cover_workers
+from tco.deep.run.launch import LARGE_ENOUGH, Launch
+from tco.deep.run.workers import cover_workers
+from tco.deep.stack import tracebacks
 
 _FRAMES_PER_CALL = 2
 """A generator expression or a wrapper often lies between one call and the next."""
@@ -82,7 +84,7 @@ def _prepare(launch: Launch) -> bool:
 
     rewrites = launch.max_depth is not None or launch.stack < LARGE_ENOUGH or not counters
     if rewrites or launch.packages:
-        from tco.deep.imports import protect_imports, protect_package
+        from tco.deep.install.imports import protect_imports, protect_package
 
         _import_all_of_stacksafe()
         for name in launch.packages + (launch.own_package,) * (rewrites and launch.kind == "module"):
@@ -94,7 +96,7 @@ def _prepare(launch: Launch) -> bool:
 
 def _import_all_of_stacksafe() -> None:
     """Now, since the program's own modules may have the names of some that these import."""
-    for name in "prologue", "calls", "explicit", "segments":
+    for name in "install.prologue", "install.calls", "stack.explicit", "stack.segments":
         try:
             import_module(f"tco.deep.{name}")
         except Exception:  # Without these, functions are protected in another way.
@@ -102,7 +104,7 @@ def _import_all_of_stacksafe() -> None:
 
 
 def _protected(code: CodeType, launch: Launch) -> CodeType:
-    from tco.deep.protect import protected
+    from tco.deep.install.protect import protected
 
     return protected(code, launch.max_depth or MAX_DEPTH)
 

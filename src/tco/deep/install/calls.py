@@ -7,13 +7,14 @@ from types import FunctionType
 from typing import Any
 
 from tco.core.flags import CO_ASYNC_GENERATOR, CO_ITERABLE_COROUTINE
-from tco.deep import check, loans, memory
-from tco.deep.check import HIGHEST_COUNTER, WORKING_ROOM, band, counters, thread
-from tco.deep.guard import Guard
-from tco.deep.hidden import caller, hidden
-from tco.deep.loans import Loan
-from tco.deep.relay import Relay
-from tco.deep.unrolled import Unroller
+from tco.deep.check import state as check
+from tco.deep.check.hidden import caller, hidden
+from tco.deep.check.state import HIGHEST_COUNTER, WORKING_ROOM, band, counters, thread
+from tco.deep.generators.relay import Relay
+from tco.deep.install.guard import Guard
+from tco.deep.stack import loans, memory
+from tco.deep.stack.loans import Loan
+from tco.deep.stack.unrolled import Unroller
 
 
 class DeepCalls:

@@ -22,8 +22,8 @@ from tco.assembler.instructions import Handler, Instruction, Replacements, Slot,
 from tco.assembler.verify import assemble
 from tco.core.binding import parameters
 from tco.core.flags import CO_VARARGS, CO_VARKEYWORDS
-from tco.deep.hidden import hidden
-from tco.deep.self_calls import CalleeForm, Form, SelfCall, Spelling, self_calls
+from tco.deep.check.hidden import hidden
+from tco.deep.stack.self_calls import CalleeForm, Form, SelfCall, Spelling, self_calls
 
 _GIVEN = [Slot(f".{name}") for name in ("function", "code", "defaults", "kwdefaults", "stack", "fuel", "refuel")]
 """The parameters that follow the function's own."""

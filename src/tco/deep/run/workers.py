@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from tco.deep import system
-from tco.deep.launch import Launch
+from tco.deep.run.launch import Launch
 
 _SPAWN = "multiprocessing.spawn"
 

@@ -16,9 +16,9 @@ from types import FunctionType, SimpleNamespace
 from typing import Any
 from zlib import crc32
 
-from tco.deep.helper_thread import call_on_large_stack
-from tco.deep.hidden import hidden
-from tco.deep.inside_c import AnyCallable, is_covered, like, ran_out_of_stack, retrying, within_the_c_stack
+from tco.deep.c_calls.helper_thread import call_on_large_stack
+from tco.deep.c_calls.inside_c import AnyCallable, is_covered, like, ran_out_of_stack, retrying, within_the_c_stack
+from tco.deep.check.hidden import hidden
 
 _ROOM_FOR_A_HOOK = 40
 _NESTED = [reduce(lambda inner, _: [inner], range(_ROOM_FOR_A_HOOK), list[Any]()) for _ in range(2)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator
 from typing import Any, NoReturn, cast
 
-from tco.deep.hidden import hidden
+from tco.deep.check.hidden import hidden
 
 _finished = cast(Generator[None, None, None], (None for _ in ()))
 _finished.close()

@@ -10,8 +10,8 @@ from types import MethodType, ModuleType
 from typing import Any
 
 from tco.core.discovery import functions_in
-from tco.deep.protect import protected
-from tco.deep.targets import protect_modules
+from tco.deep.install.protect import protected
+from tco.deep.install.targets import protect_modules
 
 
 class _Finder:
@@ -82,7 +82,7 @@ def protect_package(name: str, max_depth: int, also: Sequence[ModuleType] = ()) 
     _finder.packages |= dict.fromkeys(names, max_depth)
     _install()
     if name in ("json", "pickle", "cloudpickle"):
-        from tco.deep.serialisers import cover_library
+        from tco.deep.c_calls.serialisers import cover_library
 
         cover_library(name, max_depth)
 

@@ -12,12 +12,12 @@ import sys
 from operator import call
 from typing import Any
 
-from tco.deep import loans, tracebacks
-from tco.deep.check import C_TOP, USUAL_LIMIT, counters
-from tco.deep.delegation import Passage, is_async_item, passage
-from tco.deep.handling import raise_unchanged, while_handling
-from tco.deep.hidden import hidden
-from tco.deep.loans import Loan
+from tco.deep.check.hidden import hidden
+from tco.deep.check.state import C_TOP, USUAL_LIMIT, counters
+from tco.deep.generators.delegation import Passage, is_async_item, passage
+from tco.deep.stack import loans, tracebacks
+from tco.deep.stack.handling import raise_unchanged, while_handling
+from tco.deep.stack.loans import Loan
 
 _SPECIAL = GeneratorExit, StopIteration
 """Generators don't simply forward these."""

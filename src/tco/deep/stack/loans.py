@@ -14,12 +14,23 @@ from typing import Any
 
 from tco.assembler.versions import MEASURES_C_STACK
 from tco.core.frames import frames_from
-from tco.deep import system, tracebacks
-from tco.deep.check import C_TOP, HEADROOM, USUAL_LIMIT, WIDEST_BAND, WORKING_ROOM, band, counters, thread, unchecked
-from tco.deep.guard import Guard, guard_of
-from tco.deep.hidden import hidden
+from tco.deep import system
+from tco.deep.check.hidden import hidden
+from tco.deep.check.state import (
+    C_TOP,
+    HEADROOM,
+    USUAL_LIMIT,
+    WIDEST_BAND,
+    WORKING_ROOM,
+    band,
+    counters,
+    thread,
+    unchecked,
+)
+from tco.deep.install.guard import Guard, guard_of
 from tco.deep.limits import MAX_DEPTH
-from tco.deep.memory import affordable_frames
+from tco.deep.stack import tracebacks
+from tco.deep.stack.memory import affordable_frames
 
 Calls = dict[int, int]
 """For each value of `max_depth`, how many calls to functions with that setting are open."""
@@ -191,7 +202,7 @@ class Loan:
             raise RecursionError(
                 "maximum recursion depth exceeded: the C stack is nearly used up, and greenlet can't run here"
             )
-        from tco.deep.segments import run_on_segment
+        from tco.deep.stack.segments import run_on_segment
 
         self.needs_segment = False
         return run_on_segment(run, self._arrive)
@@ -236,7 +247,9 @@ def can_use_segments() -> bool:
     if sys.is_finalizing():
         return False
     try:
-        return hasattr(__import__("tco.deep.segments", fromlist=["*"]), "run_on_segment")  # Not if it is half imported.
+        return hasattr(
+            __import__("tco.deep.stack.segments", fromlist=["*"]), "run_on_segment"
+        )  # Not if it is half imported.
     except ImportError:
         return False
 

@@ -1,0 +1,1 @@
+"""Keeping long chains of generators and coroutines deep and quick."""

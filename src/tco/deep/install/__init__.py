@@ -1,0 +1,1 @@
+"""Finding the functions of a target, and starting each with the depth check."""

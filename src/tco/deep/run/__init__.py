@@ -1,0 +1,1 @@
+"""`tco run`: covering all the recursion of a whole program."""

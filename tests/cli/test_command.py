@@ -260,11 +260,27 @@ def test_standard_input_and_a_narrow_encoding():
     assert result.stdout.startswith(b"<stdin>:4:18")
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("words", ["--format=json", "--format=sarif", "--format=github", "graph"])
+def test_output_for_programs_is_utf8_in_any_locale(words, encoding):
+    source = "def é漢(n): return 1 + é漢(n)".encode()
+    result = process("-m", "tco", words, "-", input=source, env={**os.environ, "PYTHONIOENCODING": encoding})
+    output = result.stdout.decode()
+    assert "é漢" in (str(json.loads(output)) if output.startswith("{") else output)
+
+
+def test_text_escapes_what_its_encoding_lacks():
+    source = "def é漢(n): return 1 + é漢(n)".encode()
+    result = process("-m", "tco", "-", input=source, env={**os.environ, "PYTHONIOENCODING": "cp1252"})
+    assert result.returncode == 0
+    assert r"é\u6f22" in result.stdout.decode("cp1252")
+
+
 def test_a_pipe_imports_nothing_heavy():
     imports = process("-X", "importtime", "-m", "tco", "-", input=GROWS, encoding="utf-8").stderr
     imported = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "tco.lint.recursion" in imported
-    assert imported.isdisjoint({"rich", "bytecode", "greenlet"})
+    assert imported.isdisjoint({"termcolor", "tqdm", "bytecode", "greenlet"})
 
 
 @posix
@@ -302,7 +318,7 @@ def test_colour_on_a_terminal(run, monkeypatch, no_color, coloured):
 
 def test_a_long_scan_shows_progress(run, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr("tco.cli.scan._PATIENCE", -1)
+    monkeypatch.setattr("tco.cli.terminal._PATIENCE", -1)
     assert run(".", files={"a.py": GROWS, "b.py": GROWS}).err == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     result = run(".")

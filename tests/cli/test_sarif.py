@@ -22,7 +22,7 @@ def validated(result):
     log = json.loads(result.out)
     jsonschema.validate(log, SCHEMA, format_checker=jsonschema.FormatChecker())
     [run] = log["runs"]
-    assert {each["ruleId"] for each in run["results"]} <= {rule["id"] for rule in run["tool"]["driver"]["rules"]}
+    assert {found["ruleId"] for found in run["results"]} <= {rule["id"] for rule in run["tool"]["driver"]["rules"]}
     return run
 
 
@@ -39,15 +39,36 @@ def test_a_check(run):
     assert "syntax error" in notification["message"]["text"]
 
 
-def test_a_report(run, tmp_path):
-    results = validated(run("--format=sarif", str(tmp_path), files=FILES))["results"][:4]
-    assert [(each["level"], bool(each["suppressions"])) for each in results] == [
-        ("note", False),
-        ("warning", False),
-        ("note", False),
-        ("note", True),
+def test_a_report_opens_no_alert_for_a_good_or_ignored_call(run, tmp_path):
+    source = SOURCE + "def g(): -g()  # tco: ignore\ndef h(): -H[0]()\nH = [h]\n"
+    results = validated(run("--format=sarif", str(tmp_path), files={"a.py": source}))["results"]
+    assert [(result["level"], result["message"]["text"].partition(" is ")[0]) for result in results] == [
+        ("note", r"`T\[0\]` in `f`"),
+        ("warning", "`f` in `f`"),
+        ("note", r"`H\[0\]` in `h`"),
     ]
-    assert results[0]["message"]["text"].startswith(r"`T\[0\]` in `f`")
+
+
+def test_each_rule_has_what_github_requires(run):
+    for rule in validated(run("check", "--format=sarif", ".", files=FILES))["tool"]["driver"]["rules"]:
+        assert all(rule[field]["text"] for field in ("shortDescription", "fullDescription", "help"))
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("in_lines", [False, True])
+def test_a_region_in_a_notebook_is_the_json_that_holds_the_call(run, indent, newline, in_lines):
+    source = SOURCE.replace("\n", newline)
+    code = {"cell_type": "code", "source": source.splitlines(keepends=True) if in_lines else source}
+    notebook = json.dumps({"cells": [{**code, "cell_type": "markdown"}, code]}, indent=indent, ensure_ascii=False)
+    saved = notebook.replace("\n", newline).encode("utf-8-sig")
+    [result] = validated(run("check", "--format=sarif", ".", files={"n.ipynb": saved}))["results"]
+    region = result["locations"][0]["physicalLocation"]["region"]
+    rows = notebook.splitlines(keepends=True)
+    above = len("".join(rows[: region["startLine"] - 1]))
+    start, end = above + region["startColumn"] - 1, above + region["endColumn"] - 1
+    assert start > notebook.index('"code"')
+    assert json.loads(notebook[start:end]) == (code["source"][3] if in_lines else source)
 
 
 def test_nothing_found(run):

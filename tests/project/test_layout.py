@@ -62,5 +62,5 @@ def test_one_module_knows_the_version():
 
 
 def test_heavy_libraries_wait_for_their_first_use():
-    program = "import sys; from tco import *; print(*{'bytecode', 'greenlet', 'rich', 'hypothesis'} & {*sys.modules})"
+    program = "import sys; from tco import *; print(*{'bytecode', 'greenlet', 'tqdm', 'hypothesis'} & {*sys.modules})"
     assert python("-c", program).stdout == "\n"

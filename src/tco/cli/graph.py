@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tco.cli.scan import add_paths, scan
 from tco.cli.settings import settings_for
-from tco.cli.terminal import printable
+from tco.cli.terminal import printable, write_for_programs
 from tco.lint.recursion import Recursion
 from tco.lint.scopes import Scope
 
@@ -49,6 +49,7 @@ def execute(arguments: argparse.Namespace) -> int:
     settings = settings_for(arguments)
     scanned = scan(arguments.paths, settings)
     draw = _dot if arguments.format == "dot" else _mermaid
+    write_for_programs()
     sys.stdout.writelines(f"{line}\n" for line in draw(*_graph(scanned.recursion, settings.possible)))
     return scanned.finish()
 

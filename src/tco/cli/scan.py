@@ -6,18 +6,16 @@ import argparse
 import gc
 import os
 import sys
-import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from tco.cli.settings import Settings
-from tco.cli.terminal import CommandError, complain, interactive
+from tco.cli.terminal import CommandError, complain, with_progress
 from tco.lint.files import Location, SourceError, SourceFile
 from tco.lint.recursion import Recursion
 
 _NOT_THE_USERS = {"__pycache__", "node_modules", "site-packages"}
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
-_PATIENCE = 0.5  # Seconds before a progress bar is worth its import.
 
 
 class Problem(NamedTuple):
@@ -68,7 +66,7 @@ def scan(arguments: list[str], settings: Settings) -> Scan:
     collecting = gc.isenabled()
     gc.disable()  # Syntax trees hold no cycles, and looking for some takes a third of the time.
     try:
-        for path in _with_progress(list(paths.values())):
+        for path in with_progress(list(paths.values())):
             name = "<stdin>" if path == "-" else path
             try:
                 with open(0 if path == "-" else path, "rb", closefd=path != "-") as stream:
@@ -111,19 +109,3 @@ def _skipped(parent: str, name: str) -> bool:
 
 def _unreadable(path: str, error: OSError) -> Problem:
     return Problem(path, (error.strerror or str(error)).lower())
-
-
-def _with_progress(paths: list[str]) -> Iterator[str]:
-    deadline = time.monotonic() + _PATIENCE
-    for done, path in enumerate(paths):
-        if time.monotonic() > deadline and interactive(sys.stderr):
-            from rich.console import Console
-            from rich.progress import Progress
-
-            with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
-                task = progress.add_task("Reading", total=len(paths), completed=done)
-                for remaining in paths[done:]:
-                    yield remaining
-                    progress.advance(task)
-            return
-        yield path

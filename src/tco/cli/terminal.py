@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
 from typing import TextIO
 
 Line = list[tuple[str, str]]
-"""Pieces of text, each with a rich style."""
+"""Pieces of text, each with its style: "", "bold", a colour, or both, as in "bold red"."""
+
+_PATIENCE = 0.5
+"""The seconds of work after which a progress bar is worth its import."""
 
 
 class CommandError(Exception):
@@ -23,6 +28,7 @@ def printable(text: str) -> str:
 
 
 def interactive(stream: TextIO | None) -> bool:
+    """Whether `stream` is a terminal that can show colour and redraw a line."""
     return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
@@ -32,15 +38,45 @@ def show(lines: Iterable[Line], stream: TextIO | None = None) -> None:
     if not interactive(stream) or os.environ.get("NO_COLOR"):
         stream.writelines(printable("".join([text for text, _ in line])) + "\n" for line in lines)
         return
-    from rich.style import Style  # Far quicker, to import and to run, than a console.
+    if sys.platform == "win32":
+        from colorama import just_fix_windows_console
 
+        just_fix_windows_console()  # Its older console obeys colour codes only when it is asked to.
     for line in lines:
-        pieces = (Style.parse(style).render(printable(text)) for text, style in line)
-        stream.write("".join(pieces) + "\n")
+        stream.write("".join(_styled(printable(text), style) for text, style in line) + "\n")
+
+
+def _styled(text: str, style: str) -> str:
+    from termcolor import colored
+
+    if not style:
+        return text
+    words = style.split()
+    colour = next((word for word in words if word != "bold"), None)
+    # termcolor would ask whether standard output is a terminal, whichever stream the text is for.
+    return colored(text, colour, attrs=["bold"] if "bold" in words else None, force_color=True)
+
+
+def with_progress(paths: list[str]) -> Iterator[str]:
+    """Yield each path, and show a progress bar on a terminal once reading them has taken a while."""
+    deadline = time.monotonic() + _PATIENCE
+    for done, path in enumerate(paths):
+        if time.monotonic() > deadline and interactive(sys.stderr):
+            from tqdm import tqdm
+
+            yield from tqdm(paths[done:], "Reading", total=len(paths), initial=done, unit=" files", leave=False)
+            return
+        yield path
+
+
+def write_for_programs() -> None:
+    """Make standard output UTF-8, as readers of JSON, DOT and annotations expect whatever the locale is."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def complain(message: str) -> None:
-    """If standard error is closed or full, the exit status must speak alone."""
+    """Write an error to standard error. If that is closed or full, the exit status must speak alone."""
     try:
         if sys.stderr:
             show([[("error", "bold red"), (f": {message}", "")]], sys.stderr)
@@ -54,4 +90,5 @@ def discard(stream: TextIO) -> None:
 
 
 def counted(number: int, noun: str) -> str:
+    """A number with its noun, as in "1 file" and "2,000 files"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -23,6 +23,7 @@ class Notebook(SourceFile):
     """Cells count from 1, with those that hold no code, and lines from 1 within each."""
 
     def __init__(self, path: str, content: bytes) -> None:
+        self.document = content  # As it was saved. `content` becomes the Python in it.
         self._cells: list[int] = []
         self._starts: list[int] = []
         rows = ["", ""]  # A cell's first lines can't name an encoding.

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import NamedTuple
 
 from tco.cli.scan import Scan
-from tco.cli.terminal import Line
+from tco.cli.terminal import Line, write_for_programs
 from tco.lint.findings import NOTHING_TO_DO, Finding
 
 FORMATS = ("text", "json", "github", "sarif")
@@ -48,6 +48,8 @@ def add_format(parser: argparse.ArgumentParser) -> None:
 
 
 def write(form: str, results: Results) -> None:
+    if form != "text":
+        write_for_programs()
     import_module(f"{__name__}.{form}").write(results)
 
 

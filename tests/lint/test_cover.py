@@ -6,7 +6,7 @@ from itertools import combinations
 import pytest
 
 from tco.core.cycles import cycles
-from tco.lint.cover import cover
+from tco.lint.cycles.cover import cover
 
 
 def left_over(graph, chosen):

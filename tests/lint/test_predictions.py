@@ -3,8 +3,8 @@
 import pytest
 
 from tco.lint import findings
-from tco.lint.files import SourceFile
-from tco.lint.recursion import Recursion
+from tco.lint.cycles.recursion import Recursion
+from tco.lint.source.files import SourceFile
 from tco.testing import assert_constant_stack
 
 HEAD = "import functools\nfrom tco import tco\n"

@@ -5,8 +5,8 @@ import textwrap
 import pytest
 
 from tco.lint import findings
-from tco.lint.files import SourceFile
-from tco.lint.recursion import Recursion
+from tco.lint.cycles.recursion import Recursion
+from tco.lint.source.files import SourceFile
 
 
 def analysed(source):

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from tco.cli.scan import add_paths, scan
 from tco.cli.settings import settings_for
 from tco.cli.terminal import printable, write_for_programs
-from tco.lint.recursion import Recursion
-from tco.lint.scopes import Scope
+from tco.lint.cycles.recursion import Recursion
+from tco.lint.source.outline import Scope
 
 
 class _Node(NamedTuple):

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from tco.cli.settings import Settings
 from tco.cli.terminal import CommandError, complain, with_progress
-from tco.lint.files import Location, SourceError, SourceFile
-from tco.lint.recursion import Recursion
+from tco.lint.cycles.recursion import Recursion
+from tco.lint.source.errors import Location, SourceError
+from tco.lint.source.files import SourceFile
 
 _NOT_THE_USERS = {"__pycache__", "node_modules", "site-packages"}
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
@@ -85,7 +86,7 @@ def scan(arguments: list[str], settings: Settings) -> Scan:
 def _read(path: str, content: bytes) -> SourceFile:
     if not path.endswith(".ipynb"):
         return SourceFile(path, content)
-    from tco.lint.notebooks import Notebook
+    from tco.lint.source.notebooks import Notebook
 
     return Notebook(path, content)
 

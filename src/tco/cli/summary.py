@@ -8,9 +8,9 @@ from itertools import groupby
 from tco.cli.formats import location
 from tco.cli.scan import Scan
 from tco.cli.terminal import Line, counted
+from tco.lint.cycles.recursion import Cycle, Recursion, StackOutcome
 from tco.lint.findings import Finding, finding_of
-from tco.lint.recursion import Cycle, Recursion, StackOutcome
-from tco.lint.scopes import Scope
+from tco.lint.source.outline import Scope
 
 _MOST_NAMES = 4
 _MOST_CYCLES = 12

@@ -15,9 +15,11 @@ from tco.cli.targets import load_target
 from tco.cli.terminal import CommandError, counted, show
 from tco.core.discovery import functions_in
 from tco.core.marks import origin_of
-from tco.lint.call_graph import CallGraph
-from tco.lint.files import SourceError, SourceFile
-from tco.lint.names import Names
+from tco.lint.graph.call_graph import CallGraph
+from tco.lint.names.resolver import Names
+from tco.lint.source.errors import SourceError
+from tco.lint.source.files import SourceFile
+from tco.lint.source.outline import DEF
 from tco.testing.equivalence import Comparison, Difference, Inconclusive, require_hypothesis
 
 _STYLES = {"same": "bold green", "differs": "bold red", "skipped": "bold yellow"}
@@ -122,7 +124,7 @@ def _nested_in(module: ModuleType, prefix: str, compared: list[Any]) -> list[tup
     reached = {each.__code__.co_qualname for function in compared for each in functions_in(function)}
     decorations = graph.decorations
     covered = (each for each in graph.functions if decorations.under_tco(each) or decorations.under_stacksafe(each))
-    names = dict.fromkeys(each.qualified_name for each in covered if each.kind == "def")
+    names = dict.fromkeys(each.qualified_name for each in covered if each.kind is DEF)
     return [(name, _NESTED) for name in names if "<locals>" in name and name.startswith(prefix) and name not in reached]
 
 

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from tco.core.verdicts import ASYNC_GENERATOR, Reason, Span
-from tco.lint.call_graph import CallLink
-from tco.lint.files import Location, SourceFile
-from tco.lint.recursion import Cycle, Recursion
-from tco.lint.scopes import Scope, SourceSite, span_of_site
+from tco.lint.cycles.recursion import Cycle, Recursion
+from tco.lint.graph.links import CallLink
+from tco.lint.source.errors import Location
+from tco.lint.source.files import SourceFile
+from tco.lint.source.outline import AnySite, Scope
 
 NOTHING_TO_DO = Reason(
     "TCO010", "`{}` has no tail call that @tco can eliminate", "remove @tco, or use @stacksafe if it recurs"
@@ -34,7 +35,7 @@ class Finding(NamedTuple):
 
     @property
     def ignored(self) -> bool:
-        return self.reason is not None and self.file.ignores(self.span, self.reason.code)
+        return self.reason is not None and self.file.comments.ignores(self.span, self.reason.code)
 
     @property
     def start(self) -> Location:
@@ -55,33 +56,33 @@ def finding_of(recursion: Recursion, cycle: Cycle, link: CallLink, reason: Reaso
 def findings(recursion: Recursion, everything: bool = False) -> list[Finding]:
     """In source order, each recursive call and each tail call under @tco, or else every call."""
     graph = recursion.graph
-    found: dict[int, Finding] = {}
+    found: dict[AnySite, Finding] = {}
     for cycle in sorted(recursion.cycles, key=lambda each: not each.certain):
         for link in cycle.links:
-            earlier = found.get(id(link.site))
+            earlier = found.get(link.site)
             if earlier is None:
-                found[id(link.site)] = finding_of(recursion, cycle, link, cycle.fault(link))
+                found[link.site] = finding_of(recursion, cycle, link, cycle.fault(link))
             elif cycle.certain:
                 kind = "self" if link.target is link.source else earlier.recursion
-                found[id(link.site)] = earlier._replace(recursion=kind, reason=earlier.reason or cycle.fault(link))
+                found[link.site] = earlier._replace(recursion=kind, reason=earlier.reason or cycle.fault(link))
     for function in graph.functions:
         if function.decorators and function in recursion.widest:
-            for site in graph.wrapper_calls(function):
-                found.setdefault(id(site), _finding_at(recursion, site, "possible"))
+            for site in graph.handovers.wrapper_calls(function):
+                found.setdefault(site, _finding_at(recursion, site, "possible"))
     for function in graph.functions:
         if everything or graph.decorations.meant_for_tco(function):
             # A nested function that calls the one around it recurs if that one calls it back.
-            open_ended = {id(link.site) for link in graph.links[function] if link.target in {*function.outwards()}}
+            open_ended = {link.site for link in graph.links[function] if link.target in {*function.outwards()}}
             for site in function.calls:
-                if id(site) not in found and (everything or recursion.file_of(function).call_at(site).tail):
-                    is_known = id(site) in graph.proved and id(site) not in open_ended
-                    found[id(site)] = _finding_at(recursion, site, "none" if is_known else "unknown")
+                if site not in found and (everything or recursion.file_of(function).call_at(site).tail):
+                    is_known = site in graph.proved and site not in open_ended
+                    found[site] = _finding_at(recursion, site, "none" if is_known else "unknown")
     return _in_source_order(recursion, found.values())
 
 
 def failures(recursion: Recursion, unprotected: bool = False, possible: bool = False) -> list[Finding]:
     """In source order, what `tco check` objects to. The options widen that, as the command's do."""
-    found: dict[int, Finding] = {}
+    found: dict[AnySite, Finding] = {}
     excused: set[Scope] = set()
     for cycle in sorted(recursion.cycles, key=lambda each: not each.certain):
         if not (cycle.certain or possible) or not (cycle.decorated or unprotected):
@@ -89,7 +90,7 @@ def failures(recursion: Recursion, unprotected: bool = False, possible: bool = F
         for part in cycle.exposed:
             if part.decorated or unprotected:
                 for finding, link in _growing(recursion, part, unprotected):
-                    found.setdefault(id(link.site), finding)
+                    found.setdefault(link.site, finding)
                     excused.update(() if finding.ignored else cycle.functions)
         if cycle.grows and not cycle.exposed:
             excused.update(cycle.functions)
@@ -116,7 +117,7 @@ def _idle_decorators(recursion: Recursion, excused: set[Scope]) -> Iterator[Find
         function = node.function
         if decorations.meant_for_tco(function) or elimination.is_covered(node):
             file = recursion.file_of(function)
-            if any(id(site) not in graph.proved and file.call_at(site).tail for site in function.calls):
+            if any(site not in graph.proved and file.call_at(site).tail for site in function.calls):
                 useful.add(function)
                 dispatching.add(function.outline)
             for link in links:
@@ -126,17 +127,17 @@ def _idle_decorators(recursion: Recursion, excused: set[Scope]) -> Iterator[Find
     for subject, site in decorations.tco_uses.items():
         recurs = subject in recursion.certain_cycle
         if subject not in useful and (subject.outline not in dispatching or recurs or subject.async_generator):
-            file, span = recursion.file_of(site[0]), span_of_site(site)
+            file, span = recursion.file_of(site.scope), site.span
             reason = NOTHING_TO_DO.about(subject.qualified_name)
             if subject.async_generator:
                 reason = ASYNC_GENERATOR._replace(code=reason.code)
             yield Finding(file, subject, span, file.text(span).partition("(")[0], False, "none", reason)
 
 
-def _finding_at(recursion: Recursion, site: SourceSite, kind: RecursionKind, reason: Reason | None = None) -> Finding:
-    file = recursion.file_of(site[0])
+def _finding_at(recursion: Recursion, site: AnySite, kind: RecursionKind, reason: Reason | None = None) -> Finding:
+    file = recursion.file_of(site.scope)
     call = file.call_at(site)
-    return Finding(file, site[0].function, call.span, file.callee_at(site), call.tail, kind, reason or call.obstacle)
+    return Finding(file, site.scope.function, call.span, file.callee_at(site), call.tail, kind, reason or call.obstacle)
 
 
 def _in_source_order(recursion: Recursion, found: Iterable[Finding]) -> list[Finding]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tco.cli.formats import Results, message
 from tco.cli.terminal import printable
-from tco.lint.files import Location
+from tco.lint.source.errors import Location
 
 
 def write(results: Results) -> None:

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 
 from tco.cli.formats import JsonObject, Results
 from tco.cli.scan import Problem
+from tco.lint.cycles.recursion import Cycle, Recursion
 from tco.lint.findings import Finding
-from tco.lint.recursion import Cycle, Recursion
-from tco.lint.scopes import Scope
+from tco.lint.source.outline import Scope
 
 
 def write(results: Results) -> None:

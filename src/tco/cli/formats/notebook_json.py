@@ -6,7 +6,7 @@ import json
 import re
 from bisect import bisect_right
 
-from tco.lint.files import Location
+from tco.lint.source.errors import Location
 
 _STRING = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?')
 """A string in valid JSON, with the colon after it if it is a key."""

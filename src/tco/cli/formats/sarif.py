@@ -16,9 +16,9 @@ from tco import __version__
 from tco.cli.formats import JsonObject, Results, message
 from tco.cli.formats.notebook_json import NotebookJson
 from tco.cli.scan import Problem
-from tco.lint.files import Location
 from tco.lint.findings import Finding
-from tco.lint.notebooks import Notebook
+from tco.lint.source.errors import Location
+from tco.lint.source.notebooks import Notebook
 
 
 class Rule(NamedTuple):

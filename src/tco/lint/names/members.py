@@ -6,14 +6,17 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import TypeVar
 
-from tco.lint.meanings import ClassOrInstance, KnownFunction
-from tco.lint.names import Names
-from tco.lint.scopes import ATTRIBUTE, CALL, NEVER, Scope, Store, is_private, last_name
+from tco.lint.names.meanings import ClassOrInstance, KnownFunction
+from tco.lint.names.resolver import Names
+from tco.lint.source.outline import CLASS, Call, Scope, Store, is_private, last_name
+from tco.lint.source.places import NEVER
 
 T = TypeVar("T")
 
 
 class Members:
+    """An index of the attributes of every class in a set of files."""
+
     def __init__(self, names: Names) -> None:
         self._names = names
         self.definers: dict[str, dict[Scope, None]] = defaultdict(dict)
@@ -27,10 +30,9 @@ class Members:
         self._stores_by_owner: dict[str, dict[Scope, list[Store]]] = {}
         for outline in names.files:
             for store in outline.stores:
-                if (target := store.target[1])[0] is ATTRIBUTE:
-                    self.stores[target[2]].append(store)
+                self.stores[store.target.expression.name].append(store)
             for scope in outline.scopes:
-                if scope.kind == "class":
+                if scope.kind is CLASS:
                     self._add_class(scope)
 
     def definers_for(self, receiver: ClassOrInstance, name: str) -> list[Scope]:
@@ -38,10 +40,12 @@ class Members:
         definers = self.definers.get(name, {})
         if is_private(name):
             return [receiver.owner] if receiver.owner in definers else []
-        ancestry = self._names.ancestry(receiver.owner)[receiver.skip :]
-        inherited = [owner for owner in ancestry if owner and owner in definers]
-        nearest = next((number for number, owner in enumerate(inherited) if name in owner.bindings), len(inherited))
-        found = inherited[: nearest + 1]
+        found = []
+        for owner in self._names.searched_for(receiver):
+            if owner and owner in definers:
+                found.append(owner)
+                if name in owner.bindings:  # An annotation alone hides nothing.
+                    break
         return found if receiver.exact else found + _in_both(definers, self.relatives(receiver.owner))
 
     def stores_for(self, receiver: ClassOrInstance, name: str) -> list[Store]:
@@ -49,9 +53,9 @@ class Members:
         if name not in self._stores_by_owner:
             self._stores_by_owner[name] = defaultdict(list)
             for store in self.stores.get(name, ()):
-                scope, target, start, _ = store.target
-                holder = self._names.evaluate(target[1], scope, start)
-                owner = holder.owner if type(holder) is ClassOrInstance else scope.outline.top
+                target = store.target
+                holder = self._names.evaluate(target.expression.holder, target.scope, target.start)
+                owner = holder.owner if type(holder) is ClassOrInstance else target.scope.outline.top
                 self._stores_by_owner[name][owner].append(store)
         grouped = self._stores_by_owner[name]
         owners = [*filter(None, self._names.ancestry(receiver.owner)), receiver.owner.outline.top]
@@ -64,7 +68,7 @@ class Members:
         if owner not in self._relatives:
             own = set(self._names.ancestry(owner))
             ancestries = map(self._names.ancestry, self._heirs.get(owner, ()))
-            self._relatives[owner] = {each: None for order in ancestries for each in order if each and each not in own}
+            self._relatives[owner] = {base: None for order in ancestries for base in order if base and base not in own}
         return self._relatives[owner]
 
     def _add_class(self, owner: Scope) -> None:
@@ -75,24 +79,24 @@ class Members:
             self.definers[name][owner] = None
         for name, bindings in owner.bindings.items():
             self.definers[name][owner] = None
-            for _, _, what in bindings:
-                if type(what) is Scope:
-                    if what.decorators:
-                        self._add_decorated(owner, name, what)
-                elif type(what) is tuple and what[0] is CALL and last_name(what) == "property":
-                    for accessors, argument in zip((self.getters, self.setters), what[2], strict=False):
+            for binding in bindings:
+                value = binding.value
+                if type(value) is Scope and value.decorators:
+                    self._add_decorated(owner, name, value)
+                elif type(value) is Call and last_name(value) == "property":
+                    for accessors, argument in zip((self.getters, self.setters), value.arguments, strict=False):
                         if type(accessor := self._names.evaluate(argument, owner, NEVER)) is KnownFunction:
                             accessors[name][owner] = accessor.scope
 
     def _add_decorated(self, owner: Scope, name: str, method: Scope) -> None:
-        for (_, written, _, _), decorator in zip(method.decorators, self._names.decorators(method), strict=True):
+        for site, decorator in zip(method.decorators, self._names.decorators(method), strict=True):
             is_descriptor = type(decorator) is ClassOrInstance and self._names.attribute(decorator, "__get__")
-            if last_name(written) == "setter":
+            if last_name(site.expression) == "setter":
                 self.setters[name][owner] = method
-            elif is_descriptor or "property" in last_name(written).lower():
+            elif is_descriptor or "property" in last_name(site.expression).lower():
                 self.getters[name][owner] = method
 
 
 def _in_both(one: Collection[T], other: Collection[T]) -> list[T]:
     few, many = (one, other) if len(one) < len(other) else (other, one)
-    return [each for each in few if each in many]
+    return [member for member in few if member in many]

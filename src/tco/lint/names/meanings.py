@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from tco.lint.scopes import Scope
+from tco.lint.source.outline import AnySite, Scope
 
 
 class KnownFunction(NamedTuple):
+    """A function or lambda of the project."""
+
     scope: Scope
     wrapped: bool = False
     """A decorator stands between a caller and the function."""
@@ -37,11 +39,12 @@ class ClassOrInstance(NamedTuple):
     instance: bool = False
     exact: bool = True
     """False for `self` and `cls`, which may belong to a subclass."""
-    skip: bool = False
-    """As seen through `super()`."""
+    through_super: bool = False
 
 
 class Module(NamedTuple):
+    """One of the given files, or a folder of them."""
+
     path: str
 
 
@@ -52,7 +55,23 @@ class External(NamedTuple):
     called: bool = False
 
 
+class Variable(NamedTuple):
+    """A name, and the scope that holds it."""
+
+    holder: Scope
+    name: str
+
+
 Meaning = KnownFunction | ClassOrInstance | Module | External | Parameter | Registrar | None
+
+
+class DecoratorUse(NamedTuple):
+    """A decorator, what it is applied to, and where."""
+
+    decorator: Meaning
+    subject: Meaning
+    site: AnySite
+
 
 TCO = External("tco.tco")
 STACKSAFE = External("tco.stacksafe")

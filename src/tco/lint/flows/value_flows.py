@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 
-from tco.lint.scopes import Scope
+from tco.lint.source.outline import Scope
 
 
 class ValueFlow:
@@ -12,6 +12,7 @@ class ValueFlow:
 
     __slots__ = ("_arguments", "_find", "_targets")
     function = None
+    """Every node of the graph has this attribute, and a flow runs no function itself."""
 
     def __init__(self, find: Callable[..., Iterable[Destination]], arguments: tuple[Hashable, ...]) -> None:
         self._find = find
@@ -20,6 +21,7 @@ class ValueFlow:
 
     @property
     def targets(self) -> list[Destination]:
+        """What it holds, which is looked for only if some call leads here."""
         if self._targets is None:
             self._targets = list(self._find(*self._arguments))
         return self._targets
@@ -39,12 +41,16 @@ class FunctionSearch:
         pending = list(came_from)
         for target in pending:
             if not isinstance(target, ValueFlow) or self._leads_to_one.get(target):
-                while flow := came_from[target]:
-                    self._leads_to_one[target := flow] = True
+                flow = came_from[target]
+                while flow:
+                    self._leads_to_one[flow] = True
+                    flow = came_from[flow]
                 return True
-            for each in target.targets if target not in self._leads_to_one else ():
-                if each not in came_from:
-                    came_from[each] = target
-                    pending.append(each)
-        self._leads_to_one.update((each, False) for each in pending if isinstance(each, ValueFlow))
+            if target in self._leads_to_one:
+                continue
+            for held in target.targets:
+                if held not in came_from:
+                    came_from[held] = target
+                    pending.append(held)
+        self._leads_to_one.update((flow, False) for flow in pending if isinstance(flow, ValueFlow))
         return False

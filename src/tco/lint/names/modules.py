@@ -6,11 +6,13 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 
-from tco.lint.files import SourceFile
-from tco.lint.scopes import Import, Outline
+from tco.lint.source.files import SourceFile
+from tco.lint.source.outline import Import, Outline
 
 
 class Modules:
+    """The given files, as modules that can import each other."""
+
     def __init__(self, files: Iterable[SourceFile]) -> None:
         self.outlines: dict[str, Outline | None] = {}
         """By path. A folder with no `__init__.py` among the files has no outline."""
@@ -75,7 +77,7 @@ class Modules:
     def _root(self, folder: str) -> str:
         """The nearest folder, going up, that is no package."""
         if folder not in self._roots:
-            outside = (f for f in _and_parents(folder) if not os.path.isfile(os.path.join(f, "__init__.py")))
+            outside = (path for path in _and_parents(folder) if not os.path.isfile(os.path.join(path, "__init__.py")))
             self._roots[folder] = next(outside, folder)
         return self._roots[folder]
 

@@ -4,43 +4,46 @@ from __future__ import annotations
 
 import builtins
 import os
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cache
 
-from tco.lint.files import SourceFile
-from tco.lint.meanings import (
+from tco.lint.names.class_order import merged
+from tco.lint.names.meanings import (
     PARTIAL,
     STACKSAFE,
     TCO,
     TRAMPOLINED,
     ClassOrInstance,
+    DecoratorUse,
     External,
     KnownFunction,
     Meaning,
     Module,
     Parameter,
     Registrar,
+    Variable,
 )
-from tco.lint.modules import Modules
-from tco.lint.scopes import (
+from tco.lint.names.modules import Modules
+from tco.lint.names.visibility import final_bindings, visible
+from tco.lint.source.files import SourceFile
+from tco.lint.source.outline import (
     ARGUMENT,
-    ATTRIBUTE,
-    CALL,
+    CLASS,
     DATA,
-    ITEM,
-    LAMBDA,
-    NEVER,
-    NOTHING,
+    NONE,
     UNPACKED,
+    Attribute,
     Binding,
+    Call,
     Expression,
     Import,
+    Item,
+    Lambda,
     Outline,
     Scope,
-    SourcePlace,
     is_private,
 )
-from tco.lint.visibility import reaching_bindings, visible
+from tco.lint.source.places import NEVER, Place
 
 _OURS = {
     "tco.tco": TCO,
@@ -53,12 +56,12 @@ _OURS = {
 _DESCRIBER = External("tco.Trampoline", called=True)
 """A `@trampolined` function. Calling it only makes a description, so it never recurs on the stack."""
 _TYPE = External("builtins.type")
-_MODULES = External("sys.modules")
+_SYS_MODULES = External("sys.modules")
 _SUPER = External("builtins.super")
-_STATIC = External("builtins.staticmethod")
-_CLASS = External("builtins.classmethod")
+_STATIC_METHOD = External("builtins.staticmethod")
+_CLASS_METHOD = External("builtins.classmethod")
 _OVERLOAD = External("typing.overload")
-_UNCHANGED = {"builtins.staticmethod", "builtins.classmethod", "abc.abstractmethod", "functools.wraps"} | {
+_ADD_NO_WRAPPER = {"builtins.staticmethod", "builtins.classmethod", "abc.abstractmethod", "functools.wraps"} | {
     f"typing.{name}" for name in ("final", "override", "no_type_check")
 }
 _CACHES = {"functools.cache", "functools.lru_cache"}
@@ -66,13 +69,16 @@ _DISPATCHERS = {"functools.singledispatch", "functools.singledispatchmethod"}
 _PROPERTIES = {"builtins.property", "functools.cached_property"}
 _EMPTY_BASES = {"builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol"}
 _IMPLICIT_CLASS_METHODS = {"__new__", "__init_subclass__", "__class_getitem__"}
-_UNDERSTOOD = {*_UNCHANGED, *_CACHES, *_DISPATCHERS, *_OURS, PARTIAL.name, _SUPER.name, _TYPE.name}
+_UNDERSTOOD = {*_ADD_NO_WRAPPER, *_CACHES, *_DISPATCHERS, *_OURS, PARTIAL.name, _SUPER.name, _TYPE.name}
 _LONGEST_EXPRESSION = 12
+"""Attributes and calls in a row. Each call of a longer chain is evaluated too, which would take quadratic time."""
 _LONGEST_CHAIN = 40
-"""Of aliases, imports or base classes that are followed at once. It keeps this module's recursion shallow."""
+"""Aliases, imports or base classes that are followed at once. It keeps this module's recursion shallow."""
 
 
 class Names:
+    """Resolves the names of a set of files, and remembers the answers."""
+
     def __init__(self, files: Iterable[SourceFile]) -> None:
         self.files = {file.outline: file for file in files}
         self.modules = Modules(self.files.values())
@@ -83,27 +89,28 @@ class Names:
         self._decorators: dict[Scope, list[Meaning]] = {}
 
     def evaluate(
-        self, expression: Expression, scope: Scope, place: SourcePlace, budget: int = _LONGEST_EXPRESSION
+        self, expression: Expression, scope: Scope, place: Place, budget: int = _LONGEST_EXPRESSION
     ) -> Meaning:
+        """What an expression stands for, when it is evaluated at `place`."""
         if type(expression) is str:
             holder, bindings = visible(expression, scope, place)
             if holder is None:
                 return self._once(self._unbound, scope.outline, expression)
             return self._agreed(bindings, holder, expression)
-        form = expression[0]
-        if form is LAMBDA:
-            return KnownFunction(expression[1])
-        if not budget or not (form is ATTRIBUTE or form is CALL or form is ITEM):
+        if type(expression) is Lambda:
+            return KnownFunction(expression.function)
+        if not budget:
             return None
-        value = self.evaluate(expression[1], scope, place, budget - 1)
-        if value is None:
-            return None
-        if form is ATTRIBUTE:
-            return self.attribute(value, expression[2])
-        if form is CALL:
-            return self._result(value, expression[2], scope, place, budget // 2)
-        is_this_module = value == _MODULES and expression[2] == "__name__"
-        return Module(self.modules.paths[scope.outline]) if is_this_module else None
+        if type(expression) is Attribute:
+            value = self.evaluate(expression.holder, scope, place, budget - 1)
+            return None if value is None else self.attribute(value, expression.name)
+        if type(expression) is Call:
+            value = self.evaluate(expression.callee, scope, place, budget - 1)
+            return None if value is None else self._result(value, expression.arguments, scope, place, budget // 2)
+        if type(expression) is Item and expression.index == "__name__":
+            is_this_module = self.evaluate(expression.container, scope, place, budget - 1) == _SYS_MODULES
+            return Module(self.modules.paths[scope.outline]) if is_this_module else None
+        return None
 
     def attribute(self, value: Meaning, name: str) -> Meaning:
         if type(value) is ClassOrInstance:
@@ -117,16 +124,24 @@ class Names:
         return None
 
     def decorators(self, scope: Scope) -> list[Meaning]:
-        """Innermost first."""
+        """What the decorators of a function or class stand for, innermost first."""
         if not scope.decorators:
             return []
         if scope not in self._decorators:
-            self._decorators[scope] = [self.evaluate(each, around, at) for around, each, at, _ in scope.decorators]
+            sites = scope.decorators
+            self._decorators[scope] = [self.evaluate(site.expression, site.scope, site.start) for site in sites]
         return self._decorators[scope]
+
+    def decorator_uses(self, scope: Scope) -> Iterator[DecoratorUse]:
+        """Each decorator of a function or class, innermost first, with what it is given."""
+        subject: Meaning = ClassOrInstance(scope) if scope.kind is CLASS else KnownFunction(scope)
+        for site, decorator in zip(scope.decorators, self.decorators(scope), strict=True):
+            yield DecoratorUse(decorator, subject, site)
+            subject = self.decorated(decorator, subject) or KnownFunction(scope, wrapped=True)
 
     def defined(self, scope: Scope) -> Meaning:
         """What a `def`, `class` or lambda gives, once its decorators have run."""
-        value: Meaning = ClassOrInstance(scope) if scope.kind == "class" else KnownFunction(scope)
+        value: Meaning = ClassOrInstance(scope) if scope.kind is CLASS else KnownFunction(scope)
         for decorator in self.decorators(scope):
             if decorator == _OVERLOAD:
                 return _OVERLOAD
@@ -144,7 +159,7 @@ class Names:
         if type(decorator) is External:
             if decorator.name in _PROPERTIES:
                 return None
-            if decorator.name in _UNCHANGED:
+            if decorator.name in _ADD_NO_WRAPPER:
                 return subject
             if decorator.name in _DISPATCHERS:
                 return subject._replace(dispatches=True)
@@ -155,16 +170,16 @@ class Names:
     def implicit_arguments(self, method: Scope, on_instance: bool = True) -> int:
         """How many parameters Python fills when a method is got from an instance, or else from its class."""
         decorators = self.decorators(method)
-        if _STATIC in decorators or method.name == "__new__":
+        if _STATIC_METHOD in decorators or method.name == "__new__":
             return 0
-        return int(on_instance or _CLASS in decorators)
+        return 1 if on_instance or _CLASS_METHOD in decorators else 0
 
     def given(self, function: Scope, name: str) -> ClassOrInstance | Parameter:
         """What a parameter holds: the first of a method is its receiver."""
         owner = function.owner
-        if not owner or name not in function.signature.positional[:1] or _STATIC in self.decorators(function):
+        if not owner or name != function.first_parameter or _STATIC_METHOD in self.decorators(function):
             return Parameter(function, name)
-        instance = _CLASS not in self.decorators(function) and function.name not in _IMPLICIT_CLASS_METHODS
+        instance = _CLASS_METHOD not in self.decorators(function) and function.name not in _IMPLICIT_CLASS_METHODS
         return ClassOrInstance(owner, instance, exact=False)
 
     def imported(self, outline: Outline, imported: Import) -> Meaning:
@@ -175,25 +190,32 @@ class Names:
                 return Module(submodule)  # `from . import name`, in the package itself.
         return self.attribute(module, imported.name) if imported.name else module
 
-    def home(self, outline: Outline, imported: Import) -> tuple[Scope, str] | None:
-        """The module, among the files, that an imported name is taken from, and its name there."""
+    def home(self, outline: Outline, imported: Import) -> Variable | None:
+        """The variable, among the files, that an imported name is taken from."""
         module = self._module(outline, imported)
         source = self.modules.outlines[module.path] if type(module) is Module else None
-        return (source.top, imported.name) if source and imported.name else None
+        return Variable(source.top, imported.name) if source and imported.name else None
 
     def ancestry(self, owner: Scope) -> list[Scope | None]:
         """A class's method resolution order, with None for each base that is unknown."""
         if owner not in self._ancestries:
-            self._ancestries[owner] = [each if type(each) is Scope else None for each in self._linearised(owner)]
+            self._ancestries[owner] = [base if type(base) is Scope else None for base in self._linearised(owner)]
         return self._ancestries[owner]
+
+    def searched_for(self, receiver: ClassOrInstance) -> list[Scope | None]:
+        """The classes in which an attribute of the receiver is looked for, in order."""
+        ancestry = self.ancestry(receiver.owner)
+        return ancestry[1:] if receiver.through_super else ancestry
 
     def _unbound(self, outline: Outline, name: str) -> Meaning:
         if found := self._star_imported(outline, name):
             return found
         if ours := _OURS.get(f"tco.{name}"):
             return ours
-        foreign = (i for i in outline.star_imports if i.module != "tco" and not self.modules.find(outline, i))
-        return External(f"builtins.{name}") if hasattr(builtins, name) and not any(foreign) else None
+        may_be_hidden = any(
+            star.module != "tco" and not self.modules.find(outline, star) for star in outline.star_imports
+        )
+        return External(f"builtins.{name}") if hasattr(builtins, name) and not may_be_hidden else None
 
     def _star_imported(self, outline: Outline, name: str) -> Meaning:
         for imported in reversed(outline.star_imports):
@@ -209,8 +231,9 @@ class Names:
     def _agreed(self, bindings: Sequence[Binding], scope: Scope, name: str) -> Meaning:
         """The one thing that all these bindings of a name stand for."""
         if len(bindings) == 1:
-            return self._once(self._meaning, scope, name, bindings[0][0])
-        values = [self._once(self._meaning, scope, name, place) for place, _, what in bindings if what is not NOTHING]
+            return self._once(self._meaning, scope, name, bindings[0].place)
+        places = [binding.place for binding in bindings if binding.value is not NONE]
+        values = [self._once(self._meaning, scope, name, place) for place in places]
         values = [value for value in values if value is not _OVERLOAD]
         for ours in TCO, STACKSAFE:
             if ours in values:  # The others are stand-ins for when tco isn't installed.
@@ -218,13 +241,13 @@ class Names:
         meanings = {value.scope if type(value) is KnownFunction else value for value in values}
         return values[-1] if len(meanings) == 1 else None
 
-    def _meaning(self, scope: Scope, name: str, place: SourcePlace) -> Meaning:
-        what = scope.bound_at(name, place)
-        if type(what) is Scope:
-            return self.defined(what)
-        if type(what) is Import:
-            return self.imported(scope.outline, what)
-        return self.given(scope, name) if what is ARGUMENT else self.evaluate(what, scope, place)
+    def _meaning(self, scope: Scope, name: str, place: Place) -> Meaning:
+        value = scope.bound_at(name, place)
+        if isinstance(value, Scope):
+            return self.defined(value)
+        if isinstance(value, Import):
+            return self.imported(scope.outline, value)
+        return self.given(scope, name) if value is ARGUMENT else self.evaluate(value, scope, place)
 
     def _module(self, outline: Outline, imported: Import) -> Meaning:
         if imported.module.partition(".")[0] == "tco" and not imported.level:
@@ -236,25 +259,25 @@ class Names:
     def _exported(self, path: str, name: str) -> Meaning:
         if outline := self.modules.outlines[path]:
             if bindings := outline.top.bindings.get(name):
-                return self._agreed(reaching_bindings(bindings, NEVER, later=True), outline.top, name)
+                return self._agreed(final_bindings(bindings), outline.top, name)
             if found := self._star_imported(outline, name):
                 return found
         submodule = os.path.join(path, name)
         return Module(submodule) if submodule in self.modules.outlines else None
 
-    def _inherited(self, member: ClassOrInstance, name: str) -> Meaning:
-        if name == "__class__" and member.instance:
-            return member._replace(instance=False)
-        ancestry = [member.owner] if is_private(name) else self.ancestry(member.owner)[member.skip :]
-        if member.instance and any(owner and name in (owner.instance_names or ()) for owner in ancestry):
+    def _inherited(self, receiver: ClassOrInstance, name: str) -> Meaning:
+        if name == "__class__" and receiver.instance:
+            return receiver._replace(instance=False)
+        ancestry = [receiver.owner] if is_private(name) else self.searched_for(receiver)
+        if receiver.instance and any(owner and name in (owner.instance_names or ()) for owner in ancestry):
             return None
         for owner in ancestry:
             if owner is None:
                 return None
             if bindings := owner.bindings.get(name):
-                found = self._agreed(reaching_bindings(bindings, NEVER, later=True), owner, name)
+                found = self._agreed(final_bindings(bindings), owner, name)
                 if type(found) is KnownFunction and not found.filled:
-                    return found._replace(filled=self.implicit_arguments(found.scope, member.instance))
+                    return found._replace(filled=self.implicit_arguments(found.scope, receiver.instance))
                 return found
         return External(f"builtins.object.{name}") if hasattr(object, name) else None
 
@@ -272,42 +295,44 @@ class Names:
                     elif type(base) is not External or base.name not in _EMPTY_BASES:
                         orders.append([base or object()])
                 self._depth -= 1
-                self._orders[owner] = [owner, *_merged(orders)]
+                self._orders[owner] = [owner, *merged(orders)]
         return self._orders[owner]
 
     def _result(
-        self, callee: Meaning, arguments: Sequence[Expression], scope: Scope, place: SourcePlace, budget: int
+        self, callee: Meaning, arguments: Sequence[Expression], scope: Scope, place: Place, budget: int
     ) -> Meaning:
         """What a call returns: an instance, a configured decorator, or a function that is decorated or partial."""
         if type(callee) is ClassOrInstance:
             return None if callee.instance else ClassOrInstance(callee.owner, True, callee.exact)
+        if type(callee) is Registrar:
+            return callee
         if type(callee) is KnownFunction:
             if callee.wrapped or callee.scope.owner:
                 return None
             returned = self._once(self._returned, callee.scope)
-            inner = type(returned) is KnownFunction and returned.scope.parent is callee.scope
-            if len(arguments) == 1 and (inner or returned == _subject_of(callee.scope)):
+            is_nested = type(returned) is KnownFunction and returned.scope.parent is callee.scope
+            if len(arguments) == 1 and (is_nested or returned == _subject_of(callee.scope)):
                 subject = self.evaluate(arguments[0], scope, place, budget)
                 if type(subject) is KnownFunction:
                     return self.decorated(callee, subject)
-            return returned if inner or returned in (TCO, STACKSAFE) else None
-        if type(callee) is Registrar:
-            return callee
+            return returned if is_nested or returned in (TCO, STACKSAFE) else None
         if type(callee) is not External or callee.name not in _UNDERSTOOD:
             return None
+        subject = self.evaluate(arguments[0], scope, place, budget) if arguments else None
+        return self._library_result(callee, arguments, subject, scope.function.owner)
+
+    def _library_result(
+        self, callee: External, arguments: Sequence[Expression], subject: Meaning, owner: Scope | None
+    ) -> Meaning:
+        """What a library function returns. `subject` is its first argument, and `owner` the caller's class."""
         if callee == _SUPER:
-            owner = scope.function.owner
-            explicit = self.evaluate(arguments[0], scope, place, budget) if arguments else None
-            return (
-                ClassOrInstance(owner, True, skip=True)
-                if owner and (not arguments or explicit == ClassOrInstance(owner))
-                else None
-            )
+            if owner and (not arguments or subject == ClassOrInstance(owner)):
+                return ClassOrInstance(owner, True, through_super=True)
+            return None
         if not callee.called and _configures(callee, arguments):
             return callee if callee in (TCO, STACKSAFE) else callee._replace(called=True)
-        subject = self.evaluate(arguments[0], scope, place, budget) if arguments else None
         if callee == PARTIAL:
-            if type(subject) is not KnownFunction or any(each is UNPACKED for each in arguments):
+            if type(subject) is not KnownFunction or UNPACKED in arguments:
                 return None
             return subject._replace(filled=subject.filled + len(arguments) - 1)
         if callee == _TYPE:
@@ -315,12 +340,14 @@ class Names:
         return self.decorated(callee, subject) if len(arguments) == 1 else None
 
     def _returned(self, function: Scope) -> Meaning:
-        value = None
-        for number, expression in enumerate(function.returns):
-            value, before = self.evaluate(expression, function, NEVER), value
-            if value is None or (number and value != before):
+        """The one thing that a function returns."""
+        agreed = None
+        for expression in function.returns:
+            value = self.evaluate(expression, function, NEVER)
+            if value is None or (agreed is not None and value != agreed):
                 return None
-        return value
+            agreed = value
+        return agreed
 
     def _passes_calls_on(self, decorator: Scope) -> bool:
         """Whether a decorator returns its subject, or a wrapper under @tco that only tail-calls its subject."""
@@ -333,7 +360,7 @@ class Names:
         return all(
             self.files[wrapper.outline].call_at(site).tail
             for site in wrapper.calls
-            if self.evaluate(site[1][1], site[0], site[2]) == subject
+            if self.evaluate(site.expression.callee, site.scope, site.start) == subject
         )
 
     def _once(self, work: Callable[..., Meaning], *arguments: Hashable) -> Meaning:
@@ -351,13 +378,13 @@ class Names:
 
 
 def _subject_of(decorator: Scope) -> Parameter:
-    return Parameter(decorator, "".join(decorator.signature.positional[:1]))
+    return Parameter(decorator, decorator.first_parameter or "")
 
 
 def _configures(callee: External, arguments: Sequence[Expression]) -> bool:
     """Whether a call gives a decorator, rather than being the use of one."""
     if callee.name == "functools.lru_cache":
-        return not arguments or arguments[0] is DATA or arguments[0] is NOTHING
+        return not arguments or arguments[0] is DATA or arguments[0] is NONE
     return callee.name == "functools.wraps" or (callee in (TCO, STACKSAFE) and not arguments)
 
 
@@ -365,18 +392,3 @@ def _configures(callee: External, arguments: Sequence[Expression]) -> bool:
 def _external(owner: str, name: str) -> External:
     dotted = f"{owner}.{name}".replace("typing_extensions.", "typing.")
     return _OURS.get(dotted) or External(dotted)
-
-
-def _merged(orders: list[list[object]]) -> list[object]:
-    """The merge step of C3. An order that is cut short, or that Python would refuse, ends in something unknown."""
-    if len(orders) == 1 and len(orders[0]) < _LONGEST_CHAIN:
-        return orders[0]
-    merged: list[object] = []
-    orders = [*orders, [order[0] for order in orders]]
-    while orders := [order for order in orders if order]:
-        free = next((order[0] for order in orders if not any(order[0] in other[1:] for other in orders)), None)
-        if free is None or len(merged) == _LONGEST_CHAIN:
-            return [*merged, object()]
-        merged.append(free)
-        orders = [order[order[0] == free :] for order in orders]
-    return merged

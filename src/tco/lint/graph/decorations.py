@@ -4,21 +4,33 @@ from __future__ import annotations
 
 import os
 
-from tco.lint.meanings import STACKSAFE, TCO, ClassOrInstance, KnownFunction, Meaning, Module
-from tco.lint.names import Names
-from tco.lint.scopes import Scope, SourceSite
+from tco.lint.flows.handovers import Handovers
+from tco.lint.names.meanings import STACKSAFE, TCO, ClassOrInstance, DecoratorUse, KnownFunction, Module
+from tco.lint.names.resolver import Names
+from tco.lint.source.outline import AnySite, Scope
 
 
 class Decorations:
-    def __init__(self, names: Names) -> None:
+    """Tells which functions each decorator covers."""
+
+    def __init__(self, names: Names, handovers: Handovers) -> None:
         self._modules = names.modules
-        self.tco_uses: dict[Scope, SourceSite] = {}
+        self.tco_uses: dict[Scope, AnySite] = {}
         """Where @tco is applied to each function, class or module."""
         self.beneath_wrapper: set[Scope] = set()
         """The functions for which it lands on another decorator's wrapper instead."""
         self._stacksafe: set[Scope] = set()
+        for outline in names.files:
+            for scope in outline.scopes:
+                for use in names.decorator_uses(scope) if scope.decorators else ():
+                    self._note(use)
+        for site, callee in handovers.callees.items():
+            if (callee is TCO or callee is STACKSAFE) and site.expression.arguments:
+                subject = names.evaluate(site.expression.arguments[-1], site.scope, site.start)
+                self._note(DecoratorUse(callee, subject, site))
 
-    def note(self, decorator: Meaning, subject: Meaning, site: SourceSite) -> None:
+    def _note(self, use: DecoratorUse) -> None:
+        decorator, subject, site = use
         scopes = []
         if type(subject) is KnownFunction:
             scopes = [subject.scope]

@@ -9,13 +9,14 @@ from itertools import filterfalse
 
 from tco.core.cycles import cycles
 from tco.core.verdicts import NOT_DECORATED, Reason
-from tco.lint.call_graph import CallGraph, CallLink, CallNode, Route
-from tco.lint.cover import cover
-from tco.lint.elimination import Elimination
-from tco.lint.files import SourceFile
-from tco.lint.names import Names
-from tco.lint.scopes import Scope
-from tco.lint.value_flows import ValueFlow
+from tco.lint.cycles.cover import cover
+from tco.lint.cycles.elimination import Elimination
+from tco.lint.flows.value_flows import ValueFlow
+from tco.lint.graph.call_graph import CallGraph
+from tco.lint.graph.links import CallLink, CallNode, Route
+from tco.lint.names.resolver import Names
+from tco.lint.source.files import SourceFile
+from tco.lint.source.outline import DEF, Scope
 
 
 class StackOutcome(Enum):
@@ -50,7 +51,7 @@ class Cycle:
         graph, order = self._recursion.graph, self._recursion.order
         links = (link for node in self.nodes if not isinstance(node, ValueFlow) for link in graph.links[node])
         inside = [link for link in links if link.target in self.nodes and (link.certain or not self.certain)]
-        return sorted(inside, key=lambda link: (order[link.source.function], link.site[3], not link.certain))
+        return sorted(inside, key=lambda link: (order[link.source.function], link.site.end, not link.certain))
 
     @cached_property
     def decorated(self) -> bool:
@@ -199,4 +200,6 @@ class Recursion:
 
 def _merit(node: CallNode) -> int:
     """How good a place for a decorator it is: a `def` is better than a lambda, or a function that only forwards."""
-    return 0 if not node.function else 2 if type(node) is Scope and node.kind == "def" else 1
+    if not node.function:
+        return 0
+    return 2 if type(node) is Scope and node.kind is DEF else 1

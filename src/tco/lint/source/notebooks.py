@@ -8,8 +8,9 @@ import re
 from bisect import bisect_right
 from textwrap import dedent
 
-from tco.lint.files import Location, SourceError, SourceFile, compiling
-from tco.lint.scopes import LINE
+from tco.lint.source.errors import Location, SourceError, compiling
+from tco.lint.source.files import SourceFile
+from tco.lint.source.places import LINE
 
 _RUNS_PYTHON = re.compile(r"%%(time|timeit|capture|prun|debug|python3?)\b")
 """The cell magics whose body is Python."""

@@ -8,10 +8,11 @@ from collections.abc import Hashable, Iterable
 from tco.analysis.policy import Standing, Target, UsesStack, judge
 from tco.core.cycles import cycles
 from tco.core.verdicts import NOT_DECORATED, WRAPPED, Call, Reason
-from tco.lint.call_graph import CallGraph, CallLink, CallNode, Forwarder, Route
-from tco.lint.meanings import KnownFunction
-from tco.lint.names import Names
-from tco.lint.scopes import Scope
+from tco.lint.graph.call_graph import CallGraph
+from tco.lint.graph.links import CallLink, CallNode, Forwarder, Route
+from tco.lint.names.meanings import KnownFunction
+from tco.lint.names.resolver import Names
+from tco.lint.source.outline import Scope
 
 _OBSTRUCTED = {Route.WRAPPER: Standing.WRAPPER, Route.CLASS: Standing.OTHER, Route.LIBRARY: Standing.OTHER}
 _REWORDED = {
@@ -57,10 +58,18 @@ class Elimination:
         """All that a link's verdict depends on. A thousand calls may each reach a thousand methods."""
         caller, call = link.source.function, self.call(link)
         kind = caller.is_async, caller.yields
-        return link[2:], call.obstacle, call.delegated, kind, self._partners.get(link.source)
+        return (
+            link.target,
+            link.certain,
+            link.route,
+            call.obstacle,
+            call.delegated,
+            kind,
+            self._partners.get(link.source),
+        )
 
     def call(self, link: CallLink) -> Call:
-        return self._names.files[link.site[0].outline].call_at(link.site)
+        return self._names.files[link.site.scope.outline].call_at(link.site)
 
     def is_covered(self, node: CallNode) -> bool:
         """Whether @tco acts on a function's tail calls."""

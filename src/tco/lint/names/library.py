@@ -5,6 +5,15 @@ from __future__ import annotations
 from collections import deque
 from io import StringIO
 from re import Match, Pattern
+from typing import NamedTuple
+
+
+class Slot(NamedTuple):
+    """Where a call gives an argument: at a position, or under a keyword."""
+
+    position: int | None
+    keyword: str | None = None
+
 
 BUILT_IN_METHODS = {
     name for kind in (str, bytes, int, list, dict, set, deque, StringIO, Pattern, Match) for name in vars(kind)
@@ -22,12 +31,12 @@ PASSED_TO_ITEMS = {"__str__", "__repr__", "__eq__", "__lt__", "__hash__", "__dee
 SPECIAL_FALLBACKS = {"__format__": ("__str__", "__repr__"), "__str__": ("__repr__",), "__ne__": ("__eq__",)}
 
 HIGHER_ORDER = {
-    "builtins.map": (0, ""), "builtins.filter": (0, ""), "builtins.sorted": (-1, "key"), "builtins.min": (-1, "key"),
-    "builtins.max": (-1, "key"), "functools.reduce": (0, ""), "itertools.starmap": (0, ""), "re.sub": (1, "repl"),
-    "itertools.filterfalse": (0, ""), "itertools.takewhile": (0, ""), "itertools.dropwhile": (0, ""),
-    "operator.call": (0, ""),
-}  # fmt: skip
-"""The library functions that call an argument, with its position and keyword."""
+    **dict.fromkeys(["builtins.map", "builtins.filter", "functools.reduce", "operator.call"], Slot(0)),
+    **{f"itertools.{name}": Slot(0) for name in ("starmap", "filterfalse", "takewhile", "dropwhile")},
+    **dict.fromkeys(["builtins.sorted", "builtins.min", "builtins.max"], Slot(None, "key")),
+    "re.sub": Slot(1, "repl"),
+}
+"""The library functions that call an argument, and which."""
 NEVER_CALL_BACK = ("builtins.", "functools.", "typing.", "inspect.", "types.", "weakref.", "tco.")
 """Modules whose other functions never call an argument."""
 SPECIAL_METHOD_CALLERS = {

@@ -1,4 +1,4 @@
-"""Boil expressions down to the tuples of `scopes`, noting the calls and bindings within them on the way.
+"""Boil expressions down to those of an outline, noting the calls and bindings within them on the way.
 
 This is the scan's inner loop, and is written for speed. It recurs only from Python to Python, which takes no C stack.
 """
@@ -7,38 +7,44 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Callable
 from typing import Any
 
-from tco.lint.scopes import (
+from tco.lint.source.outline import (
     ARGUMENT,
-    ATTRIBUTE,
-    CALL,
+    COMPREHENSION,
     DATA,
-    DISPLAY,
-    EITHER,
-    ITEM,
+    DEF,
     LAMBDA,
-    LINE,
-    NOTHING,
+    NONE,
     OPAQUE,
-    OPERATOR,
-    TEXT,
     UNPACKED,
     WHOLE_BODY,
     WILDCARD,
-    WITHIN,
+    Attribute,
     Binding,
+    Call,
+    Display,
+    Either,
     Expression,
-    Kind,
+    Item,
+    ItemStore,
+    Keyword,
+    Lambda,
+    Operator,
     Outline,
     Scope,
+    ScopeKind,
     Signature,
-    SourcePlace,
+    Site,
     Store,
+    Text,
+    Within,
 )
+from tco.lint.source.places import FILE_START, LINE, Place, end_of, start_of
 
-_A_PARAMETER: tuple[Binding, ...] = ((0, WHOLE_BODY, ARGUMENT),)
-_ANY_TEXT: Expression = (TEXT, WILDCARD)
+_A_PARAMETER = (Binding(FILE_START, WHOLE_BODY, ARGUMENT),)
+_ANY_TEXT = Text(WILDCARD)
 _LONGEST_NAME = 60  # A longer string names no attribute, and isn't kept.
 _PLACEHOLDER = re.compile(r"%[sr]|\{[^{}]*\}")
 _SPECIAL_METHODS = {
@@ -57,118 +63,123 @@ OPERATOR_METHODS = {
 
 
 class ExpressionReader:
-    """Adds to `outline`. The other attributes say where the expression that is being read stands."""
+    """Adds a module's expressions to its outline. `scope` and `block` say where the one that is being read stands."""
 
-    def __init__(self) -> None:
-        self.outline = Outline()
-        self.scope = self.outline.top
+    def __init__(self, outline: Outline) -> None:
+        self.outline = outline
+        self.scope = outline.top
         self.block = WHOLE_BODY
         self.notes_operators = False
         """Operators are too many to note everywhere. They are noted where they tend to recur, or a promise is made."""
 
     def value(self, node: Any) -> Expression:
+        """Read any expression. The four commonest kinds are read here, and names in place, to save calls."""
         kind = type(node)
         if kind is ast.Name:
-            return node.id
+            name: str = node.id
+            return name
         if kind is ast.Constant:
             constant = node.value
             if type(constant) is str:
-                return (TEXT, constant) if len(constant) < _LONGEST_NAME else _ANY_TEXT
-            return NOTHING if constant is None else DATA
-        expression: Expression
-        scope = self.scope
+                return Text(constant) if len(constant) < _LONGEST_NAME else _ANY_TEXT
+            return NONE if constant is None else DATA
         if kind is ast.Call:
-            callee, keywords = node.func, node.keywords
+            callee = node.func
             if type(callee) is ast.Name:
                 callee = callee.id
             elif type(callee) is ast.Attribute:
                 holder = callee.value
-                callee = (ATTRIBUTE, holder.id if type(holder) is ast.Name else self.value(holder), callee.attr)
+                callee = Attribute(holder.id if type(holder) is ast.Name else self.value(holder), callee.attr)
             else:
                 callee = self.value(callee)
-            arguments = tuple([each.id if type(each) is ast.Name else self.value(each) for each in node.args])
-            expression = (CALL, callee, arguments, self._keywords(keywords) if keywords else ())
-            sites = scope.function.calls
-        elif kind is ast.Attribute:
+            arguments = tuple([given.id if type(given) is ast.Name else self.value(given) for given in node.args])
+            call = Call(callee, arguments, self._keywords(node.keywords) if node.keywords else ())
+            start, end = node.lineno * LINE + node.col_offset, node.end_lineno * LINE + node.end_col_offset
+            self.scope.function.calls.append(Site(self.scope, call, start, end))
+            return call
+        if kind is ast.Attribute:
             holder = node.value
-            expression = (ATTRIBUTE, holder.id if type(holder) is ast.Name else self.value(holder), node.attr)
-            sites = scope.function.implicit_calls
-        else:
-            return _READERS.get(kind, ExpressionReader._other)(self, node)
-        start, end = node.lineno * LINE + node.col_offset, node.end_lineno * LINE + node.end_col_offset
-        sites.append((scope, expression, start, end))
-        return expression
+            attribute = Attribute(holder.id if type(holder) is ast.Name else self.value(holder), node.attr)
+            start, end = node.lineno * LINE + node.col_offset, node.end_lineno * LINE + node.end_col_offset
+            self.scope.function.attribute_reads.append(Site(self.scope, attribute, start, end))
+            return attribute
+        return _READERS.get(kind, ExpressionReader._other)(self, node)
 
-    def assign(self, target: Any, value: Expression, place: SourcePlace, annotation: Expression | None = None) -> None:
+    def assign(self, target: Any, value: Expression, place: Place, annotation: Expression | None = None) -> None:
+        """Note that `target` is given `value`, with effect from `place`."""
         kind, scope = type(target), self.scope
         if kind is ast.Name:
-            scope.bind(target.id, (place, self.block, value))
+            scope.bind(target.id, Binding(place, self.block, value))
         elif kind is ast.Attribute:
             holder = self.value(target.value)
-            site = (scope, (ATTRIBUTE, holder, target.attr), start_of(target), end_of(target))
+            site = Site(scope, Attribute(holder, target.attr), start_of(target), end_of(target))
             self.outline.stores.append(Store(site, value, annotation))
-            if (owner := scope.owner) and owner.instance_names is not None and holder in scope.signature.positional[:1]:
+            if (owner := scope.owner) and owner.instance_names is not None and holder == scope.first_parameter:
                 owner.instance_names.add(target.attr)
         elif kind is ast.Subscript:
             item = self._subscript(target, "__setitem__")
-            self.outline.stores.append(Store((scope, item, start_of(target), end_of(target)), value))
+            self.outline.item_stores.append(ItemStore(Site(scope, item, start_of(target), end_of(target)), value))
         elif kind is ast.Starred:
-            self.assign(target.value, (DISPLAY, (value,)), place)
+            self.assign(target.value, Display((value,)), place)
+        elif type(value) is Display and len(value.items) == len(target.elts) > 1 and UNPACKED not in value.items:
+            for element, paired in zip(target.elts, value.items, strict=True):
+                self.assign(element, paired, place)
         else:
-            paired = value[0] is DISPLAY and len(value[1]) == len(target.elts) > 1 and UNPACKED not in value[1]
-            for number, element in enumerate(target.elts):
-                self.assign(element, value[1][number] if paired else (ITEM, value, DATA), place)
+            for element in target.elts:
+                self.assign(element, Item(value, DATA), place)
 
     def iterated(self, node: Any) -> Expression:
         """An item of the iterable `node`."""
-        return (ITEM, self._operand(node, "__iter__", node), DATA)
+        return Item(self._operand(node, "__iter__", node), DATA)
 
-    def open(self, kind: Kind, name: str, node: Any) -> Scope:
-        scope = Scope(self.outline, self.scope, kind, name, node.lineno * LINE + node.col_offset)
+    def open_scope(self, kind: ScopeKind, name: str, node: Any) -> Scope:
+        scope = Scope(self.outline, self.scope, kind, name, start_of(node))
         scope.end = end_of(node)
         self.outline.scopes.append(scope)
         return scope
 
     def bind_parameters(self, function: Scope, parameters: ast.arguments) -> None:
         positional = parameters.posonlyargs + parameters.args
-        keyword_only, more, more_keywords = parameters.kwonlyargs, parameters.vararg, parameters.kwarg
         names = []
-        for each in positional + keyword_only:
-            names.append(each.arg)
-            if each.annotation:
-                function.annotations[each.arg] = annotation_of(each.annotation)
+        for parameter in positional + parameters.kwonlyargs:
+            names.append(parameter.arg)
+            if parameter.annotation:
+                function.annotations[parameter.arg] = annotation_of(parameter.annotation)
         required = len(positional) - len(parameters.defaults)
-        defaults = zip(names[required:], parameters.defaults + parameters.kw_defaults, strict=True)
         function.signature = Signature(
             tuple(names[: len(positional)]),
             required,
             tuple(names[len(positional) :]),
-            more is not None,
-            more_keywords is not None,
-            tuple([(name, self.value(default)) for name, default in defaults if default]),
+            parameters.vararg is not None,
+            parameters.kwarg is not None,
         )
-        names += [each.arg for each in (more, more_keywords) if each]
+        if required < len(names):
+            defaults = zip(names[required:], parameters.defaults + parameters.kw_defaults, strict=True)
+            function.defaults = tuple([Keyword(name, self.value(default)) for name, default in defaults if default])
+        names += [starred.arg for starred in (parameters.vararg, parameters.kwarg) if starred]
         function.bindings = dict.fromkeys(names, _A_PARAMETER)
-        self.outline.doubtful |= len(function.bindings) < len(names)
+        if len(function.bindings) < len(names):
+            self.outline.may_not_compile = True
 
-    def _keywords(self, keywords: list[ast.keyword]) -> tuple[tuple[str | None, Expression], ...]:
+    def _keywords(self, keywords: list[ast.keyword]) -> tuple[Keyword, ...]:
         if len(keywords) > 1:
             names = [keyword.arg for keyword in keywords if keyword.arg]
-            self.outline.doubtful |= len(set(names)) < len(names)
-        return tuple([(keyword.arg, self.value(keyword.value)) for keyword in keywords])
+            if len(set(names)) < len(names):
+                self.outline.may_not_compile = True
+        return tuple([Keyword(keyword.arg, self.value(keyword.value)) for keyword in keywords])
 
     def _operand(self, node: Any, method: str | None, operation: Any) -> Expression:
         """Read `node`, on which `operation` calls a special method."""
         operand = self.value(node)
         if self.notes_operators and method:
-            site = (self.scope, (OPERATOR, operand, method), start_of(operation), end_of(operation))
-            self.scope.function.implicit_calls.append(site)
+            site = Site(self.scope, Operator(operand, method), start_of(operation), end_of(operation))
+            self.scope.function.operators.append(site)
         return operand
 
     def _subscript(self, node: Any, method: str = "__getitem__") -> Expression:
         container = self._operand(node.value, method, node)
         index = self.value(node.slice)
-        return container if type(node.slice) is ast.Slice and method == "__getitem__" else (ITEM, container, index)
+        return container if type(node.slice) is ast.Slice and method == "__getitem__" else Item(container, index)
 
     def _sequence(self, node: Any) -> Expression:
         return self._display(node.elts)
@@ -182,9 +193,8 @@ class ExpressionReader:
     def _display(self, nodes: list[ast.expr]) -> Expression:
         items, scope = tuple([self.value(node) for node in nodes]), self.scope
         if scope.function is self.outline.top:
-            named = [(scope, item) for item in items if type(item) is str or item[0] is ATTRIBUTE or item[0] is LAMBDA]
-            self.outline.table_entries += named
-        return (DISPLAY, items)
+            self.outline.table_entries += [Within(scope, item) for item in items if type(item) in _MAY_NAME_A_FUNCTION]
+        return Display(items)
 
     def _starred(self, node: ast.Starred) -> Expression:
         self.iterated(node.value)
@@ -193,11 +203,13 @@ class ExpressionReader:
     def _binary(self, node: ast.BinOp) -> Expression:
         operator = type(node.op)
         left = self._operand(node.left, _SPECIAL_METHODS[operator], node)
-        if operator is ast.Mod and left[0] is TEXT:
-            self._operand(node.right, "__str__" if "%s" in left[1] or "%r" not in left[1] else "__repr__", node)
-            return (TEXT, with_wildcards(left[1]))
+        if operator is ast.Mod and type(left) is Text:
+            self._operand(
+                node.right, "__str__" if "%s" in left.pattern or "%r" not in left.pattern else "__repr__", node
+            )
+            return Text(with_wildcards(left.pattern))
         right = self.value(node.right)
-        if operator is ast.Add and (left[0] is TEXT or right[0] is TEXT):
+        if operator is ast.Add and (type(left) is Text or type(right) is Text):
             return _joined([left, right])
         return OPAQUE
 
@@ -207,21 +219,21 @@ class ExpressionReader:
 
     def _comparison(self, node: ast.Compare) -> Expression:
         method = _SPECIAL_METHODS.get(type(node.ops[0]))
-        first, second = node.left, node.comparators[0]
+        receiver, other = node.left, node.comparators[0]
         if method == "__contains__":
-            first, second = second, first
-        self._operand(first, method, node)
-        self.value(second)
-        for other in node.comparators[1:]:
-            self.value(other)
+            receiver, other = other, receiver
+        self._operand(receiver, method, node)
+        self.value(other)
+        for further in node.comparators[1:]:
+            self.value(further)
         return DATA
 
     def _boolean(self, node: ast.BoolOp) -> Expression:
-        return (EITHER, tuple([self.value(option) for option in node.values]))
+        return Either(tuple([self.value(option) for option in node.values]))
 
     def _conditional(self, node: ast.IfExp) -> Expression:
         self.value(node.test)
-        return (EITHER, (self.value(node.body), self.value(node.orelse)))
+        return Either((self.value(node.body), self.value(node.orelse)))
 
     def _formatted_string(self, node: ast.JoinedStr) -> Expression:
         return _joined([self.value(part) for part in node.values])
@@ -233,56 +245,60 @@ class ExpressionReader:
         return _ANY_TEXT
 
     def _lambda(self, node: ast.Lambda) -> Expression:
-        function = self.open("lambda", "<lambda>", node)
+        function = self.open_scope(LAMBDA, "<lambda>", node)
         self.bind_parameters(function, node.args)
-        outside = self.scope, self.block
+        outer_scope, outer_block = self.scope, self.block
         self.scope, self.block = function, WHOLE_BODY
         function.returns.append(self.value(node.body))
-        self.scope, self.block = outside
-        return (LAMBDA, function)
+        self.scope, self.block = outer_scope, outer_block
+        return Lambda(function)
 
     def _comprehension(self, node: Any) -> Expression:
-        item = (WITHIN, self.scope, self.iterated(node.generators[0].iter))
-        outside = self.scope, self.block
-        inside = self.open("comprehension", "<comprehension>", node)
+        first = node.generators[0]
+        first_item = Within(self.scope, self.iterated(first.iter))
+        outer_scope, outer_block = self.scope, self.block
+        inside = self.open_scope(COMPREHENSION, "<comprehension>", node)
         self.scope, self.block = inside, WHOLE_BODY
-        for number, clause in enumerate(node.generators):
-            self.assign(clause.target, self.iterated(clause.iter) if number else item, 0)
+        for clause in node.generators:
+            self.assign(clause.target, first_item if clause is first else self.iterated(clause.iter), FILE_START)
             for condition in clause.ifs:
                 self.value(condition)
         if type(node) is ast.DictComp:
             element = self.value(node.key)
-            element = self.value(node.value) if node.value else element
+            if node.value:  # From 3.15, `{**table for table in tables}` has none.
+                element = self.value(node.value)
         else:
             element = self.value(node.elt)
-        self.scope, self.block = outside
-        return (DISPLAY, ((WITHIN, inside, element),))
+        self.scope, self.block = outer_scope, outer_block
+        return Display((Within(inside, element),))
 
     def _named(self, node: ast.NamedExpr) -> Expression:
         value, scope = self.value(node.value), self.scope
-        while scope.kind == "comprehension" and scope.parent:
+        while scope.kind is COMPREHENSION and scope.parent:
             scope = scope.parent
         # It may not be evaluated, so it never hides an earlier binding for certain.
-        bound = (EITHER, (value if scope is self.scope else (WITHIN, self.scope, value), OPAQUE))
-        scope.bind(node.target.id, (end_of(node), self.block, bound))
+        bound = Either((value if scope is self.scope else Within(self.scope, value), OPAQUE))
+        scope.bind(node.target.id, Binding(end_of(node), self.block, bound))
         return value
 
     def _await(self, node: ast.Await) -> Expression:
-        self.outline.doubtful |= not (self.scope.is_async and self.scope.kind == "def")
-        return (EITHER, (self.value(node.value),))
+        if not (self.scope.is_async and self.scope.kind is DEF):
+            self.outline.may_not_compile = True
+        return Either((self.value(node.value),))
 
     def _yield(self, node: ast.Yield | ast.YieldFrom) -> Expression:
-        self.outline.doubtful |= self.scope.kind not in ("def", "lambda")
+        if self.scope.kind is not DEF and self.scope.kind is not LAMBDA:
+            self.outline.may_not_compile = True
         self.scope.yields = True
         if node.value:
             item = self.iterated(node.value) if type(node) is ast.YieldFrom else self.value(node.value)
-            self.scope.returns.append((DISPLAY, (item,)))
+            self.scope.returns.append(Display((item,)))
         return OPAQUE
 
     def _other(self, node: Any) -> Expression:
-        """A rare kind of expression, a simple statement, or a pattern."""
+        """Read a rare kind of expression, a simple statement, or a pattern."""
         if isinstance(node, ast.pattern) and (name := getattr(node, "name", None) or getattr(node, "rest", None)):
-            self.scope.bind(name, (start_of(node), self.block, OPAQUE))
+            self.scope.bind(name, Binding(start_of(node), self.block, OPAQUE))
         for field in node._fields:
             children = getattr(node, field)
             for child in children if type(children) is list else (children,):
@@ -291,7 +307,8 @@ class ExpressionReader:
         return OPAQUE
 
 
-_READERS: dict[type, Any] = {
+_MAY_NAME_A_FUNCTION = {str, Attribute, Lambda}
+_READERS: dict[type, Callable[[ExpressionReader, Any], Expression]] = {
     ast.Subscript: ExpressionReader._subscript,
     ast.Dict: ExpressionReader._dict,
     ast.Starred: ExpressionReader._starred,
@@ -312,19 +329,20 @@ _READERS: dict[type, Any] = {
 
 
 def annotation_of(node: Any) -> Expression:
-    """A type, as an expression. One in quotes stays TEXT, since few are ever looked at."""
+    """A type, as an expression. One in quotes stays text, since few are ever looked at."""
     kind = type(node)
     if kind is ast.Name:
-        return node.id
+        name: str = node.id
+        return name
     if kind is ast.Attribute:
-        return (ATTRIBUTE, annotation_of(node.value), node.attr)
+        return Attribute(annotation_of(node.value), node.attr)
     if kind is ast.Subscript:
         arguments = node.slice.elts if type(node.slice) is ast.Tuple else [node.slice]
-        return (ITEM, annotation_of(node.value), (DISPLAY, tuple([annotation_of(each) for each in arguments])))
+        return Item(annotation_of(node.value), Display(tuple([annotation_of(argument) for argument in arguments])))
     if kind is ast.BinOp:
-        return (EITHER, (annotation_of(node.left), annotation_of(node.right)))
+        return Either((annotation_of(node.left), annotation_of(node.right)))
     if kind is ast.Constant:
-        return (TEXT, node.value) if type(node.value) is str else NOTHING
+        return Text(node.value) if type(node.value) is str else NONE
     return OPAQUE
 
 
@@ -334,13 +352,5 @@ def with_wildcards(template: str) -> str:
 
 
 def _joined(parts: list[Expression]) -> Expression:
-    pattern = "".join([part[1] if part[0] is TEXT else WILDCARD for part in parts])
-    return (TEXT, pattern) if len(pattern) < _LONGEST_NAME else _ANY_TEXT
-
-
-def start_of(node: Any) -> SourcePlace:
-    return node.lineno * LINE + node.col_offset  # type: ignore[no-any-return]
-
-
-def end_of(node: Any) -> SourcePlace:
-    return node.end_lineno * LINE + node.end_col_offset  # type: ignore[no-any-return]
+    pattern = "".join([part.pattern if type(part) is Text else WILDCARD for part in parts])
+    return Text(pattern) if len(pattern) < _LONGEST_NAME else _ANY_TEXT

@@ -1,4 +1,4 @@
-"""What is done with a value between where it is kept and the call of it, which steers the search in `flows`."""
+"""What is done with a value between where it is kept and the call of it, which steers the search for it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 _MOST_ITEMS = 3
+"""Tables of functions are seldom nested deeper, and a loop that takes an item of an item must come to an end."""
 
 
 class Reach(IntEnum):
@@ -18,6 +19,7 @@ class Reach(IntEnum):
     HOME = 0
     """It follows no parameter, and no attribute of an unknown object."""
     HANDED_ON = 1
+    """It has followed one of those."""
     ANYWHERE = 2
 
 

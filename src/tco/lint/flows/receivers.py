@@ -8,34 +8,35 @@ from collections.abc import Callable, Hashable, Iterable
 from itertools import chain
 from typing import NamedTuple
 
-from tco.lint.expressions import annotation_of
-from tco.lint.files import SourceError, compiling
-from tco.lint.library import COPIERS, FACTORIES, ITEM_GETTERS, VIEWS
-from tco.lint.meanings import ClassOrInstance, External, KnownFunction, Meaning, Module
-from tco.lint.members import Members
-from tco.lint.names import Names
-from tco.lint.scopes import (
+from tco.lint.names.library import COPIERS, FACTORIES, ITEM_GETTERS, VIEWS
+from tco.lint.names.meanings import ClassOrInstance, External, KnownFunction, Meaning, Module
+from tco.lint.names.members import Members
+from tco.lint.names.resolver import Names
+from tco.lint.names.visibility import visible
+from tco.lint.source.errors import SourceError, compiling
+from tco.lint.source.expression_reader import annotation_of
+from tco.lint.source.outline import (
     ARGUMENT,
-    ATTRIBUTE,
-    CALL,
+    CLASS,
     DATA,
-    DISPLAY,
-    EITHER,
-    ITEM,
-    LAMBDA,
-    NEVER,
-    NOTHING,
+    DEF,
+    NONE,
     OPAQUE,
-    TEXT,
-    WITHIN,
+    Attribute,
+    Call,
+    Display,
+    Either,
     Expression,
     Import,
+    Item,
+    Lambda,
     Scope,
-    SourcePlace,
     Store,
+    Text,
+    Within,
     last_name,
 )
-from tco.lint.visibility import visible
+from tco.lint.source.places import NEVER, Place
 
 
 class Container(NamedTuple):
@@ -48,14 +49,15 @@ class Foreign(NamedTuple):
     """An object of a class from outside the project."""
 
 
-Types = tuple[ClassOrInstance | Module | Container | Foreign, ...] | None
+Type = ClassOrInstance | Module | Container | Foreign
+Types = tuple[Type, ...] | None
 """None where it may be anything. It is empty where only `None` has been seen."""
 
 _FOREIGN: Types = (Foreign(),)
 _ANY_CONTAINER: Types = (Container(None),)
 _DEEPEST = 16  # Steps that are followed at once. It keeps this module's recursion shallow.
 
-_PLAIN_BUILT_INS = {name for name, each in vars(builtins).items() if isinstance(each, type)} | {"open", "repr", "len"}
+_PLAIN_BUILT_INS = {name for name, value in vars(builtins).items() if isinstance(value, type)} | {"open", "repr", "len"}
 _SAME_LIBRARY = {"__enter__", "cursor"}
 """The methods of an outside object, besides those of `str`, that give another such object."""
 _OPEN_TYPES = {"object", "type", "super"}
@@ -69,65 +71,67 @@ _CONTAINERS = COPIERS | {
 
 
 class Receivers:
+    """Infers the types of expressions, and remembers those of variables, attributes and results."""
+
     def __init__(self, names: Names, members: Members) -> None:
         self._names = names
         self._members = members
         self._known: dict[Hashable, Types] = {}
         self._depth = 0
 
-    def types(self, expression: Expression, scope: Scope, place: SourcePlace) -> Types:
+    def types(self, expression: Expression, scope: Scope, place: Place) -> Types:
         if type(expression) is str:
             holder, bindings = visible(expression, scope, place)
             if holder is None:
                 return _as_types(self._names.evaluate(expression, scope, place))
             if len(bindings) == 1:
-                return self._once(self._bound, holder, expression, bindings[0][0])
-            return _union(self._once(self._bound, holder, expression, binding[0]) for binding in bindings)
-        form = expression[0]
-        if form is TEXT or form is LAMBDA or expression is DATA:
+                return self._once(self._bound, holder, expression, bindings[0].place)
+            return _union(self._once(self._bound, holder, expression, binding.place) for binding in bindings)
+        if type(expression) is Text or type(expression) is Lambda or expression is DATA:
             return _FOREIGN
-        if form is DISPLAY:
+        if type(expression) is Display:
             return _ANY_CONTAINER  # Anything may be added to it later.
-        if expression is NOTHING:
+        if expression is NONE:
             return ()
         if self._depth >= _DEEPEST:
             return None
         self._depth += 1
-        found: Types = None
-        if form is ATTRIBUTE:
-            name = expression[2]
-            if holders := self.types(expression[1], scope, place):
-                found = _union(self._once(self._attribute, each, name) for each in holders)
-            else:
-                found = self._once(self._attribute_of_any, name)
-        elif form is CALL:
-            found = self._result(expression, scope, place)
-        elif form is ITEM:
-            found = _items(self.types(expression[1], scope, place))
-        elif form is EITHER:
-            found = _union(self.types(option, scope, place) for option in expression[1])
-        elif form is WITHIN:
-            found = self.types(expression[2], expression[1], place or scope.place)
+        found = self._compound(expression, scope, place)
         self._depth -= 1
         return found
 
-    def _bound(self, scope: Scope, name: str, place: SourcePlace) -> Types:
+    def _compound(self, expression: Expression, scope: Scope, place: Place) -> Types:
+        if type(expression) is Attribute:
+            if holders := self.types(expression.holder, scope, place):
+                return _union(self._once(self._attribute, holder, expression.name) for holder in holders)
+            return self._once(self._attribute_of_any, expression.name)
+        if type(expression) is Call:
+            return self._result(expression, scope, place)
+        if type(expression) is Item:
+            return _items(self.types(expression.container, scope, place))
+        if type(expression) is Either:
+            return _union(self.types(option, scope, place) for option in expression.options)
+        if type(expression) is Within:
+            return self.types(expression.expression, expression.scope, place or scope.place)
+        return None
+
+    def _bound(self, scope: Scope, name: str, place: Place) -> Types:
         if name in scope.annotations and (declared := self._annotated(scope.annotations[name], scope)):
             return declared
-        what = scope.bound_at(name, place)
-        if what is ARGUMENT:
+        value = scope.bound_at(name, place)
+        if value is ARGUMENT:
             is_starred = name not in scope.signature.positional and name not in scope.signature.keyword_only
             return _ANY_CONTAINER if is_starred else _as_types(self._names.given(scope, name))
-        if type(what) is Scope:
-            return (ClassOrInstance(what),) if what.kind == "class" else _FOREIGN
-        if type(what) is not Import:
-            return self.types(what, scope, place)
-        if value := self._names.imported(scope.outline, what):
-            return _as_types(value)
-        home = self._names.home(scope.outline, what)
-        return home and self.types(home[1], home[0], NEVER)
+        if isinstance(value, Scope):
+            return (ClassOrInstance(value),) if value.kind is CLASS else _FOREIGN
+        if not isinstance(value, Import):
+            return self.types(value, scope, place)
+        if meaning := self._names.imported(scope.outline, value):
+            return _as_types(meaning)
+        home = self._names.home(scope.outline, value)
+        return self.types(home.name, home.holder, NEVER) if home else None
 
-    def _attribute(self, holder: ClassOrInstance | Module | Container | Foreign, name: str) -> Types:
+    def _attribute(self, holder: Type, name: str) -> Types:
         if type(holder) is Module:
             outline = self._names.modules.outlines[holder.path]
             named = _as_types(self._names.attribute(holder, name))
@@ -146,18 +150,18 @@ class Receivers:
         """Within a family of classes, an annotation speaks for the assignments that have none."""
         getters = self._members.getters.get(name, {})
         declared = [self._annotated(owner.annotations[name], owner) for owner in definers if name in owner.annotations]
-        declared += (self._annotated(store.annotation, store.target[0]) for store in stores if store.annotation)
+        declared += (self._annotated(store.annotation, store.target.scope) for store in stores if store.annotation)
         declared += (self._once(self._returned, getters[owner]) for owner in definers if owner in getters)
         if declared and not unrelated:
             return _union(declared) or None
         in_bodies = (
             self.types(name, owner, NEVER) for owner in definers if name in owner.bindings and owner not in getters
         )
-        assigned = (self.types(value, site[0], site[2]) for site, value, annotation in stores if not annotation)
+        assigned = (self.types(value, site.scope, site.start) for site, value, annotation in stores if not annotation)
         return _union(chain(declared, in_bodies, assigned)) or None
 
-    def _result(self, call: Expression, scope: Scope, place: SourcePlace) -> Types:
-        _, written, arguments, _ = call
+    def _result(self, call: Call, scope: Scope, place: Place) -> Types:
+        written, arguments = call.callee, call.arguments
         callee = self._names.evaluate(written, scope, place)
         if type(callee) is KnownFunction:
             return self._once(self._returned, callee.scope)
@@ -173,11 +177,11 @@ class Receivers:
                 return self._annotated(arguments[0], scope)
             is_class = name[:1].isupper() or name in _PLAIN_BUILT_INS - _OPEN_TYPES or callee.name in FACTORIES
             return _FOREIGN if is_class else None
-        if written[0] is not ATTRIBUTE or not (holders := self.types(written[1], scope, place)):
+        if type(written) is not Attribute or not (holders := self.types(written.holder, scope, place)):
             return None
-        return _union(self._once(self._method_result, holder, written[2]) for holder in holders)
+        return _union(self._once(self._method_result, holder, written.name) for holder in holders)
 
-    def _method_result(self, holder: ClassOrInstance | Module | Container | Foreign, name: str) -> Types:
+    def _method_result(self, holder: Type, name: str) -> Types:
         if type(holder) is Container:
             return (holder,) if name in VIEWS else holder.items if name in ITEM_GETTERS else None
         if type(holder) is ClassOrInstance and type(method := self._names.attribute(holder, name)) is KnownFunction:
@@ -187,33 +191,32 @@ class Receivers:
     def _returned(self, function: Scope) -> Types:
         if "return" in function.annotations:
             return self._annotated(function.annotations["return"], function)
-        return _union(self.types(each, function, NEVER) for each in function.returns) or None
+        return _union(self.types(result, function, NEVER) for result in function.returns) or None
 
     def _annotated(self, annotation: Expression, scope: Scope, budget: int = _DEEPEST) -> Types:
         """The objects of a type. A parameter may have a class's name, so the type is looked up around a function."""
-        form = annotation[0]
-        if annotation is NOTHING:
+        if annotation is NONE:
             return ()
         if not budget:
             return None
-        if form is TEXT:
-            return self._annotated(_parsed(annotation[1]), scope, budget - 1)
-        if form is EITHER:
-            return _union(self._annotated(option, scope, budget // 2) for option in annotation[1])
-        if form is ITEM:
-            name = last_name(annotation[1])
-            arguments = annotation[2][1] if annotation[2][0] is DISPLAY else (annotation[2],)
-            types = (self._annotated(each, scope, budget // 2) for each in arguments)
+        if type(annotation) is Text:
+            return self._annotated(_parsed(annotation.pattern), scope, budget - 1)
+        if type(annotation) is Either:
+            return _union(self._annotated(option, scope, budget // 2) for option in annotation.options)
+        if type(annotation) is Item:
+            name = last_name(annotation.container)
+            arguments = annotation.index.items if type(annotation.index) is Display else (annotation.index,)
+            types = (self._annotated(argument, scope, budget // 2) for argument in arguments)
             if name in _UNIONS:
                 return _union(types)
             if name in _QUALIFIERS:
                 return next(types, None)
             if name.lower() in _CONTAINERS:
                 return (Container(_union(types)),)
-            return self._annotated(annotation[1], scope, budget - 1)
-        around = scope.parent if scope.kind == "def" and scope.parent else scope
+            return self._annotated(annotation.container, scope, budget - 1)
+        around = scope.parent if scope.kind is DEF and scope.parent else scope
         named = self._names.evaluate(annotation, around, NEVER)
-        if named is None and around.kind == "class" and around.parent:
+        if named is None and around.kind is CLASS and around.parent:
             named = self._names.evaluate(annotation, around.parent, NEVER)
         if type(named) is ClassOrInstance:
             is_protocol = any(last_name(base) == "Protocol" for base in named.owner.bases)
@@ -223,7 +226,7 @@ class Receivers:
         name = named.name.rpartition(".")[2]
         if name.lower() in _CONTAINERS:
             return _ANY_CONTAINER
-        if name == "Self" and (owner := scope if scope.kind == "class" else scope.owner):
+        if name == "Self" and (owner := scope if scope.kind is CLASS else scope.owner):
             return (ClassOrInstance(owner, True, exact=False),)
         return None if name in _OPEN_TYPES or named.name.startswith(_ABSTRACT_MODULES) else _FOREIGN
 
@@ -247,7 +250,9 @@ def _as_types(value: Meaning) -> Types:
 
 
 def _items(containers: Types) -> Types:
-    return _union(each.items if type(each) is Container else None for each in containers) if containers else None
+    if not containers:
+        return None
+    return _union(container.items if type(container) is Container else None for container in containers)
 
 
 def _union(options: Iterable[Types]) -> Types:

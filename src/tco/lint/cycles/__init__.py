@@ -1,0 +1,1 @@
+"""The cycles of the call graph: which use stack, and what would make them safe."""

@@ -1,0 +1,74 @@
+"""Which argument of a call goes to which parameter."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tco.core.verdicts import Shape
+from tco.lint.names.meanings import Parameter
+from tco.lint.source.outline import UNPACKED, Call, Expression, Scope, Signature, Site
+from tco.lint.source.places import Place
+
+
+class Written(NamedTuple):
+    """An expression, and where it is evaluated."""
+
+    expression: Expression
+    scope: Scope
+    place: Place
+
+
+class Invocation(NamedTuple):
+    """A call of a function, of which `filled` parameters had their arguments before."""
+
+    site: Site[Call]
+    filled: int
+
+
+def argument_for(parameter: Parameter, invocation: Invocation) -> Expression | None:
+    position = position_of(parameter.function.signature, parameter.name, invocation.filled)
+    return argument_at(invocation.site.expression, position, parameter.name)
+
+
+def position_of(signature: Signature, name: str, filled: int) -> int | None:
+    """Where a parameter's argument stands in a call, or None if it can only be a keyword."""
+    return signature.positional.index(name) - filled if name in signature.positional[filled:] else None
+
+
+def argument_at(call: Call, position: int | None, name: str | None = None) -> Expression | None:
+    """The argument that a call gives at a position, or under a name."""
+    arguments = call.arguments
+    if position is not None and position < len(arguments) and UNPACKED not in arguments[:position]:
+        return arguments[position]
+    for keyword in call.keywords:
+        if keyword.name and keyword.name == name:
+            return keyword.value
+    return None
+
+
+def arguments_for(parameter: Parameter, invocations: Iterable[Invocation]) -> list[Written]:
+    return [
+        Written(argument, invocation.site.scope, invocation.site.start)
+        for invocation in invocations
+        if (argument := argument_for(parameter, invocation))
+    ]
+
+
+def call_shape(call: Call) -> Shape | None:
+    """The number and names of a call's arguments, or None if it unpacks some."""
+    names = tuple([keyword.name for keyword in call.keywords if keyword.name]) if call.keywords else ()
+    return None if len(names) < len(call.keywords) or UNPACKED in call.arguments else Shape(len(call.arguments), names)
+
+
+def accepts(signature: Signature, shape: Shape | None, may_be_bound: bool = True) -> bool:
+    """Whether the arguments fit, with or without a receiver: a method may be static, or got from its class."""
+    if shape is None:
+        return True
+    if shape.keywords and not signature.more_keywords:
+        named = signature.positional + signature.keyword_only
+        if any(keyword not in named for keyword in shape.keywords):
+            return False
+    if shape.positional > len(signature.positional) and not signature.more_positional:
+        return False
+    return shape.with_receiver(may_be_bound).positional + len(shape.keywords) >= signature.required

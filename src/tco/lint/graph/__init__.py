@@ -1,0 +1,1 @@
+"""The call graph of a project, and where its decorators are."""

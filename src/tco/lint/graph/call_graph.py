@@ -1,0 +1,270 @@
+"""The call graph of a set of files: for each call, the functions that it is proved to reach, and those that it may."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from operator import attrgetter
+
+from tco.lint.flows.arguments import Invocation, argument_at, argument_for
+from tco.lint.flows.handovers import Handovers
+from tco.lint.flows.search import Flows
+from tco.lint.flows.value_flows import Destination, FunctionSearch, ValueFlow
+from tco.lint.graph.decorations import Decorations
+from tco.lint.graph.links import Caller, CallLink, CallNode, Forwarder, Route
+from tco.lint.names.library import (
+    ADDERS,
+    ATTRIBUTE_READERS,
+    BUILT_IN_METHODS,
+    HIGHER_ORDER,
+    NEVER_CALL_BACK,
+    SPECIAL_METHOD_CALLERS,
+    TEXT_METHODS,
+    VISITOR_ENTRIES,
+)
+from tco.lint.names.meanings import STACKSAFE, TCO, ClassOrInstance, External, KnownFunction, Meaning, Parameter
+from tco.lint.names.members import Members
+from tco.lint.names.resolver import Names
+from tco.lint.names.visibility import assigned_to
+from tco.lint.source.outline import (
+    OPAQUE,
+    AnySite,
+    Attribute,
+    Call,
+    Expression,
+    Item,
+    Lambda,
+    Scope,
+    Site,
+    Text,
+    is_private,
+    last_name,
+)
+
+
+class CallGraph:
+    """Links each function of a project to what its calls reach."""
+
+    def __init__(self, names: Names) -> None:
+        self._names = names
+        self._members = Members(names)
+        self.handovers = Handovers(names, self._members)
+        self._flows = Flows(names, self._members, self.handovers)
+        self.decorations = Decorations(names, self.handovers)
+        scopes = (scope for outline in names.files for scope in sorted(outline.scopes, key=attrgetter("place")))
+        self.functions = [scope for scope in scopes if scope.function is scope]
+        """In source order, with each module's own code."""
+        self.links: dict[Caller, list[CallLink]] = {function: [] for function in self.functions}
+        self.proved: set[AnySite] = set()
+        """The sites whose callee is known for certain."""
+        self._unproved: dict[Site[Call], list[Destination]] = {}
+        self._function_names = {function.name for function in self.functions}
+
+        for name, setters in self._members.setters.items():
+            for store in self._members.stores.get(name, ()):
+                self._link_property(store.target, setters)
+        for function in self.functions:
+            for site in function.calls:
+                self._link_call(site)
+            self._link_implicit_calls(function)
+        search = FunctionSearch()
+        self.unresolved = [site for site, targets in self._unproved.items() if not search.finds_one(targets)]
+        """The calls that lead neither to a function of the project nor to something known to be outside it."""
+        for site in self.unresolved:
+            self._link_unresolved(site)
+
+    def successors(self, node: CallNode) -> Iterable[CallNode]:
+        return node.targets if isinstance(node, ValueFlow) else [link.target for link in self.links[node]]
+
+    def certain_successors(self, node: CallNode) -> Iterable[CallNode]:
+        return () if isinstance(node, ValueFlow) else [link.target for link in self.links[node] if link.certain]
+
+    def _link_call(self, site: Site[Call]) -> None:
+        callee, written, caller = self.handovers.callees[site], site.expression.callee, site.scope.function
+        if type(callee) is External:
+            self._link_library_call(site, callee)
+        elif callee is not None and self._link_proved(caller, site, callee, Route.DIRECT):
+            self.proved.add(site)
+            if type(written) is Attribute and type(callee) is KnownFunction:
+                if callee.scope.owner and len(self._members.definers.get(written.name, ())) > 1:
+                    self._link_overrides(site, written, callee.scope)
+            elif type(callee) is ClassOrInstance and not callee.exact:
+                self._link_possible(caller, site, self._flows.held_by(written, site.scope, site.start))
+        elif type(callee) is Parameter and callee.function is caller:
+            self._unproved[site] = self._flows.held_by(written, site.scope, site.start)
+            # The calls that are proved to reach this function have their forwarders.
+            self._link_possible(caller, site, [self._flows.passed_elsewhere(callee)])
+        elif type(written) is Attribute:
+            self._link_method_call(site, written)
+        else:
+            targets = self._unproved[site] = self._flows.held_by(written, site.scope, site.start)
+            self._link_possible(caller, site, targets)
+
+    def _link_method_call(self, site: Site[Call], method: Attribute) -> None:
+        """Link a call of an attribute that names don't prove."""
+        call, caller, name = site.expression, site.scope.function, method.name
+        is_ours = name in self._members.definers or name in self._members.stores
+        is_built_in = name in BUILT_IN_METHODS
+        targets = (
+            self._flows.attribute(method, site.scope, site.start, call=call) if is_ours or not is_built_in else None
+        )
+        if targets is not None and not is_built_in:
+            self._unproved[site] = targets
+        if is_ours and method.holder == caller.first_parameter:
+            self._link_overrides(site, method, None)
+        if (call.arguments or call.keywords) and not (is_ours and targets) and name not in ADDERS and name != "get":
+            self._link_callbacks(site)
+        if targets:
+            self._link_possible(caller, site, targets)
+
+    def _link_proved(self, source: Caller, site: Site[Call], callee: Meaning, route: Route) -> bool:
+        """Link to what a function, class or instance runs. Return whether all of that is known."""
+        if type(callee) is KnownFunction:
+            self._link_function(source, site, callee, route)
+            if callee.dispatches:
+                for registered in self.handovers.registered.get(callee.scope, ()):
+                    wrapped = callee.wrapped or registered.wrapped
+                    self._link_function(source, site, KnownFunction(registered.scope, wrapped, callee.filled), route)
+            return True
+        if type(callee) is not ClassOrInstance:
+            return False
+        if not callee.instance and route is not Route.LIBRARY:
+            route = Route.CLASS
+        methods = self.handovers.methods_run_by(callee)
+        for method in methods:
+            if type(method) is KnownFunction:
+                self._link_function(source, site, method._replace(filled=1), route)
+        return all(methods)
+
+    def _link_function(self, source: Caller, site: Site[Call], callee: KnownFunction, route: Route) -> None:
+        if callee.wrapped and route is Route.DIRECT:
+            route = Route.WRAPPER
+        function = callee.scope
+        self.links[source].append(CallLink(site, source, function, True, route))
+        if function in self.handovers.parameter_calls and type(source) is Scope and route is not Route.LIBRARY:
+            self._link_forwarders(source, Invocation(site, callee.filled), function, route)
+
+    def _link_forwarders(self, source: Scope, invocation: Invocation, function: Scope, route: Route) -> None:
+        """Link a call of a function that calls its parameters to the callables that it passes for them."""
+        for parameter, sites in self.handovers.parameter_calls[function].items():
+            own_sites = [site for site in sites if site.scope.function is function]
+            if own_sites and (argument := argument_for(parameter, invocation)):
+                forwarder = Forwarder(function)
+                self.links[source].append(CallLink(invocation.site, source, forwarder, True, route))
+                self.links[forwarder] = []
+                for site in own_sites:
+                    self._link_argument(forwarder, site, argument, invocation.site, Route.DIRECT)
+
+    def _link_argument(
+        self, source: Caller, site: Site[Call], argument: Expression, given: AnySite, route: Route
+    ) -> None:
+        """Link `site` to the callable that the call `given` passes as `argument`."""
+        value = self._names.evaluate(argument, given.scope, given.start)
+        if type(value) is External:
+            wanted = SPECIAL_METHOD_CALLERS.get(value.name, "")
+            methods = self._flows.special_methods(OPAQUE, wanted, given.scope, given.start)
+            self._link_possible(source, site, methods, Route.LIBRARY)
+        elif not self._link_proved(source, site, value, route) or type(argument) is Attribute:
+            targets = self._flows.held_by(argument, given.scope, given.start)
+            self._link_possible(source, site, _other_than(targets, value), route)
+
+    def _link_possible(
+        self, source: Caller, site: AnySite, targets: Iterable[Destination], route: Route = Route.DIRECT
+    ) -> None:
+        self.links[source] += [CallLink(site, source, target, False, route) for target in targets]
+
+    def _link_overrides(self, site: Site[Call], method: Attribute, proved: Scope | None) -> None:
+        """Link `self.method()` to its overrides. It is certain to reach that of a subclass that inherits the caller."""
+        receiver, caller = self._names.evaluate(method.holder, site.scope, site.start), site.scope.function
+        if type(receiver) is not ClassOrInstance or receiver.exact or is_private(method.name):
+            return
+        for owner in self._members.definers_for(receiver, method.name):
+            override = self._names.attribute(receiver._replace(owner=owner), method.name)
+            if type(override) is KnownFunction and override.scope is not proved:
+                inherited = self._names.attribute(ClassOrInstance(owner), caller.name)
+                if type(inherited) is KnownFunction and inherited.scope is caller:
+                    self._link_proved(caller, site, override, Route.DIRECT)
+                elif proved:
+                    self._link_possible(caller, site, [override.scope])
+
+    def _link_library_call(self, site: Site[Call], callee: External) -> None:
+        call, caller, name = site.expression, site.scope.function, callee.name
+        if name.startswith("builtins.") or callee is TCO or callee is STACKSAFE:
+            self.proved.add(site)
+        if not call.arguments and not call.keywords:
+            return
+        if name in ATTRIBUTE_READERS:
+            read = argument_at(call, ATTRIBUTE_READERS[name])
+            if type(read) is Text and read.pattern in self._members.getters:
+                self._link_possible(caller, site, self._members.getters[read.pattern].values(), Route.LIBRARY)
+        if name in HIGHER_ORDER:
+            if argument := argument_at(call, *HIGHER_ORDER[name]):
+                self._link_argument(caller, site, argument, site, Route.LIBRARY)
+        elif name in SPECIAL_METHOD_CALLERS and call.arguments:
+            operand = call.arguments[0]
+            methods = self._flows.special_methods(operand, SPECIAL_METHOD_CALLERS[name], site.scope, site.start)
+            self._link_possible(caller, site, methods, Route.LIBRARY)
+        elif not name.startswith(NEVER_CALL_BACK):
+            self._link_callbacks(site)
+
+    def _link_callbacks(self, site: Site[Call]) -> None:
+        """Link a callee from outside to the functions that it is given, any of which it may call."""
+        scope, call = site.scope, site.expression
+        for argument in call.all_arguments:
+            if type(argument) is Lambda or (name := last_name(argument)) in self._function_names or name == "partial":
+                value = self._names.evaluate(argument, scope, site.start)
+                if type(value) is KnownFunction:
+                    self._link_possible(scope.function, site, [value.scope], Route.LIBRARY)
+        if scope.function.name in TEXT_METHODS and last_name(call.callee) == "format":
+            methods = self._flows.special_methods(OPAQUE, "__format__", scope, site.start)
+            self._link_possible(scope.function, site, methods, Route.LIBRARY)
+
+    def _link_unresolved(self, site: Site[Call]) -> None:
+        """Link a call that no flow explains to what is most likely: a visitor's methods, a table or an instance."""
+        scope, call, flows = site.scope, site.expression, self._flows
+        caller, written = scope.function, call.callee
+        origins = [written]
+        if type(written) is str:
+            origins = assigned_to(written, scope, site.start)
+        elif type(written) is Attribute:
+            receiver = self._names.evaluate(written.holder, scope, site.start)
+            if type(receiver) is not ClassOrInstance:
+                return
+            if None in self._names.ancestry(receiver.owner) and written.name not in self._members.stores:
+                if written.name in VISITOR_ENTRIES:
+                    self._link_possible(caller, site, flows.visitor_methods(receiver), Route.LIBRARY)
+                return
+        if any(type(origin) is Item for origin in origins):
+            self._link_possible(caller, site, [flows.tabled(call, scope.outline)])
+        if origins and "__call__" in self._members.definers:
+            near = None if caller.name == "__call__" else scope.outline
+            self._link_possible(caller, site, [flows.callable_instances(call, near)])
+
+    def _link_implicit_calls(self, function: Scope) -> None:
+        getters = self._members.getters
+        for read in function.attribute_reads:
+            if read.expression.name in getters:
+                self._link_property(read, getters[read.expression.name])
+        for site in function.operators:
+            operand, method = site.expression
+            self._link_possible(function, site, self._flows.special_methods(operand, method, site.scope, site.start))
+
+    def _link_property(self, site: Site[Attribute], accessors: dict[Scope, Scope]) -> None:
+        """Link an attribute to those of a property's `accessors`, by class, that it runs."""
+        caller, name = site.scope.function, site.expression.name
+        receiver = self._names.evaluate(site.expression.holder, site.scope, site.start)
+        proved = None
+        if type(receiver) is ClassOrInstance and receiver.instance:
+            searched = self._names.searched_for(receiver)
+            nearest = next((owner for owner in searched if not owner or name in owner.bindings), None)
+            if nearest and (proved := accessors.get(nearest)):
+                self.links[caller].append(CallLink(site, caller, proved, True, Route.DIRECT))
+        possible = self._flows.accessors(site, accessors)
+        self._link_possible(caller, site, [accessor for accessor in possible if accessor is not proved])
+
+
+def _other_than(targets: list[Destination], proved: Meaning) -> list[Destination]:
+    """The targets, less the function that has a certain link already."""
+    if type(proved) is not KnownFunction:
+        return targets
+    held = (held for target in targets for held in (target.targets if type(target) is ValueFlow else [target]))
+    return [target for target in held if target is not proved.scope]

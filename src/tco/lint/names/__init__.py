@@ -1,0 +1,1 @@
+"""What the names in a project are proved to stand for."""

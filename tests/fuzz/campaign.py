@@ -22,6 +22,10 @@ class Campaign(NamedTuple):
     fault: str | None = None
     """A function of `faults.py` to call first."""
     shrinks: bool = True
+    families: tuple[str, ...] | None = None
+    """The families of programs that seeds take in turn, if not `programs.FAMILIES`."""
+    in_turn: bool = False
+    """Whether a program runs in only the first mode and one other, which is over twice as quick."""
 
 
 class Result(NamedTuple):
@@ -36,7 +40,9 @@ def run(campaign, python=sys.executable):
         path = Path(folder, "program.py")
         child = _child(python, "search", campaign, path)
         reports = [json.loads(line) for line in child.stdout.splitlines()]
-        tally = sum((Counter(each) for each in reports), Counter())
+        tally = Counter()
+        for report in reports:
+            tally.update(report)
         if not child.returncode:
             return Result(tally, None)
         if not path.exists():

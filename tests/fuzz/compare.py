@@ -7,35 +7,18 @@ import warnings
 import weakref
 from collections import Counter
 from functools import partial
-from itertools import zip_longest
 from operator import sub
 from types import FunctionType
 from typing import NamedTuple
 
+from fuzz import long_programs, long_runs
+from fuzz.modes import BACKENDS, Difference, compare_logs, decorate
 from fuzz.stack import Watch
 from fuzz.thresholds import EAGER, forced, tiers_for
-from fuzz.world import World, unraisable_to
+from fuzz.world import World, is_end, unraisable_to
 from support import collector_off
 
-from tco import TailCallWarning, stacksafe, tco
-
-_BACKENDS = "bytecode", "ast"
-
-
-def _decorate(mode, target, **options):
-    """A mode names its decorators from the outside in."""
-    for name in reversed(mode.split("-")):
-        if name in _BACKENDS:
-            target = tco(target, backend=name, **options)
-        elif name != "plain":
-            target = stacksafe(target)
-    return target
-
-
-class Difference(AssertionError):
-    def __init__(self, mode, kind, details):
-        super().__init__(f"{mode}: {kind}: {details}")
-        self.mode, self.kind = mode, kind
+from tco import TailCallWarning
 
 
 class Outcome(NamedTuple):
@@ -52,46 +35,67 @@ def compare(source, path, modes):
     linecache.cache.pop(str(path), None)
     with warnings.catch_warnings(action="ignore"):
         code = compile(source, str(path), "exec")
+    if source.startswith(long_programs.HEADING):
+        return long_runs.compare(code, modes)
     plain = _outcome(source, code, "plain")
-    end = plain.ordered_up_to
-    tally = Counter({"calls": len(plain.depths), "programs compared only up to a failing finaliser": end is not None})
-    tally["objects with finalisers"] = len(plain.ends) + sum(each.startswith("end of") for each in plain.log)
+    tally = Counter({"calls": len(plain.depths)})
+    tally["objects with finalisers"] = len(plain.ends) + sum(map(is_end, plain.log))
     for mode in modes:
         outcome = _outcome(source, code, mode)
-        # A traceback's frames keep their callers alive, but not across a segment or skipped generators.
-        ends_may_move = "stacksafe" in mode and re.search("yield|await", source) and re.search("throw|segments", source)
-        if ends_may_move and end is None:
-            _compare_logs(mode, _with_ends_last(plain.log), _with_ends_last(outcome.log))
-        elif ends_may_move:
-            expected = [each for each in plain.log[:end] if not each.startswith("end of")]
-            _compare_logs(mode, expected, _with_ends_last(outcome.log)[: len(expected)])
-        else:
-            _compare_logs(mode, plain.log[:end], outcome.log[:end])
-        if end is None and mode in _BACKENDS:
-            _compare_ends(mode, plain.ends, outcome.ends)
-        if mode in _BACKENDS:
+        try:
+            _compare_outcomes(source, mode, plain, outcome, plain.ordered_up_to)
+        except Difference:
+            ignored_at = _place_of_ignored_exit(code)
+            if ignored_at is None or (plain.ordered_up_to is not None and plain.ordered_up_to <= ignored_at):
+                raise
+            _compare_outcomes(source, mode, plain, outcome, ignored_at)
+            tally["runs compared only until a delegate ignored GeneratorExit"] += 1
+        if mode in BACKENDS:
             saved = max(map(sub, plain.depths, outcome.depths), default=0)
             tally[f"{mode}: programs that save 3 frames or more"] += saved >= 3
+        tally[f"{mode}: programs"] += 1
         tally.update({f"{mode}: calls by {way}": count for way, count in outcome.ways.items()})
     return tally
 
 
-def _with_ends_last(log):
-    return sorted(log, key=lambda each: each if each.startswith("end of") else "")
+def _place_of_ignored_exit(code):
+    """How many effects the plain program has before a delegate ignores GeneratorExit, or None if none does.
+
+    From there on the contract lets runs differ. Python raises RuntimeError in the delegate's caller, whose unwinding
+    finalises the delegate and whose traceback keeps its variables, and that caller may have been eliminated.
+    This takes a run of its own, because tracing makes objects live longer.
+    """
+    with warnings.catch_warnings(action="ignore"), unraisable_to(lambda report: None), collector_off():
+        world = World(code, partial(decorate, "plain"), seeks_ignored_exit=True)
+        world.load()
+        world.run()
+    return world.ignored_exit_at
 
 
-def _compare_logs(mode, expected, log):
-    for number, (wanted, found) in enumerate(zip_longest(expected, log, fillvalue="the end")):
-        if wanted != found:
-            kind = " against ".join(re.match(r"\W*([a-zA-Z_ ]*)", each)[1].strip() for each in (wanted, found))
-            before = "".join(f"\n    both: {each}" for each in log[max(0, number - 3) : number])
-            raise Difference(mode, f"effects differ ({kind})", f"{before}\n    plain: {wanted}\n    {mode}: {found}")
+def _compare_outcomes(source, mode, plain, outcome, effects):
+    """Compare two runs up to a number of effects, or to their ends if that is None."""
+    expected, log = _up_to(effects, plain.log), _up_to(effects, outcome.log)
+    # A traceback's frames keep their callers alive, but not across a segment or skipped generators.
+    ends_may_move = "stacksafe" in mode and re.search("yield|await", source) and re.search("throw|segments", source)
+    if ends_may_move:
+        if effects is None:
+            compare_logs(mode, sorted(filter(is_end, expected)), sorted(filter(is_end, log)))
+        expected, log = ([entry for entry in entries if not is_end(entry)] for entries in (expected, log))
+    compare_logs(mode, expected, log)
+    if mode in BACKENDS:
+        for name, place in outcome.ends.items():
+            is_compared = effects is None or place < effects
+            if is_compared and place < plain.ends.get(name, place + 1):
+                details = f"{name}, at {place} in the log, not {plain.ends.get(name)}"
+                raise Difference(mode, "an object ends early", details)
 
 
-def _compare_ends(mode, expected, ends):
-    for name, place in ends.items():
-        if place < expected.get(name, place + 1):
-            raise Difference(mode, "an object ends early", f"{name}, at {place} in the log, not {expected.get(name)}")
+def _up_to(effects, log):
+    """The start of a log, through a number of entries that are not objects' ends."""
+    if effects is None:
+        return log
+    lengths = [0, *(index + 1 for index, entry in enumerate(log) if not is_end(entry))]
+    return log[: lengths[effects]] if effects < len(lengths) else log
 
 
 def _outcome(source, code, mode):
@@ -112,10 +116,10 @@ def _outcome(source, code, mode):
 
 def _run(source, code, mode):
     watch = Watch(source, code.co_filename)
-    world = World(code, partial(_decorate, mode), watch)
+    world = World(code, partial(decorate, mode), watch)
     try:
         world.load()
-        if mode in _BACKENDS and tiers_for(source) == EAGER:
+        if mode in BACKENDS and tiers_for(source) == EAGER:
             watch.expect(_functions_of(world))
     except Exception as error:
         if mode == "plain":
@@ -124,16 +128,12 @@ def _run(source, code, mode):
     log = world.run()
     if watch.complaint:
         raise Difference(mode, "stack grows", watch.complaint)
-    return Outcome(log, world.ordered_up_to, watch.depths[:], watch.ways.copy(), world.ends.copy()), weakref.ref(
-        world.names["V"]
-    )
+    outcome = Outcome(log, world.ordered_up_to, watch.depths[:], watch.ways.copy(), world.ends.copy())
+    return outcome, weakref.ref(world.names["V"])
 
 
 def _functions_of(world):
     holders = [world.names, *(vars(world.names[name]) for name in ("Base", "Child", "left") if name in world.names)]
-    found = [getattr(each, "__func__", each) for holder in holders for each in holder.values()]
-    return [
-        each
-        for each in found
-        if type(each) is FunctionType and each.__code__.co_filename == world.code.co_filename != each.__name__ != "make"
-    ]
+    members = [getattr(member, "__func__", member) for holder in holders for member in holder.values()]
+    functions = [member for member in members if type(member) is FunctionType and member.__name__ != "make"]
+    return [function for function in functions if function.__code__.co_filename == world.code.co_filename]

@@ -69,8 +69,8 @@ class Expressions:
         return f"V + ({self.value(depth)}, n)"
 
     def noted(self, depth):
-        """An item of something that others own is not taken to be the frame's own, so watched objects go by a call."""
-        return ("E.__getitem__({})" if self.features["watched"] else "E[{}]").format(self.value(depth))
+        is_by_call = self.features["watched"] and not self.features["indirect_owner"]
+        return ("E.__getitem__({})" if is_by_call else "E[{}]").format(self.value(depth))
 
     def compound(self, depth):
         shape = self.draw.pick("({0}, {1})", "[{0}, n - 1]", "({0} or {1})", "({0} and {1})", "({0} if {2} else {1})")

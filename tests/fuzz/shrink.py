@@ -5,7 +5,8 @@ import os
 import signal
 import zlib
 
-from fuzz.compare import Difference, compare
+from fuzz.compare import compare
+from fuzz.modes import Difference
 from fuzz.world import World
 
 

@@ -7,8 +7,10 @@ from fuzz.signatures import VARIABLES
 
 _STATEMENTS = {"note": 4, "assignment": 5, "pausing": 5, "closure": 8, "deletion": 6, "reading_unbound": 6}
 _STATEMENTS |= {"mutation": 3, "rebinding": 18, "new_defaults": 16, "raising": 5, "setting_context": 4, "upheaval": 3}
+_STATEMENTS |= {"indirect_owner": 14}
 _STATEMENTS |= {"mortal": 14, "watched": 8, "bulk": 9, "rarity": 6, "definition": 4, "compound_statement": 7}
 _ENDINGS = {"tail": 12, "choice": 3, "dropped": 7, "pending_work": 6, "alias": 3, "local_function": 4, "outsider": 3}
+_ENDINGS |= {"named_result": 9, "owning_loop": 7}
 _COMPOUNDS = {"branch": 4, "loop": 6, "matching": 6, "trying": 9, "managing": 6}
 
 
@@ -76,6 +78,18 @@ class Statements(Expressions):
         name = self.draw.pick("held", "held", "also")
         line = f"{name} = {self.draw.pick('Mortal(n)', 'Mortal(n)', '[Mortal(n)]', 'Namespace(part=Mortal(n))')}"
         return self.draw.pick([line], [line], suite(f"if {self.condition()}:", [line]), [line, f"del {name}"])
+
+    def indirect_owner(self):
+        """Like `mortal`, but no variable is bound to the plain result of a call."""
+        return self.draw.pick(
+            ["held = POOL / n"],
+            ["held = POOL[n]"],
+            ["held = also = Mortal(n)"],
+            ["held, also = map(list, [[Mortal(n)]] * 2)"],
+            ["held = list(map(list, [[POOL[n]]] * 6))"],
+            suite("def holder(held=Mortal(n)):", []),
+            ["holder = lambda *, held=POOL[n]: held"],
+        )
 
     def watched(self):
         """It may be passed on, and must not end before it would have."""
@@ -240,6 +254,24 @@ class Statements(Expressions):
         shape = self.draw.pick("{0} if {2} else {3}", "n > 1 and {0}", "n < 2 or {0}", "{1} if {2} else {0}")
         other = self.call() if "{3}" in shape else ""
         return ["return " + shape.format(self.call(), self.atom(), "n < 3" if "{1}" in shape else "n % 2", other)]
+
+    def named_result(self, depth):
+        """A tail call, unless a closure or a handler can see the variable."""
+        draw = self.draw
+        name = draw.pick("result", "result", *self.assignable)
+        lines = [f"{name} = {self.call()}"]
+        if draw.chance(50):
+            other = self.call() if draw.chance(50) else self.atom()
+            lines = [*suite(f"if {self.condition()}:", lines), *suite("else:", [f"{name} = {other}"])]
+        if draw.chance(10):
+            lines.insert(0, f"keep(lambda: {name})")
+        elif draw.chance(10):
+            return [*suite("try:", [*lines, f"return {name}"]), *suite("finally:", [f"E[{name}]"])]
+        return [*lines, f"return {name}"]
+
+    def owning_loop(self, depth):
+        """Only the loop's iterator holds the object."""
+        return suite(f"for _ in {self.draw.pick('[0, Watched()]', 'map(bool, [Watched()])')}:", self.tail(depth))
 
     def dropped(self, depth):
         return [self.call(), *self.draw.pick([], [], ["return"], ["return None"])]

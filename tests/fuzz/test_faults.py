@@ -8,7 +8,8 @@ from fuzz.campaign import Campaign, run
 
 
 def failure_with(fault, **options):
-    failure = run(Campaign(programs=1000, modes=("bytecode",), fault=fault, **{"shrinks": False} | options)).failure
+    options = {"shrinks": False, "families": ("short",)} | options
+    failure = run(Campaign(programs=1000, modes=("bytecode",), fault=fault, **options)).failure
     assert failure is not None
     return failure
 

@@ -3,12 +3,13 @@
 import ast
 from collections import Counter
 
+import pytest
 from fuzz import programs
 from fuzz.campaign import Campaign, run
 
 
 def test_programs_from_seeds_mean_the_same_and_exercise_each_rewrite():
-    tally, failure = run(Campaign(programs=60))
+    tally, failure = run(Campaign(programs=60, families=("short",)))
     assert failure is None, failure
     assert tally["programs"] == 60
     for backend in "bytecode", "ast":
@@ -22,6 +23,14 @@ def test_programs_from_seeds_mean_the_same_and_exercise_each_rewrite():
     assert tally["stacksafe: calls by explicit stack"] > 10
 
 
+@pytest.mark.skipif(not programs.KEEP_FIRST, reason="@tco doesn't yet keep every small object")
+def test_long_programs_mean_the_same_in_constant_stack():
+    tally, failure = run(Campaign(programs=40, families=("long",)))
+    assert failure is None, failure
+    assert tally["long programs"] > 35
+    assert tally["objects left behind in long chains"] > 3000
+
+
 def test_programs_from_hypothesis_mean_the_same():
     tally, failure = run(Campaign(programs=20, hypothesis=True))
     assert failure is None, failure
@@ -29,7 +38,7 @@ def test_programs_from_hypothesis_mean_the_same():
 
 
 def test_the_generator_writes_each_construct():
-    sources = [programs.from_seed(seed) for seed in range(300)]
+    sources = [programs.from_seed(seed, ["short"]) for seed in range(300)]
     assert len(set(sources)) == len(sources)
     nodes = [node for source in sources for node in ast.walk(ast.parse(source))]
     seen = Counter(type(node).__name__ for node in nodes)

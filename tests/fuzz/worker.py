@@ -7,19 +7,29 @@ import json
 import os
 import sys
 import time
+import zlib
 from itertools import count
 from pathlib import Path
 
-from fuzz import programs
+from fuzz import long_programs, programs
 from fuzz.campaign import Campaign
-from fuzz.compare import Difference, compare
+from fuzz.compare import compare
+from fuzz.modes import Difference
 
 _PATIENCE = 60  # Seconds for one program.
 
 
+def _modes_for(source, campaign):
+    """The choice depends on the program alone, so that its seed repeats it."""
+    first, *others = campaign.modes
+    if campaign.in_turn and others:
+        return first, others[zlib.crc32(source.encode()) % len(others)]
+    return campaign.modes
+
+
 def _check(source, campaign, path):
     faulthandler.dump_traceback_later(_PATIENCE, exit=True)
-    tally = compare(source, path, campaign.modes)
+    tally = compare(source, path, _modes_for(source, campaign))
     print(json.dumps({"programs": 1, "lines": source.count("\n"), **tally}), flush=True)
     gc.freeze()  # Each comparison ends with a collection, which needn't look at the survivors again.
 
@@ -36,7 +46,7 @@ def _search_seeds(campaign, path):
     for seed in count(campaign.first_seed):
         if len(seen) >= campaign.programs or time.monotonic() > end:
             break
-        source = programs.from_seed(seed)
+        source = programs.from_seed(seed, campaign.families or programs.FAMILIES)
         digest = hashlib.blake2b(source.encode(), digest_size=8).digest()
         if digest in seen:
             print("{}")
@@ -67,7 +77,10 @@ def _search_with_hypothesis(campaign, path):
 def _shrink(campaign, path):
     from fuzz.shrink import shrink
 
-    source = shrink(path.read_text(), path, campaign.modes)
+    source = path.read_text()
+    if source.startswith(long_programs.HEADING):
+        return  # It is short already, and with a part gone it would no longer be owed a constant stack.
+    source = shrink(source, path, _modes_for(source, campaign))
     print(source, flush=True)
     try:
         compare(source, path, campaign.modes)

@@ -13,6 +13,8 @@ from weakref import ref
 
 from tiers import forced
 
+from tco.core.flags import KIND
+
 _VARIABLE = ContextVar("variable", default="unset")
 _ADDRESS = re.compile(" at 0x[0-9a-f]+")  # Python's errors may show one, and it differs from run to run.
 
@@ -145,13 +147,34 @@ class Finalised:
         self._finalise()
 
 
-def _names_in(code):
-    return set(code.co_names).union(*(_names_in(each) for each in code.co_consts if type(each) is type(code)))
+def names_in(code):
+    return set(code.co_names).union(*(names_in(each) for each in code.co_consts if type(each) is type(code)))
+
+
+def is_end(entry):
+    """Whether an entry of the log is an object's end."""
+    return type(entry) is str and entry.startswith("end of")
+
+
+def _effects_in(log):
+    """A place in the log. Ends are not counted, since a result that a frame drops may end elsewhere among them."""
+    return len(log) - sum(map(is_end, log))
 
 
 def _note_end(ends, name, log):
-    """A result that a frame drops may end among the other finalisers at another place, so those are not counted."""
-    ends[name] = sum(type(each) is not str or not each.startswith("end of") for each in log)
+    ends[name] = _effects_in(log)
+
+
+class Pool:
+    """`POOL / n` and `POOL[n]` each make an object."""
+
+    def __init__(self, make):
+        self._make = make
+
+    def __getitem__(self, n):
+        return self._make(n)
+
+    __truediv__ = __getitem__
 
 
 def instance(function):
@@ -252,12 +275,14 @@ def unraisable_to(hook):
 class World:
     """One run of one program. `decorate(target, **options)` is what `@optimise` does."""
 
-    def __init__(self, code, decorate, watch=lambda frame: None):
+    def __init__(self, code, decorate, watch=lambda frame: None, seeks_ignored_exit=False):
         self.code, self.log, self._kept = code, [], []
-        self._debugger = self._prompted_at = self.ordered_up_to = None
-        """A generator that ignores GeneratorExit is abandoned. If its finaliser ignores it again, several are finalised
-        in the order in which their callers let go of them, which is one of the things that elimination changes."""
-        self._names_used = _names_in(code)
+        self._debugger, self._seeks_ignored_exit = None, seeks_ignored_exit
+        self.ignored_exit_at = None
+        """The place in the log at which a delegate first ignored GeneratorExit, if the run seeks that."""
+        self.ordered_up_to = None
+        """The place in the log after which objects' ends can't be compared, if there is one."""
+        self._names_used = names_in(code)
         self._effects = effects = Effects(self.log.append)
         self._fuel = Fuel(self.log.append, watch)
         self.names = names = {"__name__": "program", "E": effects, "V": Box(None), "fuel": self._fuel}
@@ -270,6 +295,7 @@ class World:
         log, numbers = self.log, count()
         names["Mortal"] = lambda n: Finalised(partial(log.append, f"end of {n}"))
         names["Watched"] = lambda: Finalised(partial(_note_end, ends, f"object {next(numbers)}", log))
+        names["POOL"] = Pool(names["Mortal"])
         names |= {"instance": instance, "dispatched": dispatched}
         names |= {"unbound": lambda method: getattr(method, "__func__", method), **_outsiders(effects)}
 
@@ -286,12 +312,12 @@ class World:
 
     def _note_unraisable(self, report):
         self.log.append(f"unraisable {show(report.exc_value)}")
-        if "ignored GeneratorExit" in str(report.exc_value) and self.ordered_up_to is None:
-            self.ordered_up_to = self._prompted_at
 
     def _start(self, call, fuel, tier, prompts="", traced=False):
         """`prompts` are what to do to a generator or coroutine before running it to its end."""
         self._debugger = self._debug if traced else None
+        if self._seeks_ignored_exit:
+            self._debugger = self._seek_ignored_exit
         self._fuel.left, self.names["turns"] = fuel, iter(range(fuel, 0, -1))
         result = self._attempt("call", call)
         if type(result) in (GeneratorType, CoroutineType):
@@ -304,9 +330,8 @@ class World:
         self._effects["afterwards", _VARIABLE.get(), sys.exception()]
 
     def _attempt(self, name, action):
-        self._prompted_at = len(self.log)
         if name == "throw_exit" and "Mortal" in self._names_used and self.ordered_up_to is None:
-            self.ordered_up_to = self._prompted_at  # Its traceback keeps the first frame, which jumps have reused.
+            self.ordered_up_to = _effects_in(self.log)  # Its traceback keeps the first frame, which jumps reuse.
         tracer = sys.gettrace()
         try:
             sys.settrace(self._debugger or tracer)
@@ -323,6 +348,13 @@ class World:
         if frame.f_code.co_filename == self.code.co_filename:
             dict(frame.f_locals)
             return self._debug
+
+    def _seek_ignored_exit(self, frame, event, argument):
+        if event == "exception" and frame.f_code.co_flags & KIND and self.ignored_exit_at is None:
+            _, error, _ = argument
+            if type(error) is RuntimeError and "ignored GeneratorExit" in str(error):
+                self.ignored_exit_at = _effects_in(self.log)
+        return self._seek_ignored_exit
 
     def _place(self, name, error):
         """Tracebacks may be shortened, but the innermost of the program's own entries has to be right."""

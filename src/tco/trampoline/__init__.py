@@ -1,9 +1,11 @@
-"""Computations as data.
+"""Computations as data. Each module imports only those below it.
 
 notation      `@trampolined`, which writes steps as generators
-copies        the private copy of such a generator function
-shortcuts     what makes that copy quicker
-steps         `Trampoline`, its nodes, and the loop that runs them
+steps         `Trampoline`, whose methods make steps
+interpreter   the loop that runs them
+unwinding     an error's way up the loop's stack
+printing      steps as text, and the errors that show them
+nodes         what a step is made of
 tail_yields   where a generator waits only to return
 """
 

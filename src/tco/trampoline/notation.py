@@ -8,8 +8,9 @@ from collections.abc import Callable, Generator
 from types import GeneratorType
 from typing import Any, ParamSpec, TypeVar, overload
 
-from tco.trampoline.copies import quick_body
-from tco.trampoline.steps import GeneratorCall, LoopingCall, Trampoline, as_step, brief_repr, call_of, not_callable
+from tco.trampoline.nodes import CALL, LOOPING_CALL
+from tco.trampoline.printing import brief_repr, not_callable
+from tco.trampoline.steps import Step, Trampoline, call_of
 from tco.trampoline.tail_yields import tail_yields
 
 P = ParamSpec("P")
@@ -35,40 +36,34 @@ def trampolined(function: Callable[..., Any]) -> Callable[..., Trampoline[Any]]:
         raise TypeError(f"@trampolined can't run the async function {brief_repr(function)}: use @tco or @stacksafe")
 
     describe = _describer(function) if inspect.isgeneratorfunction(function) else _deferrer(function)
-    own = vars(describe).copy()  # The function may have copied another's, by `functools.wraps`.
-    functools.update_wrapper(describe, function)
-    vars(describe).update(own)
-    return describe
+    return functools.update_wrapper(describe, function)
 
 
 def _describer(function: Callable[..., Any]) -> Callable[..., Trampoline[Any]]:
-    """What stands for a generator function."""
+    """The stand-in for a generator function, which describes each call of it."""
+    kind = LOOPING_CALL if hasattr(function, "__code__") and tail_yields(function.__code__) else CALL
 
     def describe(*args: Any, **kwargs: Any) -> Trampoline[Any]:
-        step = kind()
+        step = Step()
+        step._kind = kind
         step._function = function
-        step._body = body
         step._args = args
         step._kwargs = kwargs
         return step
 
-    body = quick_body(function, describe.__code__)
-    loops = hasattr(function, "__code__") and tail_yields(function.__code__)
-    if loops and body:
-        tail_yields(body.copy.__code__)  # The interpreter looks only in its cache.
-    kind: type[GeneratorCall] = LoopingCall if loops else GeneratorCall
-    vars(describe)["_trampolined_body"] = body
     return describe
 
 
 def _deferrer(function: Callable[..., Any]) -> Callable[..., Trampoline[Any]]:
-    """What stands for any other function."""
+    """The stand-in for any other function, which puts each call of it off until the run."""
     wraps_a_generator = inspect.isgeneratorfunction(inspect.unwrap(function))
 
     def defer(*args: Any, **kwargs: Any) -> Trampoline[Any]:
         def start() -> Trampoline[Any]:
             result = function(*args, **kwargs)
-            return call_of(iter, result) if wraps_a_generator and type(result) is GeneratorType else as_step(result)
+            if wraps_a_generator and type(result) is GeneratorType:
+                return call_of(iter, result)
+            return result if type(result) is Step else Trampoline.done(result)
 
         return Trampoline.defer(start)
 

@@ -1,4 +1,4 @@
-"""A body's quicker copy behaves as the body does."""
+"""A `@trampolined` body may yield any kind of callee, and each is what it is at the time of the run."""
 
 import functools
 import pickle
@@ -8,19 +8,8 @@ import pytest
 from support import DEEP, python
 
 from tco import Trampoline, trampolined
-from tco.assembler import versions
 
 done, fail = Trampoline.done, Trampoline.fail
-
-
-def test_a_yielded_call_makes_no_description(monkeypatch):
-    @trampolined
-    def total(n, *, step=1):
-        return n and n + (yield total(n - step, step=step))
-
-    description = total(DEEP)
-    monkeypatch.setattr("tco.trampoline.steps.GeneratorCall.__init__", None)
-    assert description.run() == sum(range(DEEP + 1))
 
 
 def test_the_callee_is_whatever_its_name_means_now():
@@ -77,17 +66,8 @@ def test_a_result_passes_every_way_out(result):
     def body():
         return [(yield handler(None)), (yield handler(KeyError())), (yield handler(GeneratorExit()))]
 
-    assert all(each is result for each in body().run())
+    assert all(value is result for value in body().run())
     assert len(left) == 3
-
-
-def test_a_yielded_slice_is_no_step():
-    @trampolined
-    def body():
-        yield slice(1, 2)
-
-    with pytest.raises(TypeError, match="body must yield a Trampoline"):
-        body().run()
 
 
 def test_a_function_that_is_pickled_by_value():
@@ -96,17 +76,6 @@ def test_a_function_that_is_pickled_by_value():
         return n and 1 + (yield depth(n - 1))
 
     assert pickle.loads(cloudpickle.dumps(depth))(DEEP).run() == DEEP
-
-
-def test_a_python_that_cannot_be_rewritten(monkeypatch):
-    monkeypatch.setattr(versions, "SUPPORTED", False)
-
-    @trampolined
-    def depth(n):
-        return n and 1 + (yield depth(n - 1))
-
-    assert depth._trampolined_body is None
-    assert depth(DEEP).run() == DEEP
 
 
 def entries(body):
@@ -154,13 +123,11 @@ def test_a_description_is_pickled_with_the_function_itself():
     assert pickle.loads(pickle.dumps(trampolined(plain_depth)(DEEP))).run() == DEEP
 
 
-@pytest.mark.parametrize("setup", ["sys.modules['bytecode'] = None", "os.environ['TCO_BACKEND'] = 'off'"])
-def test_without_the_bytecode_library(setup):
-    program = f"""if True:
-        import os, sys
-        {setup}
+def test_it_needs_no_other_library():
+    program = """if True:
+        import sys
         from tco import trampolined
         depth = trampolined(lambda n: n and 1 + (yield depth(n - 1)))
-        print(depth(5000).run(), sys.modules.get("bytecode"))
+        print(depth(5000).run(), "bytecode" in sys.modules)
     """
-    assert python("-c", program).stdout == "5000 None\n"
+    assert python("-c", program).stdout == "5000 False\n"

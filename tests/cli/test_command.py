@@ -34,6 +34,7 @@ def test_text(run):
         "  f (a.py:3): uses stack, so @stacksafe is the tool\n"
         "    f -> f at a.py:4:18: TCO001 its result feeds `+`\n"
         "\n"
+        "For input that isn't trusted, bound the memory that it can take, as in @stacksafe(max_depth=10_000).\n\n"
         "2 recursive calls (1 in tail position) on 1 cycle in 1 file.\n"
     )
 
@@ -196,7 +197,8 @@ def test_a_folder_gets_a_summary(run):
         "To make the certain cycles safe, put @stacksafe on 2 functions:\n  a.py: one (5)\n  b.py: hub (3)\n\n"
         "To make the certain cycles safe, put @tco on 1 function:\n  a.py: loop (4)\n\n"
         "To make the possible cycles safe too, put @stacksafe on 1 function:\n  b.py: C.m (5)\n\n"
-        "4 cycles and 1 possible cycle in 2 files; 4 can overflow the stack.\n"
+        "For input that isn't trusted, bound the memory that it can take, as in @stacksafe(max_depth=10_000).\n\n"
+        "4 cycles and 1 possible cycle in 2 files; 3 can overflow the stack.\n"
         "1 call could not be resolved, and may hide more.\n"
     )
     detail = run("--detail", ".").out

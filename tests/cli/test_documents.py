@@ -8,12 +8,9 @@ import pytest
 
 from tco.cli import main
 from tco.core import verdicts
-from tco.lint.findings import NOTHING_TO_DO
 
 DOCS = Path(__file__).parents[2] / "docs"
-CODES = sorted(
-    reason.code for reason in [*vars(verdicts).values(), NOTHING_TO_DO] if isinstance(reason, verdicts.Reason)
-)
+CODES = sorted(reason.code for reason in vars(verdicts).values() if isinstance(reason, verdicts.Reason))
 IMPORTS = "import functools\nfrom tco import stacksafe, tco\n"
 
 
@@ -27,7 +24,13 @@ def test_each_code_has_a_before_and_an_after(code, tmp_path, capsys):
         parts = re.split(r"^# (\w+\.py)\n", example, flags=re.MULTILINE)
         for name, source in zip(["example.py", *parts[1::2]], parts[::2], strict=True):
             (tmp_path / name).write_text(IMPORTS + source, encoding="utf-8")
-        main(["check" if code == NOTHING_TO_DO.code else "report", "--format=json", str(tmp_path)])
+        main(
+            [
+                "check" if code in (verdicts.NOTHING_TO_DO.code, verdicts.NOTHING_MARKED.code) else "report",
+                "--format=json",
+                str(tmp_path),
+            ]
+        )
         result = json.loads(capsys.readouterr().out)
         assert not result["errors"]
         return {call["code"] for call in result["calls"]} - {None}

@@ -38,6 +38,28 @@ def test_magics_are_skipped(run, first):
     assert (result.status, places(result)) == (1, [(3, 5, 16, "self")])
 
 
+def with_margins(first, others):
+    return first + FACT.replace("\n", f"\n{others}")
+
+
+@pytest.mark.parametrize(
+    ("cell", "line", "column"),
+    [
+        (">>> from tco import tco\n>>> @tco\n... def fact(n):\n...     return n * fact(n - 1)\n...\n", 4, 20),
+        ("# Pasted.\n" + with_margins(">>> ", "... "), 5, 20),
+        (with_margins("  >>> ", "  ... "), 4, 22),
+        (with_margins("In [12]: ", "    ...: "), 4, 25),
+        (with_margins("%%time\n    ", "    "), 5, 20),
+        (with_margins("\n %%capture out\n %%time\n   !ls\n   ", "   "), 8, 19),
+        (with_margins("%%time\n>>> ", "... "), 5, 20),
+        (f"'''\n>>> fact(1)\n'''\n/print 1\n{FACT}", 8, 16),
+    ],
+)
+def test_prompts_and_indentation_are_read_and_keep_their_columns(run, cell, line, column):
+    result = run("check", "--format=json", ".", files={"a.ipynb": notebook(cell)})
+    assert (result.status, places(result)) == (1, [(2, line, column, "self")])
+
+
 def test_each_format_gives_the_cell_and_line(run):
     text = run("check", "a.ipynb", files={"a.ipynb": notebook("1\n2", FACT).encode("utf-8-sig")}).out
     assert text.startswith("a.ipynb:cell 3:4:16: TCO001")

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tco.cli.exclusions import is_excluded
 from tco.cli.settings import Settings
 from tco.cli.terminal import CommandError, complain, with_progress
 from tco.lint.cycles.recursion import Recursion
@@ -92,14 +93,17 @@ def _read(path: str, content: bytes) -> SourceFile:
 
 
 def _source_files(top: str, settings: Settings, problems: list[Problem]) -> Iterator[str]:
-    for folder, folders, names in os.walk(top, onerror=lambda e: problems.append(_unreadable(e.filename, e))):
-        kept = (name for name in folders if not settings.excludes(os.path.join(folder, name), top, is_folder=True))
+    exclusions = [exclusion.for_search_of(top) for exclusion in settings.exclusions]
+    for folder, folders, names in os.walk(
+        top, onerror=lambda error: problems.append(_unreadable(error.filename, error))
+    ):
+        kept = (name for name in folders if not is_excluded(os.path.join(folder, name), exclusions, is_folder=True))
         folders[:] = sorted(name for name in kept if not _skipped(folder, name))
         for name in sorted(names):
             path = os.path.join(folder, name).removeprefix(os.curdir + os.sep)
             is_source = name.endswith((".py", ".pyw", ".ipynb")) and not name.startswith(".")
             # Opening a named pipe would wait for ever.
-            if is_source and not settings.excludes(path, top) and (os.path.isfile(path) or not os.path.exists(path)):
+            if is_source and not is_excluded(path, exclusions) and (os.path.isfile(path) or not os.path.exists(path)):
                 yield path
 
 

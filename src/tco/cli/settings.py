@@ -4,60 +4,29 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from tco.cli.exclusions import Exclusion, exclusion_of
 from tco.cli.terminal import CommandError
 
 _DEFAULTS: dict[str, Any] = {"exclude": [], "unprotected": False, "possible": False}
 
 
-class Exclusion(NamedTuple):
-    matches: Callable[[str], bool]
-    base: str
-    """The folder that the patterns are relative to."""
-
-
 class Settings(NamedTuple):
+    """What to scan, and what `check` and `graph` take in."""
+
     exclusions: list[Exclusion]
     unprotected: bool
     possible: bool
-
-    def excludes(self, path: str, searched: str, is_folder: bool = False) -> bool:
-        """Whether to leave out `path`, which was found in the folder `searched`.
-
-        A folder that is asked for is read even if it is excluded, or lies outside the patterns' base.
-        """
-        for matches, base in self.exclusions:
-            inside = os.path.relpath(searched, base)
-            start = searched if inside.split(os.sep)[0] == os.pardir or matches(inside + os.sep) else base
-            if matches(os.path.relpath(path, start) + os.sep * is_folder):
-                return True
-        return False
 
 
 def settings_for(arguments: argparse.Namespace) -> Settings:
     path, table = _nearest_table(arguments.paths)
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     chosen = {**_DEFAULTS, **table, **given}
-    patterns = (table.get("exclude"), os.path.dirname(path)), (arguments.exclude, os.getcwd())
-    return Settings(
-        [_exclusion(each, base) for each, base in patterns if each], chosen["unprotected"], chosen["possible"]
-    )
-
-
-def _exclusion(patterns: list[str], base: str) -> Exclusion:
-    from pathspec import GitIgnoreSpec
-
-    try:
-        return Exclusion(
-            GitIgnoreSpec.from_lines(
-                each.removeprefix(".") if each.startswith("./") else each for each in patterns
-            ).match_file,
-            base,
-        )
-    except ValueError as error:
-        raise CommandError(f"can't exclude that: {error}") from None
+    sources = (table.get("exclude"), os.path.dirname(path)), (arguments.exclude, os.getcwd())
+    exclusions = [exclusion_of(lines, base) for lines, base in sources if lines]
+    return Settings(exclusions, chosen["unprotected"], chosen["possible"])
 
 
 def _nearest_table(paths: list[str]) -> tuple[str, dict[str, Any]]:
@@ -92,7 +61,7 @@ def _checked(table: Any, path: str) -> dict[str, Any]:
     for name, value in table.items():
         if name not in _DEFAULTS:
             raise CommandError(f"{path}: [tool.tco] has no setting `{name}`; it has {', '.join(_DEFAULTS)}")
-        if name == "exclude" and not (isinstance(value, list) and all(isinstance(each, str) for each in value)):
+        if name == "exclude" and not (isinstance(value, list) and all(isinstance(line, str) for line in value)):
             raise CommandError(f"{path}: `exclude` of [tool.tco] must be a list of strings")
         if name != "exclude" and not isinstance(value, bool):
             raise CommandError(f"{path}: `{name}` of [tool.tco] must be true or false")

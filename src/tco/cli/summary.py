@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import groupby
 
-from tco.cli.formats import location
+from tco.cli.formats import MAX_DEPTH_ADVICE, location
 from tco.cli.scan import Scan
 from tco.cli.terminal import Line, counted
 from tco.lint.cycles.recursion import Cycle, Recursion, StackOutcome
@@ -26,11 +26,11 @@ _DECORATORS = {StackOutcome.NEEDS_STACKSAFE: "@stacksafe", StackOutcome.NEEDS_TC
 
 
 def summary(scanned: Scan, findings: list[Finding] | None) -> Iterator[Line]:
-    """Without `findings` it is brief: only the worst cycles, and none of their links."""
+    """The lines of the summary. Without `findings` it is brief: only the worst cycles, and none of their links."""
     recursion = scanned.recursion
     if scanned.problems and not scanned.file_count:
         return
-    cycles = sorted(filter(lambda cycle: _is_news(cycle, recursion), recursion.cycles), key=_badness)
+    cycles = sorted((cycle for cycle in recursion.cycles if cycle.is_news), key=_badness)
     for certain, heading in (True, "Recursion cycles"), (False, "Possible cycles, by calls that names don't prove"):
         if group := [cycle for cycle in cycles if cycle.certain == certain]:
             yield [(heading, "bold")]
@@ -42,21 +42,18 @@ def summary(scanned: Scan, findings: list[Finding] | None) -> Iterator[Line]:
             if len(shown) < len(group):
                 yield [(f"  and {len(group) - len(shown):,} more, which --detail lists", "")]
             yield []
-    if scanned.file_count > 1 or any(len(each.functions) > 1 and each.outcome.overflows for each in cycles):
+    if scanned.file_count > 1 or any(len(cycle.functions) > 1 and cycle.outcome.overflows for cycle in cycles):
         yield from _advice(recursion)
+    if any(cycle.outcome is StackOutcome.NEEDS_STACKSAFE for cycle in cycles):
+        yield [(MAX_DEPTH_ADVICE, "")]
+        yield []
     yield [(_totals(scanned, cycles, findings), "bold")]
     if unresolved := len(recursion.graph.unresolved):
         yield [(f"{counted(unresolved, 'call')} could not be resolved, and may hide more.", "")]
 
 
-def _is_news(cycle: Cycle, recursion: Recursion) -> bool:
-    """A possible cycle says nothing new if a certain one has the same functions, and the same outcome."""
-    twin = None if cycle.certain else recursion.certain_cycle.get(cycle.functions[0])
-    return not (twin and twin.functions == cycle.functions and twin.outcome is cycle.outcome)
-
-
 def _badness(cycle: Cycle) -> tuple[int, bool, int]:
-    """A larger cycle overflows sooner. One that @tco was meant to mend surprises its author."""
+    """A key that sorts the worst first. A larger cycle overflows sooner, and one under @tco surprises its author."""
     return list(StackOutcome).index(cycle.outcome), not cycle.decorated, -len(cycle.functions)
 
 
@@ -64,9 +61,10 @@ def _heading(cycle: Cycle, recursion: Recursion) -> Line:
     file = recursion.file_of(cycle.functions[0])
     wording, colour = _WORDING[cycle.outcome]
     if cycle.outcome is StackOutcome.NEEDS_TCO:
-        wording = wording.format(
-            _names(recursion.remedies[cycle] if cycle.widest.certain else cycle.widest.without_tco)
-        )
+        wanted = recursion.remedies[cycle] if cycle.widest.certain else cycle.widest.without_tco
+        wording = wording.format(_names(wanted))
+    elif not cycle.outcome.overflows and cycle.needed_entries:
+        wording += f", if it is entered by {_names(cycle.needed_entries)}"
     where = file.location_of(cycle.functions[0]).within(file.path)
     return [(f"  {_names(cycle.functions)}", "bold"), (f" ({where}): ", ""), (wording, colour)]
 
@@ -77,6 +75,7 @@ def _links(cycle: Cycle, recursion: Recursion) -> Iterator[Line]:
             if (reason := part.fault(link)) and link.target.function:
                 finding = finding_of(recursion, part, link, reason)
                 step = f"{finding.function.qualified_name} -> {link.target.function.qualified_name}"
+                reason = finding.reason or reason
                 why = f"{reason.code} {reason.cause}{' (intended)' if finding.ignored else ''}"
                 yield [(f"    {step} at {location(finding)}: {why}", "")]
 
@@ -84,12 +83,8 @@ def _links(cycle: Cycle, recursion: Recursion) -> Iterator[Line]:
 def _advice(recursion: Recursion) -> Iterator[Line]:
     for certain, aim in (True, "To make the certain cycles safe"), (False, "To make the possible cycles safe too"):
         for outcome, decorator in _DECORATORS.items():
-            wanted = (
-                each
-                for cycle, each in recursion.remedies.items()
-                if (cycle.certain, cycle.outcome) == (certain, outcome)
-            )
-            if functions := recursion.in_order(function for each in wanted for function in each):
+            cycles = [cycle for cycle in recursion.remedies if cycle.certain == certain and cycle.outcome is outcome]
+            if functions := recursion.in_order(function for cycle in cycles for function in recursion.remedies[cycle]):
                 yield [(f"{aim}, put {decorator} on {counted(len(functions), 'function')}:", "bold")]
                 yield from _by_file(functions, recursion)
                 yield []
@@ -116,7 +111,9 @@ def _totals(scanned: Scan, cycles: list[Cycle], findings: list[Finding] | None) 
     counts = (certain, "cycle"), (len(cycles) - certain, "possible cycle")
     listed = " and ".join(counted(number, noun) for number, noun in counts if number)
     if findings is None:
-        return f"{listed} in {files}; {sum(cycle.outcome.overflows for cycle in cycles):,} can overflow the stack."
+        overflowing = sum(cycle.certain and cycle.outcome.overflows for cycle in cycles)
+        verdict = f"; {overflowing:,} can overflow the stack" if certain else ""
+        return f"{listed} in {files}{verdict}."
     recursive = [finding for finding in findings if finding.recursive]
     tails = sum(finding.tail for finding in recursive)
     return f"{counted(len(recursive), 'recursive call')} ({tails:,} in tail position) on {listed} in {files}."

@@ -70,6 +70,14 @@ OTHER_KIND = NOT_DECORATED._replace(
     fix="make the callee the same kind of function as its caller, or use @stacksafe",
 )
 
+# What only `tco check` says.
+NOTHING_TO_DO = Reason(
+    "TCO010", "`{}` has no tail call that @tco can eliminate", "remove @tco, or use @stacksafe if it recurs"
+)
+NOTHING_MARKED = Reason(
+    "TCO011", "no call starts or ends on this line", "put the comment on the first or last line of the call"
+)
+
 
 class Span(NamedTuple):
     """Where a call is written. Lines count from 1, and columns from 0 in UTF-8 bytes, as in `ast`."""

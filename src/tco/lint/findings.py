@@ -5,21 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from tco.core.verdicts import ASYNC_GENERATOR, Reason, Span
+from tco.core.verdicts import ASYNC_GENERATOR, NOTHING_MARKED, NOTHING_TO_DO, Reason, Span
 from tco.lint.cycles.recursion import Cycle, Recursion
 from tco.lint.graph.links import CallLink
+from tco.lint.markers import marked_calls, why_not_eliminated
 from tco.lint.source.errors import Location
 from tco.lint.source.files import SourceFile
 from tco.lint.source.outline import AnySite, Scope
-
-NOTHING_TO_DO = Reason(
-    "TCO010", "`{}` has no tail call that @tco can eliminate", "remove @tco, or use @stacksafe if it recurs"
-)
 
 RecursionKind = Literal["self", "mutual", "possible", "none", "unknown"]
 
 
 class Finding(NamedTuple):
+    """One call, or one misplaced decorator or marker, with its verdict."""
+
     file: SourceFile
     function: Scope
     span: Span
@@ -28,6 +27,8 @@ class Finding(NamedTuple):
     recursion: RecursionKind
     reason: Reason | None
     """Why it is no tail call or, for a tail call, why it uses stack all the same."""
+    marked: bool = False
+    """It fails because of a `# tco: tail` comment."""
 
     @property
     def recursive(self) -> bool:
@@ -48,23 +49,25 @@ class Finding(NamedTuple):
 
 
 def finding_of(recursion: Recursion, cycle: Cycle, link: CallLink, reason: Reason | None) -> Finding:
-    function = link.source.function
-    kind: RecursionKind = "possible" if not cycle.certain else "self" if link.target is function else "mutual"
-    return _finding_at(recursion, link.site, kind, reason)
+    kind: RecursionKind = "possible"
+    if cycle.certain:
+        kind = "self" if link.target is link.source.function else "mutual"
+    return _finding_at(recursion, link.site, kind, reason and cycle.explained(reason, link))
 
 
 def findings(recursion: Recursion, everything: bool = False) -> list[Finding]:
     """In source order, each recursive call and each tail call under @tco, or else every call."""
     graph = recursion.graph
     found: dict[AnySite, Finding] = {}
-    for cycle in sorted(recursion.cycles, key=lambda each: not each.certain):
+    for cycle in recursion.certain_first:
         for link in cycle.links:
             earlier = found.get(link.site)
             if earlier is None:
                 found[link.site] = finding_of(recursion, cycle, link, cycle.fault(link))
             elif cycle.certain:
+                later = finding_of(recursion, cycle, link, cycle.fault(link))
                 kind = "self" if link.target is link.source else earlier.recursion
-                found[link.site] = earlier._replace(recursion=kind, reason=earlier.reason or cycle.fault(link))
+                found[link.site] = earlier._replace(recursion=kind, reason=earlier.reason or later.reason)
     for function in graph.functions:
         if function.decorators and function in recursion.widest:
             for site in graph.handovers.wrapper_calls(function):
@@ -72,7 +75,8 @@ def findings(recursion: Recursion, everything: bool = False) -> list[Finding]:
     for function in graph.functions:
         if everything or graph.decorations.meant_for_tco(function):
             # A nested function that calls the one around it recurs if that one calls it back.
-            open_ended = {link.site for link in graph.links[function] if link.target in {*function.outwards()}}
+            around = set(function.outwards())
+            open_ended = {link.site for link in graph.links[function] if link.target in around}
             for site in function.calls:
                 if site not in found and (everything or recursion.file_of(function).call_at(site).tail):
                     is_known = site in graph.proved and site not in open_ended
@@ -83,27 +87,60 @@ def findings(recursion: Recursion, everything: bool = False) -> list[Finding]:
 def failures(recursion: Recursion, unprotected: bool = False, possible: bool = False) -> list[Finding]:
     """In source order, what `tco check` objects to. The options widen that, as the command's do."""
     found: dict[AnySite, Finding] = {}
-    excused: set[Scope] = set()
-    for cycle in sorted(recursion.cycles, key=lambda each: not each.certain):
+    excused: set[Scope] = set()  # Their cycle has a failure or @stacksafe, so @tco isn't called idle as well.
+    for cycle in recursion.certain_first:
         if not (cycle.certain or possible) or not (cycle.decorated or unprotected):
             continue
         for part in cycle.exposed:
             if part.decorated or unprotected:
-                for finding, link in _growing(recursion, part, unprotected):
-                    found.setdefault(link.site, finding)
-                    excused.update(() if finding.ignored else cycle.functions)
+                growing = _growing(recursion, part, unprotected)
+                found.update({site: finding for site, finding in growing.items() if site not in found})
+                if not all(finding.ignored for finding in growing.values()):
+                    excused.update(cycle.functions)
         if cycle.grows and not cycle.exposed:
             excused.update(cycle.functions)
-    objections = [*found.values(), *_idle_decorators(recursion, excused)]
+    broken_markers, stray_markers = _failed_markers(recursion)
+    objections = [*(found | broken_markers).values(), *stray_markers, *_idle_decorators(recursion, excused)]
     return _in_source_order(recursion, (finding for finding in objections if not finding.ignored))
 
 
-def _growing(recursion: Recursion, cycle: Cycle, unprotected: bool) -> list[tuple[Finding, CallLink]]:
-    """The links to mend. Where nothing but @tco is lacking, that is all of them."""
-    reasons = [(link, reason) for link in cycle.links if (reason := cycle.fault(link))]
+def _growing(recursion: Recursion, cycle: Cycle, unprotected: bool) -> dict[AnySite, Finding]:
+    """The calls to mend. Where nothing but @tco is lacking, that is all of them."""
+    reasons = {link: reason for link in cycle.links if (reason := cycle.fault(link))}
     if not reasons and unprotected:
-        reasons = [(link, reason) for link in cycle.links if (reason := cycle.reason(link))]
-    return [(finding_of(recursion, cycle, link, reason), link) for link, reason in reasons]
+        reasons = {link: reason for link in cycle.links if (reason := cycle.reason(link))}
+    found: dict[AnySite, Finding] = {}
+    for link, reason in reasons.items():
+        if link.site not in found:
+            found[link.site] = finding_of(recursion, cycle, link, reason)
+    return found
+
+
+def _failed_markers(recursion: Recursion) -> tuple[dict[AnySite, Finding], list[Finding]]:
+    """The calls with `# tco: tail` that aren't eliminated, and the comments that have no call."""
+    broken: dict[AnySite, Finding] = {}
+    stray = []
+    for file in recursion.files:
+        for marker, sites in marked_calls(recursion, file):
+            if not sites:
+                function = file.function_at(marker.line)
+                stray.append(Finding(file, function, marker, "", False, "none", NOTHING_MARKED, marked=True))
+            for site in sites:
+                if reason := why_not_eliminated(recursion, site):
+                    broken[site] = _finding_at(recursion, site, _kind_of(recursion, site), reason)._replace(marked=True)
+    return broken, stray
+
+
+def _kind_of(recursion: Recursion, site: AnySite) -> RecursionKind:
+    """The kind of recursion that a call is part of."""
+    caller = site.scope.function
+    links = [link for link in recursion.graph.links[caller] if link.site is site]
+    certain, widest = recursion.certain_cycle.get(caller), recursion.widest.get(caller)
+    if certain and (callees := [link.target for link in links if link.certain and link.target in certain.nodes]):
+        return "self" if caller in callees else "mutual"
+    if widest and any(link.target in widest.nodes for link in links):
+        return "possible"
+    return "none" if site in recursion.graph.proved else "unknown"
 
 
 def _idle_decorators(recursion: Recursion, excused: set[Scope]) -> Iterator[Finding]:
@@ -111,7 +148,7 @@ def _idle_decorators(recursion: Recursion, excused: set[Scope]) -> Iterator[Find
     graph, elimination, decorations = recursion.graph, recursion.elimination, recursion.graph.decorations
     if not decorations.tco_uses:
         return
-    useful = set(excused).union(filter(decorations.under_stacksafe, graph.functions))
+    useful = excused.union(filter(decorations.under_stacksafe, graph.functions))
     dispatching = set()  # Modules with an unknown tail call, which may reach any of their functions.
     for node, links in graph.links.items():
         function = node.function
@@ -127,11 +164,11 @@ def _idle_decorators(recursion: Recursion, excused: set[Scope]) -> Iterator[Find
     for subject, site in decorations.tco_uses.items():
         recurs = subject in recursion.certain_cycle
         if subject not in useful and (subject.outline not in dispatching or recurs or subject.async_generator):
-            file, span = recursion.file_of(site.scope), site.span
+            file = recursion.file_of(site.scope)
             reason = NOTHING_TO_DO.about(subject.qualified_name)
             if subject.async_generator:
                 reason = ASYNC_GENERATOR._replace(code=reason.code)
-            yield Finding(file, subject, span, file.text(span).partition("(")[0], False, "none", reason)
+            yield Finding(file, subject, site.span, file.text(site.span).partition("(")[0], False, "none", reason)
 
 
 def _finding_at(recursion: Recursion, site: AnySite, kind: RecursionKind, reason: Reason | None = None) -> Finding:

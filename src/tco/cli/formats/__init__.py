@@ -8,10 +8,15 @@ from importlib import import_module
 from typing import NamedTuple
 
 from tco.cli.scan import Scan
-from tco.cli.terminal import Line, write_for_programs
-from tco.lint.findings import NOTHING_TO_DO, Finding
+from tco.cli.terminal import Line, counted, write_for_programs
+from tco.core.verdicts import NOTHING_MARKED, NOTHING_TO_DO
+from tco.lint.findings import Finding
 
 FORMATS = ("text", "json", "github", "sarif")
+
+MAX_DEPTH_ADVICE = (
+    "For input that isn't trusted, bound the memory that it can take, as in @stacksafe(max_depth=10_000)."
+)
 
 JsonObject = dict[str, object]
 
@@ -33,14 +38,15 @@ class Results(NamedTuple):
     opening: Iterable[Line] = ()
     closing: Iterable[Line] = ()
     """What text, and no other format, has before and after the findings."""
+    unjudged: int = 0
+    """How many possible cycles a check passed over."""
 
     def level(self, finding: Finding) -> str:
-        """As SARIF names it."""
+        """How grave a finding is, as SARIF names it."""
         if self.are_errors:
             return "error"
-        return (
-            "warning" if finding.reason and finding.recursion in ("self", "mutual") and not finding.ignored else "note"
-        )
+        is_certain = finding.recursion in ("self", "mutual")
+        return "warning" if finding.reason and is_certain and not finding.ignored else "note"
 
 
 def add_format(parser: argparse.ArgumentParser) -> None:
@@ -53,6 +59,10 @@ def write(form: str, results: Results) -> None:
     import_module(f"{__name__}.{form}").write(results)
 
 
+def unjudged_remark(count: int) -> str:
+    return f"{counted(count, 'possible cycle')} that may use stack {'was' if count == 1 else 'were'} not judged"
+
+
 def location(finding: Finding) -> str:
     return finding.start.within(finding.file.path)
 
@@ -60,6 +70,8 @@ def location(finding: Finding) -> str:
 def headline(finding: Finding) -> str:
     if finding.reason and finding.reason.code == NOTHING_TO_DO.code:
         return "@tco can do nothing here"
+    if finding.reason == NOTHING_MARKED:
+        return "`# tco: tail` marks nothing"
     callee = " ".join(finding.callee.split()).replace(" .", ".")
     if len(callee) > _LONGEST_CALLEE:
         callee = "..." + callee[3 - _LONGEST_CALLEE :]
@@ -67,7 +79,11 @@ def headline(finding: Finding) -> str:
         verdict = "not a tail call"
     else:
         verdict = "a tail call that still uses stack" if finding.reason else "a tail call"
-    remarks = _RECURSION[finding.recursion] + (", marked as intended" if finding.ignored else "")
+    remarks = _RECURSION[finding.recursion]
+    if finding.ignored:
+        remarks += ", marked as intended"
+    if finding.marked:
+        remarks += ", marked `tco: tail`"
     return f"`{callee}` in `{finding.function.qualified_name}` is {verdict} ({remarks})"
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tco.cli.formats import Results, message
+from tco.cli.formats import Results, message, unjudged_remark
 from tco.cli.terminal import printable
 from tco.lint.source.errors import Location
 
@@ -15,6 +15,8 @@ def write(results: Results) -> None:
         _annotate(level, finding.file.path, finding.start, finding.end, code or "Tail call", text)
     for path, text, location in results.scan.problems:
         _annotate("error", path, location, Location(), None, text)
+    if results.unjudged and not results.findings:
+        print(f"::notice::{unjudged_remark(results.unjudged)}")
 
 
 def _annotate(level: str, path: str, start: Location, end: Location, title: str | None, text: str) -> None:

@@ -18,6 +18,8 @@ def write(results: Results) -> None:
     if not results.are_errors:
         fields["cycles"] = _array(_cycle(cycle, recursion) for cycle in recursion.cycles)
         fields["unresolved"] = str(len(recursion.graph.unresolved))
+    else:
+        fields["unjudged"] = str(results.unjudged)
     print("{\n" + ",\n".join(f'  "{name}": {value}' for name, value in fields.items()) + "\n}")
 
 

@@ -80,6 +80,11 @@ RULES = {
         "The function neither makes nor receives a tail call that @tco can eliminate.",
         "Remove @tco, or use @stacksafe if the function recurs.",
     ),
+    "TCO011": Rule(
+        "`# tco: tail` marks nothing",
+        "No call starts or ends on the comment's line, so nothing is checked.",
+        "Put the comment on the first or last line of the call that must be eliminated.",
+    ),
 }
 
 _MESSAGE_ESCAPES = str.maketrans({"[": "\\[", "]": "\\]", "{": "{{", "}": "}}"})

@@ -14,12 +14,15 @@ from tco.core.cycles import cycles
 
 Node = TypeVar("Node", bound=Hashable)
 
+_LEFT_BY_A_ROUND = 7 / 8
+"""The share of nodes left when cycles are searched for again. Searching after each choice would take quadratic time."""
+
 
 def cover(nodes: list[Node], successors: Callable[[Node], Iterable[Node]], merit: Callable[[Node], int]) -> list[Node]:
-    """In the order of `nodes`. One of more merit is preferred, and one of none is never chosen."""
-    number = {node: n for n, node in enumerate(nodes)}
-    after = {n: {number[each] for each in successors(node) if each in number} for node, n in number.items()}
-    return [nodes[n] for n in sorted(_Reduction(after, list(map(merit, nodes))).solve())]
+    """Few nodes that break every cycle, in their order. More merit is preferred, and one of none is never chosen."""
+    number = {node: position for position, node in enumerate(nodes)}
+    after = {number[node]: {number[to] for to in successors(node) if to in number} for node in nodes}
+    return [nodes[chosen] for chosen in sorted(_Reduction(after, list(map(merit, nodes))).solve())]
 
 
 class _Reduction:
@@ -40,8 +43,7 @@ class _Reduction:
         while self._after:
             self._drop_edges_between_cycles()
             self._reduce()
-            # Searching for cycles after every choice would take quadratic time.
-            enough = len(self._after) * 7 // 8
+            enough = int(len(self._after) * _LEFT_BY_A_ROUND)
             queue = [self._priority(node) for node in self._after if self._merits[node]]
             if not queue:
                 break
@@ -90,8 +92,8 @@ class _Reduction:
         self._changed += before | after
 
     def _drop_edges_between_cycles(self) -> None:
-        groups = {node: n for n, group in enumerate(cycles(self._after, self._after.__getitem__)) for node in group}
+        groups = {node: group[0] for group in cycles(self._after, self._after.__getitem__) for node in group}
         for edges in self._after, self._before:
             for node, neighbours in edges.items():
-                edges[node] = {each for each in neighbours if groups.get(each) == groups.get(node, -1)}
+                edges[node] = {other for other in neighbours if node in groups and groups.get(other) == groups[node]}
         self._changed += self._after

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator
 from enum import Enum
 from functools import cached_property
-from itertools import filterfalse
 
 from tco.core.cycles import cycles
 from tco.core.verdicts import NOT_DECORATED, Reason
@@ -14,9 +13,10 @@ from tco.lint.cycles.elimination import Elimination
 from tco.lint.flows.value_flows import ValueFlow
 from tco.lint.graph.call_graph import CallGraph
 from tco.lint.graph.links import CallLink, CallNode, Route
+from tco.lint.names.meanings import STACKSAFE, TCO
 from tco.lint.names.resolver import Names
 from tco.lint.source.files import SourceFile
-from tco.lint.source.outline import DEF, Scope
+from tco.lint.source.outline import DEF, AnySite, Scope
 
 
 class StackOutcome(Enum):
@@ -39,6 +39,8 @@ class Cycle:
 
     def __init__(self, recursion: Recursion, nodes: list[CallNode], certain: bool) -> None:
         self._recursion = recursion
+        self._decorations = recursion.graph.decorations
+        self._elimination = recursion.elimination
         self.certain = certain
         self.nodes = dict.fromkeys(nodes)
         self.functions = recursion.in_order({node.function for node in nodes if node.function})
@@ -47,7 +49,7 @@ class Cycle:
 
     @cached_property
     def links(self) -> list[CallLink]:
-        """In source order."""
+        """The links from one of its nodes to another, in source order."""
         graph, order = self._recursion.graph, self._recursion.order
         links = (link for node in self.nodes if not isinstance(node, ValueFlow) for link in graph.links[node])
         inside = [link for link in links if link.target in self.nodes and (link.certain or not self.certain)]
@@ -56,7 +58,7 @@ class Cycle:
     @cached_property
     def decorated(self) -> bool:
         """Whether someone meant @tco for one of its functions."""
-        return any(map(self._recursion.graph.decorations.meant_for_tco, self.functions))
+        return any(map(self._decorations.meant_for_tco, self.functions))
 
     def callees(self, link: CallLink) -> list[CallNode]:
         """The functions of this cycle that a link leads to."""
@@ -68,7 +70,7 @@ class Cycle:
             reached: list[CallNode] = [start]
             for node in reached:
                 if isinstance(node, ValueFlow):
-                    fresh = [each for each in dict.fromkeys(node.targets) if each in self.nodes and each not in seen]
+                    fresh = [held for held in dict.fromkeys(node.targets) if held in self.nodes and held not in seen]
                     seen.update(fresh)
                     reached += fresh
             self._behind[start] = [node for node in reached if node.function]
@@ -76,31 +78,38 @@ class Cycle:
 
     def reason(self, link: CallLink) -> Reason | None:
         """Why a link uses stack, as the functions are decorated now."""
-        elimination = self._recursion.elimination
-        if obstacle := elimination.call(link).obstacle:
+        if obstacle := self._elimination.call(link).obstacle:
             return obstacle
-        key = elimination.circumstances(link)
+        key = self._elimination.circumstances(link)
         if key not in self._reasons:
-            self._reasons[key] = elimination.reason(link, self.callees(link))
+            self._reasons[key] = self._elimination.reason(link, self.callees(link))
         return self._reasons[key]
 
     def fault(self, link: CallLink) -> Reason | None:
-        """The same, except that a link between functions that know nothing of @tco is judged as if they had it."""
+        """Why a link uses stack, except that one between functions that know nothing of @tco is judged as under it."""
         reason = self.reason(link)
-        return None if reason == NOT_DECORATED and not self._recursion.elimination.is_covered(link.source) else reason
+        knows_of_tco = self._elimination.is_covered(link.source) or self._decorations.meant_for_tco(
+            link.source.function
+        )
+        return None if reason == NOT_DECORATED and not knows_of_tco else reason
+
+    def explained(self, reason: Reason, link: CallLink) -> Reason:
+        """A link's reason, with the fix that is due if a decorator was meant to cover the link and doesn't."""
+        callee = self.callees(link)[0].function if reason == NOT_DECORATED and self.decorated else None
+        return self._recursion.explained(reason, callee or link.source.function)
 
     @cached_property
     def exposed(self) -> list[Cycle]:
         """The cycles within this one that use stack, and don't pass through @stacksafe."""
-        is_safe = self._recursion.graph.decorations.under_stacksafe
+        is_safe = self._decorations.under_stacksafe
         bare = [node for node in self.nodes if not (node.function and is_safe(node.function))]
         parts = [self] if len(bare) == len(self.nodes) else self._recursion.cycles_among(bare, self.certain)
         return [part for part in parts if part.grows]
 
     @cached_property
     def grows(self) -> bool:
-        covered = self._recursion.elimination.is_covered
-        return not all(covered(node) for node in self.nodes if node.function) or any(map(self.reason, self.links))
+        is_covered = all(self._elimination.is_covered(node) for node in self.nodes if node.function)
+        return not is_covered or any(map(self.reason, self.links))
 
     @cached_property
     def wants_only_tco(self) -> bool:
@@ -108,14 +117,29 @@ class Cycle:
 
     @cached_property
     def without_tco(self) -> list[Scope]:
-        """The functions of its exposed parts that have no @tco, in source order."""
+        """The functions of its exposed parts that @tco isn't on, in source order."""
         functions = {function for part in self.exposed for function in part.functions}
-        return self._recursion.in_order(filterfalse(self._recursion.graph.decorations.under_tco, functions))
+        return self._recursion.in_order(
+            function for function in functions if not self._elimination.is_decorated(function)
+        )
+
+    @property
+    def needed_entries(self) -> list[Scope]:
+        """The functions to start by, if some of the others loop among themselves and have no @tco of their own."""
+        if self._elimination.inner_loops.keys().isdisjoint(self.nodes):
+            return []
+        return list(filter(self._elimination.is_decorated, self.widest.functions))
 
     @property
     def widest(self) -> Cycle:
         """The possible cycle that this one lies within, or else itself."""
         return self._recursion.widest[next(iter(self.nodes))]
+
+    @property
+    def is_news(self) -> bool:
+        """Whether it is worth a mention. A possible cycle isn't, if a certain one has its functions and outcome."""
+        twin = None if self.certain else self._recursion.certain_cycle.get(self.functions[0])
+        return not (twin and twin.functions == self.functions and twin.outcome is self.outcome)
 
     @cached_property
     def outcome(self) -> StackOutcome:
@@ -128,27 +152,32 @@ class Cycle:
 
 
 class Recursion:
+    """All the cycles of a set of files."""
+
     def __init__(self, files: list[SourceFile]) -> None:
         names = Names(files)
-        self._files = names.files
+        self.files = files
+        self._files_by_outline = names.files
         self.graph = CallGraph(names)
+        self.elimination = Elimination(names, self.graph)
         self.order = {function: number for number, function in enumerate(self.graph.functions)}
         roots: list[CallNode] = [function for function in self.graph.functions if function.parent]
         wide = self._as_cycles(cycles(roots, self.graph.successors), certain=False)
-        certain = [each for cycle in wide for each in self.cycles_among(cycle.nodes, certain=True)]
+        certain = [inner for cycle in wide for inner in self.cycles_among(cycle.nodes, certain=True)]
         self.certain_cycle = {node: cycle for cycle in certain for node in cycle.nodes}
         possible = [cycle for cycle in wide if self._has_possible_link(cycle)]
         self.widest = {**self.certain_cycle, **{node: cycle for cycle in possible for node in cycle.nodes}}
         """For each function that may recur, the largest cycle that it is on."""
         self.cycles = sorted([*certain, *possible], key=lambda cycle: self.order[cycle.functions[0]])
         """In source order. A certain cycle may lie within a possible one."""
-        self.elimination = Elimination(names, self.graph)
+        self.certain_first = sorted(self.cycles, key=lambda cycle: not cycle.certain)
         for cycle in wide:
             if cycle.decorated:
-                self.elimination.find_partners((link, cycle.callees(link)) for link in cycle.links)
+                self.elimination.find_partners({link: cycle.callees(link) for link in cycle.links})
+        self.elimination.find_bare_entries()
 
     def file_of(self, function: Scope) -> SourceFile:
-        return self._files[function.outline]
+        return self._files_by_outline[function.outline]
 
     def in_order(self, functions: Iterable[Scope]) -> list[Scope]:
         return sorted(functions, key=self.order.__getitem__)
@@ -156,14 +185,32 @@ class Recursion:
     def cycles_among(self, nodes: Iterable[CallNode], certain: bool) -> list[Cycle]:
         among = dict.fromkeys(nodes)
         successors = self.graph.certain_successors if certain else self.graph.successors
-        return self._as_cycles(cycles(among, lambda node: [n for n in successors(node) if n in among]), certain)
+        return self._as_cycles(cycles(among, lambda node: [to for to in successors(node) if to in among]), certain)
+
+    def explained(self, reason: Reason, function: Scope) -> Reason:
+        """A reason, reworded if a decorator is meant for the function and misses it."""
+        decorations, lacks_tco = self.graph.decorations, reason.code == NOT_DECORATED.code
+        if gap := decorations.coverage(STACKSAFE, function).gap:
+            return reason._replace(fix=f"`stacksafe` at {self._where(gap.site)} {gap.cause}: {gap.fix}")
+        if lacks_tco and (gap := decorations.coverage(TCO, function).gap):
+            return reason._replace(cause=f"`tco` at {self._where(gap.site)} {gap.cause}", fix=gap.fix)
+        if reason == NOT_DECORATED and function in self.elimination.bypassed:
+            return reason._replace(
+                cause=f"`{function.qualified_name}` is registered before @tco replaces it",
+                fix="put @tco beneath the decorator that registers it",
+            )
+        if reason == NOT_DECORATED and (entry := self.elimination.bare_entries.get(function)):
+            return reason._replace(
+                cause=f"the callee has no @tco, and {self._where(entry)} starts its loop without one"
+            )
+        return reason
 
     @cached_property
     def remedies(self) -> dict[Cycle, list[Scope]]:
         """For each cycle that overflows, few functions to decorate, given that the certain cycles get theirs."""
         remedies: dict[Cycle, list[Scope]] = {}
         chosen: set[Scope | None] = set()
-        for cycle in sorted(self.cycles, key=lambda each: not each.certain):
+        for cycle in self.certain_first:
             if cycle.outcome.overflows:
                 needs_tco = cycle.outcome is StackOutcome.NEEDS_TCO
                 found = self._for_tco(cycle) if needs_tco else self._for_stacksafe(cycle, chosen)
@@ -172,19 +219,25 @@ class Recursion:
         return remedies
 
     def _for_tco(self, cycle: Cycle) -> Iterator[Scope]:
-        """One @tco covers a cycle of tail calls within a module, if names show the cycle."""
+        """Where names show a cycle of tail calls within a module, one @tco on each way round will do."""
         for part in cycle.exposed:
-            bare = part.without_tco
             is_plain = cycle.certain and all(type(node) is Scope for node in part.nodes)
             is_plain &= all(link.route is Route.DIRECT for link in part.links)
-            one_module = len({function.outline for function in part.functions}) == 1
-            yield from sorted(bare, key=_merit, reverse=True)[:1] if is_plain and one_module else bare
+            if is_plain and len({function.outline for function in part.functions}) == 1:
+                yield from self._cover(list(part.without_tco), certain=True)
+            else:
+                yield from part.without_tco
 
     def _for_stacksafe(self, cycle: Cycle, chosen: set[Scope | None]) -> Iterator[Scope]:
-        successors = self.graph.certain_successors if cycle.certain else self.graph.successors
         for part in cycle.exposed:
-            nodes = [node for node in part.nodes if node.function not in chosen]
-            yield from (node.function for node in cover(nodes, successors, _merit) if node.function)
+            yield from self._cover([node for node in part.nodes if node.function not in chosen], cycle.certain)
+
+    def _cover(self, nodes: list[CallNode], certain: bool) -> list[Scope]:
+        successors = self.graph.certain_successors if certain else self.graph.successors
+        return [node.function for node in cover(nodes, successors, _merit) if node.function]
+
+    def _where(self, site: AnySite) -> str:
+        return self.file_of(site.scope).line_of(site.start)
 
     def _as_cycles(self, groups: list[list[CallNode]], certain: bool) -> list[Cycle]:
         return [Cycle(self, group, certain) for group in groups if any(node.function for node in group)]

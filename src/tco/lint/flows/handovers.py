@@ -19,9 +19,11 @@ from tco.lint.source.outline import (
     Expression,
     Import,
     Item,
+    ItemStore,
     Lambda,
     Scope,
     Site,
+    Store,
 )
 from tco.lint.source.places import NEVER, Place
 
@@ -47,6 +49,7 @@ class Handovers:
         """For each function, the calls of its parameters, by it or by the functions within it."""
         self.registered: dict[Scope, list[KnownFunction]] = defaultdict(list)
         """For each function under `singledispatch`, the others that it stands for."""
+        self._registrations: dict[Scope, list[AnySite]] = defaultdict(list)
         self.additions: dict[ContainerKey, list[Written]] = defaultdict(list)
         """What is put in each container after it is made."""
         for outline in names.files:
@@ -70,10 +73,26 @@ class Handovers:
                 sites = self.parameter_calls.get(decorator.scope, {}).get(Parameter(decorator.scope, name), ())
                 yield from (site for site in sites if site.scope.function is not decorator.scope)
 
+    def registrations_of(self, function: Scope) -> list[AnySite]:
+        """Where a function is given to `register`, or to a decorator of the project that keeps it."""
+        decorators = zip(function.decorators, self._names.decorators(function), strict=True)
+        keeping = [site for site, decorator in decorators if type(decorator) is KnownFunction and _keeps(decorator)]
+        return [*self._registrations.get(function, ()), *keeping]
+
+    def is_dispatched_to(self, function: Scope) -> bool:
+        """Whether a function is under `singledispatch`, or registered with one that is."""
+        defined = self._names.defined(function)
+        return function in self._registrations or (type(defined) is KnownFunction and defined.dispatches)
+
+    def _register(self, registrar: Registrar, subject: Meaning, site: AnySite) -> None:
+        if type(subject) is KnownFunction:
+            self.registered[registrar.dispatcher].append(subject)
+            self._registrations[subject.scope].append(site)
+
     def _note_decorators(self, scope: Scope) -> None:
-        for decorator, subject, _ in self._names.decorator_uses(scope):
-            if type(decorator) is Registrar and type(subject) is KnownFunction:
-                self.registered[decorator.dispatcher].append(subject)
+        for decorator, subject, site in self._names.decorator_uses(scope):
+            if type(decorator) is Registrar:
+                self._register(decorator, subject, site)
         innermost = scope.decorators[0]
         application = Site(innermost.scope, Call(OPAQUE, (Lambda(scope),)), innermost.start, innermost.end)
         for function in self._decorator_functions(scope):
@@ -107,9 +126,7 @@ class Handovers:
                 if type(method) is KnownFunction:
                     self.invocations[method.scope].append(Invocation(site, 1))
         elif type(callee) is Registrar and call.arguments:
-            subject = self._names.evaluate(call.arguments[-1], site.scope, site.start)
-            if type(subject) is KnownFunction:
-                self.registered[callee.dispatcher].append(subject)
+            self._register(callee, self._names.evaluate(call.arguments[-1], site.scope, site.start), site)
         elif callee == PARTIAL and call.arguments:
             subject = self._names.evaluate(call.arguments[0], site.scope, site.start)
             if type(subject) is KnownFunction:
@@ -150,3 +167,12 @@ class Handovers:
         imported = bindings[0].value if bindings else None
         home = self._names.home(scope.outline, imported) if type(imported) is Import else None
         return home or Variable(holder or scope.outline.top, name)
+
+
+def _keeps(decorator: KnownFunction) -> bool:
+    """Whether a decorator stores its subject, or passes it on."""
+    scope, subjects = decorator.scope, decorator.scope.signature.positional[decorator.filled :][:1]
+    stores: list[Store | ItemStore] = [*scope.outline.stores, *scope.outline.item_stores]
+    stored = [store.value for store in stores if store.target.scope is scope]
+    passed = [argument for site in scope.calls for argument in site.expression.all_arguments]
+    return any(subject in stored or subject in passed for subject in subjects)

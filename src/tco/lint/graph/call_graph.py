@@ -49,7 +49,6 @@ class CallGraph:
         self._members = Members(names)
         self.handovers = Handovers(names, self._members)
         self._flows = Flows(names, self._members, self.handovers)
-        self.decorations = Decorations(names, self.handovers)
         scopes = (scope for outline in names.files for scope in sorted(outline.scopes, key=attrgetter("place")))
         self.functions = [scope for scope in scopes if scope.function is scope]
         """In source order, with each module's own code."""
@@ -71,6 +70,7 @@ class CallGraph:
         """The calls that lead neither to a function of the project nor to something known to be outside it."""
         for site in self.unresolved:
             self._link_unresolved(site)
+        self.decorations = Decorations(names, self.handovers, self.links)
 
     def successors(self, node: CallNode) -> Iterable[CallNode]:
         return node.targets if isinstance(node, ValueFlow) else [link.target for link in self.links[node]]
@@ -119,6 +119,8 @@ class CallGraph:
     def _link_proved(self, source: Caller, site: Site[Call], callee: Meaning, route: Route) -> bool:
         """Link to what a function, class or instance runs. Return whether all of that is known."""
         if type(callee) is KnownFunction:
+            if callee.dispatches and route is Route.DIRECT:
+                route = Route.DISPATCHER
             self._link_function(source, site, callee, route)
             if callee.dispatches:
                 for registered in self.handovers.registered.get(callee.scope, ()):
@@ -136,7 +138,7 @@ class CallGraph:
         return all(methods)
 
     def _link_function(self, source: Caller, site: Site[Call], callee: KnownFunction, route: Route) -> None:
-        if callee.wrapped and route is Route.DIRECT:
+        if callee.wrapped and route in (Route.DIRECT, Route.DISPATCHER):
             route = Route.WRAPPER
         function = callee.scope
         self.links[source].append(CallLink(site, source, function, True, route))

@@ -1,60 +1,141 @@
-"""Where `@tco` and `@stacksafe` are applied."""
+"""Which functions `@tco` and `@stacksafe` cover, and which they are meant for but miss."""
 
 from __future__ import annotations
 
-import os
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from tco.lint.flows.handovers import Handovers
-from tco.lint.names.meanings import STACKSAFE, TCO, ClassOrInstance, DecoratorUse, KnownFunction, Module
-from tco.lint.names.resolver import Names
-from tco.lint.source.outline import AnySite, Scope
+from tco.lint.graph.links import Caller, CallLink
+from tco.lint.graph.timing import Gap, Timing, defined_by
+from tco.lint.names.meanings import STACKSAFE, TCO, ClassOrInstance, DecoratorUse, KnownFunction, Meaning, Module
+from tco.lint.names.resolver import Names, turns_tco_off
+from tco.lint.source.outline import CLASS, AnySite, Scope
+
+
+class _Application(NamedTuple):
+    site: AnySite
+    by_call: bool
+    """It is written as a call, and not with `@`."""
+    makes_a_copy: bool
+    """It leaves its subject as it was, as `@tco` does with a function."""
+
+
+class Coverage(NamedTuple):
+    """How one decorator stands to one function."""
+
+    is_covered: bool = False
+    gap: Gap | None = None
+    """Why it isn't, if the decorator is meant for it."""
+
+
+_UNTOUCHED = Coverage()
 
 
 class Decorations:
     """Tells which functions each decorator covers."""
 
-    def __init__(self, names: Names, handovers: Handovers) -> None:
-        self._modules = names.modules
+    def __init__(self, names: Names, handovers: Handovers, links: dict[Caller, list[CallLink]]) -> None:
+        self._names = names
+        self._timing = Timing(names, links)
         self.tco_uses: dict[Scope, AnySite] = {}
-        """Where @tco is applied to each function, class or module."""
+        """Where @tco is first applied to each function, class or module."""
         self.beneath_wrapper: set[Scope] = set()
         """The functions for which it lands on another decorator's wrapper instead."""
-        self._stacksafe: set[Scope] = set()
+        self.registered_bare: set[Scope] = set()
+        """The functions that are registered somewhere before @tco replaces them."""
+        self._applications: dict[Meaning, dict[Scope, list[_Application]]] = defaultdict(dict)
+        self._coverages: dict[tuple[Meaning, Scope], Coverage] = {}
         for outline in names.files:
             for scope in outline.scopes:
                 for use in names.decorator_uses(scope) if scope.decorators else ():
-                    self._note(use)
+                    self._note(use, by_call=False)
         for site, callee in handovers.callees.items():
-            if (callee is TCO or callee is STACKSAFE) and site.expression.arguments:
-                subject = names.evaluate(site.expression.arguments[-1], site.scope, site.start)
-                self._note(DecoratorUse(callee, subject, site))
-
-    def _note(self, use: DecoratorUse) -> None:
-        decorator, subject, site = use
-        scopes = []
-        if type(subject) is KnownFunction:
-            scopes = [subject.scope]
-        elif type(subject) is ClassOrInstance:
-            scopes = [subject.owner]
-        elif type(subject) is Module and decorator == STACKSAFE:
-            inside = subject.path + os.sep
-            scopes = [each.top for each, path in self._modules.paths.items() if (path + os.sep).startswith(inside)]
-        elif type(subject) is Module and (outline := self._modules.outlines[subject.path]):
-            scopes = [outline.top]
-        if decorator == STACKSAFE:
-            self._stacksafe.update(scopes)
-        elif decorator == TCO and scopes and scopes[0] not in self.tco_uses:
-            self.tco_uses[scopes[0]] = site
-            if type(subject) is KnownFunction and subject.wrapped:
-                self.beneath_wrapper.add(subject.scope)
+            if (
+                (callee is TCO or callee is STACKSAFE)
+                and site.expression.arguments
+                and not turns_tco_off(site.expression)
+            ):
+                subject = names.evaluate(site.expression.arguments[0], site.scope, site.start)
+                self._note(DecoratorUse(callee, subject, site), by_call=True)
+        for function, tco_use in self.tco_uses.items():
+            if any(_is_applied_first(other, tco_use, function) for other in handovers.registrations_of(function)):
+                self.registered_bare.add(function)
 
     def meant_for_tco(self, function: Scope) -> bool:
         return bool(self.tco_uses) and not self.tco_uses.keys().isdisjoint(function.outwards())
 
     def under_tco(self, function: Scope) -> bool:
-        return bool(self.tco_uses) and any(
-            scope in self.tco_uses and scope not in self.beneath_wrapper for scope in function.outwards()
-        )
+        return self.coverage(TCO, function).is_covered
 
     def under_stacksafe(self, function: Scope) -> bool:
-        return bool(self._stacksafe) and not self._stacksafe.isdisjoint(function.outwards())
+        return self.coverage(STACKSAFE, function).is_covered
+
+    def coverage(self, decorator: Meaning, function: Scope) -> Coverage:
+        if decorator not in self._applications:
+            return _UNTOUCHED
+        key = decorator, function
+        if key not in self._coverages:
+            gaps = list(self._gaps(decorator, function))
+            self._coverages[key] = (
+                Coverage(is_covered=True) if None in gaps else Coverage(False, next(iter(gaps), None))
+            )
+        return self._coverages[key]
+
+    def _gaps(self, decorator: Meaning, function: Scope) -> Iterator[Gap | None]:
+        """For each application of a decorator to the function, or to what holds it, why it misses, if it does."""
+        inner = None
+        for subject in function.outwards():
+            # @tco on a class passes over the classes within it.
+            is_passed_over = decorator == TCO and subject.kind is CLASS and inner and inner.kind is CLASS
+            for application in self._applications[decorator].get(subject, ()):
+                if is_passed_over:
+                    yield Gap(application.site, "doesn't reach into a nested class", "put @tco on that class too")
+                else:
+                    yield self._gap(application, subject, function)
+            inner = subject
+
+    def _gap(self, application: _Application, subject: Scope, function: Scope) -> Gap | None:
+        site = application.site
+        if not application.by_call:
+            return None
+        if application.makes_a_copy:
+            if self._names.files[site.scope.outline].context_of(site).is_discarded:
+                return Gap(site, "makes a new function, which is thrown away", "assign it to the function's name")
+            if not defined_by(site.scope.function, subject):  # The copy is for whoever makes it.
+                return None
+        return self._timing.gap(site, function)
+
+    def _note(self, use: DecoratorUse, by_call: bool) -> None:
+        decorator, subject, site = use
+        if decorator not in (TCO, STACKSAFE):
+            return
+        for scope in self._scopes_of(subject, decorator):
+            if decorator == TCO:
+                self.tco_uses.setdefault(scope, site)
+            if decorator == TCO and type(subject) is KnownFunction and subject.wrapped:
+                self.beneath_wrapper.add(scope)
+            else:
+                makes_a_copy = decorator == TCO and type(subject) is KnownFunction
+                self._applications[decorator].setdefault(scope, []).append(_Application(site, by_call, makes_a_copy))
+
+    def _scopes_of(self, subject: Meaning, decorator: Meaning) -> list[Scope]:
+        """What a decorator acts on. Only @stacksafe goes on to a class's bases, and to the modules of a package."""
+        modules = self._names.modules
+        if type(subject) is KnownFunction:
+            return [subject.scope]
+        if type(subject) is ClassOrInstance and not subject.instance:
+            ancestry = self._names.ancestry(subject.owner) if decorator == STACKSAFE else [subject.owner]
+            return [owner for owner in ancestry if owner]
+        if type(subject) is Module:
+            outlines = modules.under(subject.path) if decorator == STACKSAFE else [modules.outlines[subject.path]]
+            return [outline.top for outline in outlines if outline]
+        return []
+
+
+def _is_applied_first(one: AnySite, other: AnySite, function: Scope) -> bool:
+    """Whether one site acts on a function before another. Its decorators do, innermost first, and then any calls."""
+    if one in function.decorators:
+        return other not in function.decorators or one.start > other.start
+    return other not in function.decorators and one.scope.outline is other.scope.outline and one.end <= other.start

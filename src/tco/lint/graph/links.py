@@ -12,6 +12,8 @@ class Route(Enum):
     """How a call reaches a function."""
 
     DIRECT = auto()
+    DISPATCHER = auto()
+    """By way of `singledispatch`."""
     WRAPPER = auto()
     CLASS = auto()
     LIBRARY = auto()

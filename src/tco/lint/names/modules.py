@@ -43,6 +43,19 @@ class Modules:
             self._found[key] = self._search(self._folders[importer], imported)
         return self._found[key]
 
+    def run_by(self, importer: Outline, imported: Import) -> list[Outline]:
+        """The modules that an import runs if they haven't run yet: the one that it names, and its packages."""
+        path = self.find(importer, imported)
+        paths = _and_parents(os.path.join(path, imported.name or "")) if path else ()
+        return [outline for path in paths if (outline := self.outlines.get(path))]
+
+    def packages_around(self, outline: Outline) -> list[Outline]:
+        return [package for path in _and_parents(self._folders[outline]) if (package := self.outlines.get(path))]
+
+    def under(self, package: str) -> list[Outline]:
+        """A module, and those within it."""
+        return [outline for outline, path in self.paths.items() if (path + os.sep).startswith(package + os.sep)]
+
     def _search(self, folder: str, imported: Import) -> str | None:
         parts = imported.module.split(".") if imported.module else []
         if imported.level:

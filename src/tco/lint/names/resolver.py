@@ -41,6 +41,7 @@ from tco.lint.source.outline import (
     Lambda,
     Outline,
     Scope,
+    Text,
     is_private,
 )
 from tco.lint.source.places import NEVER, Place
@@ -55,15 +56,20 @@ _OURS = {
 }
 _DESCRIBER = External("tco.Trampoline", called=True)
 """A `@trampolined` function. Calling it only makes a description, so it never recurs on the stack."""
+_TCO_OFF = External("tco.off", called=True)
 _TYPE = External("builtins.type")
 _SYS_MODULES = External("sys.modules")
 _SUPER = External("builtins.super")
 _STATIC_METHOD = External("builtins.staticmethod")
 _CLASS_METHOD = External("builtins.classmethod")
 _OVERLOAD = External("typing.overload")
-_ADD_NO_WRAPPER = {"builtins.staticmethod", "builtins.classmethod", "abc.abstractmethod", "functools.wraps"} | {
-    f"typing.{name}" for name in ("final", "override", "no_type_check")
-}
+_ADD_NO_WRAPPER = {
+    "builtins.staticmethod",
+    "builtins.classmethod",
+    "abc.abstractmethod",
+    "functools.wraps",
+    _TCO_OFF.name,
+} | {f"typing.{name}" for name in ("final", "override", "no_type_check")}
 _CACHES = {"functools.cache", "functools.lru_cache"}
 _DISPATCHERS = {"functools.singledispatch", "functools.singledispatchmethod"}
 _PROPERTIES = {"builtins.property", "functools.cached_property"}
@@ -106,7 +112,7 @@ class Names:
             return None if value is None else self.attribute(value, expression.name)
         if type(expression) is Call:
             value = self.evaluate(expression.callee, scope, place, budget - 1)
-            return None if value is None else self._result(value, expression.arguments, scope, place, budget // 2)
+            return None if value is None else self._result(value, expression, scope, place, budget // 2)
         if type(expression) is Item and expression.index == "__name__":
             is_this_module = self.evaluate(expression.container, scope, place, budget - 1) == _SYS_MODULES
             return Module(self.modules.paths[scope.outline]) if is_this_module else None
@@ -298,10 +304,9 @@ class Names:
                 self._orders[owner] = [owner, *merged(orders)]
         return self._orders[owner]
 
-    def _result(
-        self, callee: Meaning, arguments: Sequence[Expression], scope: Scope, place: Place, budget: int
-    ) -> Meaning:
+    def _result(self, callee: Meaning, call: Call, scope: Scope, place: Place, budget: int) -> Meaning:
         """What a call returns: an instance, a configured decorator, or a function that is decorated or partial."""
+        arguments = call.arguments
         if type(callee) is ClassOrInstance:
             return None if callee.instance else ClassOrInstance(callee.owner, True, callee.exact)
         if type(callee) is Registrar:
@@ -319,6 +324,8 @@ class Names:
         if type(callee) is not External or callee.name not in _UNDERSTOOD:
             return None
         subject = self.evaluate(arguments[0], scope, place, budget) if arguments else None
+        if callee == TCO and turns_tco_off(call):
+            return subject if arguments else _TCO_OFF
         return self._library_result(callee, arguments, subject, scope.function.owner)
 
     def _library_result(
@@ -375,6 +382,11 @@ class Names:
         value = self._known[key] = work(*arguments)
         self._depth -= 1
         return value
+
+
+def turns_tco_off(call: Call) -> bool:
+    """Whether a call of `tco` has `backend="off"`."""
+    return any(name == "backend" and type(value) is Text and value.pattern == "off" for name, value in call.keywords)
 
 
 def _subject_of(decorator: Scope) -> Parameter:

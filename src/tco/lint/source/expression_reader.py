@@ -130,7 +130,7 @@ class ExpressionReader:
 
     def iterated(self, node: Any) -> Expression:
         """An item of the iterable `node`."""
-        return Item(self._operand(node, "__iter__", node), DATA)
+        return Item(self.operand(node, "__iter__", node), DATA)
 
     def open_scope(self, kind: ScopeKind, name: str, node: Any) -> Scope:
         scope = Scope(self.outline, self.scope, kind, name, start_of(node))
@@ -168,7 +168,7 @@ class ExpressionReader:
                 self.outline.may_not_compile = True
         return tuple([Keyword(keyword.arg, self.value(keyword.value)) for keyword in keywords])
 
-    def _operand(self, node: Any, method: str | None, operation: Any) -> Expression:
+    def operand(self, node: Any, method: str | None, operation: Any) -> Expression:
         """Read `node`, on which `operation` calls a special method."""
         operand = self.value(node)
         if self.notes_operators and method:
@@ -177,7 +177,7 @@ class ExpressionReader:
         return operand
 
     def _subscript(self, node: Any, method: str = "__getitem__") -> Expression:
-        container = self._operand(node.value, method, node)
+        container = self.operand(node.value, method, node)
         index = self.value(node.slice)
         return container if type(node.slice) is ast.Slice and method == "__getitem__" else Item(container, index)
 
@@ -202,9 +202,9 @@ class ExpressionReader:
 
     def _binary(self, node: ast.BinOp) -> Expression:
         operator = type(node.op)
-        left = self._operand(node.left, _SPECIAL_METHODS[operator], node)
+        left = self.operand(node.left, _SPECIAL_METHODS[operator], node)
         if operator is ast.Mod and type(left) is Text:
-            self._operand(
+            self.operand(
                 node.right, "__str__" if "%s" in left.pattern or "%r" not in left.pattern else "__repr__", node
             )
             return Text(with_wildcards(left.pattern))
@@ -214,7 +214,7 @@ class ExpressionReader:
         return OPAQUE
 
     def _unary(self, node: ast.UnaryOp) -> Expression:
-        self._operand(node.operand, _SPECIAL_METHODS[type(node.op)], node)
+        self.operand(node.operand, _SPECIAL_METHODS[type(node.op)], node)
         return DATA if type(node.op) is ast.Not else OPAQUE
 
     def _comparison(self, node: ast.Compare) -> Expression:
@@ -222,7 +222,7 @@ class ExpressionReader:
         receiver, other = node.left, node.comparators[0]
         if method == "__contains__":
             receiver, other = other, receiver
-        self._operand(receiver, method, node)
+        self.operand(receiver, method, node)
         self.value(other)
         for further in node.comparators[1:]:
             self.value(further)
@@ -239,7 +239,7 @@ class ExpressionReader:
         return _joined([self.value(part) for part in node.values])
 
     def _formatted_value(self, node: ast.FormattedValue) -> Expression:
-        self._operand(node.value, "__repr__" if node.conversion == ord("r") else "__format__", node.value)
+        self.operand(node.value, "__repr__" if node.conversion == ord("r") else "__format__", node.value)
         if node.format_spec:
             self.value(node.format_spec)
         return _ANY_TEXT

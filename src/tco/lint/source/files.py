@@ -13,6 +13,7 @@ from tco.analysis.syntax_calls import span_of, tail_calls
 from tco.core import verdicts
 from tco.core.callees import Callee
 from tco.core.verdicts import NOT_DECORATED, Span
+from tco.lint.source.call_context import CallContext, context_of
 from tco.lint.source.comments import Comments, comments_in
 from tco.lint.source.errors import Location, SourceError, compiling
 from tco.lint.source.outline import LAMBDA, MODULE, AnySite, Call, Scope
@@ -60,6 +61,7 @@ class SourceFile:
         self.path = path
         self.content = content
         self._judged_by_end: dict[Place, _Judged] = {}
+        self._contexts: dict[AnySite, CallContext] = {}
         self._character_ends: dict[int, list[int]] = {}
         if b"\0" in content:
             raise SourceError("it holds null bytes: it is binary, or saved as UTF-16, which Python doesn't read")
@@ -103,6 +105,15 @@ class SourceFile:
     def location_of(self, definition: Scope) -> Location:
         return self.location(*divmod(definition.place, LINE))._replace(column=None)
 
+    def line_of(self, place: Place) -> str:
+        """A place's line, for a message, as in `walk.py:12`."""
+        return self.location(*divmod(place, LINE))._replace(column=None).within(self.path)
+
+    def function_at(self, line: int) -> Scope:
+        """The innermost function that a line is part of, or else the module."""
+        around = [scope for scope in self.outline.scopes if scope.place // LINE <= line <= scope.end // LINE]
+        return max(around, key=lambda scope: scope.place, default=self.outline.top).function
+
     def call_at(self, site: AnySite) -> verdicts.Call:
         """The verdict on a site's position in its function."""
         return self._judged(site).verdict
@@ -110,6 +121,17 @@ class SourceFile:
     def callee_at(self, site: AnySite) -> str:
         """A site's callee, as it is written."""
         return self.text(self._judged(site).callee)
+
+    def context_of(self, call: AnySite) -> CallContext:
+        if call not in self._contexts:
+            self._contexts[call] = context_of(self._tree, call.end)
+        return self._contexts[call]
+
+    @cached_property
+    def _tree(self) -> ast.Module:
+        """The whole tree again, which few files are asked for."""
+        with compiling():
+            return ast.parse(self.content)
 
     def _check_compiles(self) -> None:
         with compiling():
@@ -133,7 +155,7 @@ class SourceFile:
             if function.kind is LAMBDA:
                 return _Excerpt(ast.parse(f"(\n{self.text(span)})", mode="eval").body, lines_moved, span.offset)
             if function.kind is MODULE:
-                return _Excerpt(ast.parse(self.content))
+                return _Excerpt(self._tree)
             rows = self.lines[span.line - 1 : span.end_line]
             is_indented = rows[0].rpartition("\f")[2][:1].isspace()
             first: Any = ast.parse("\n".join(["if 1:" if is_indented else "", *rows, "", ""])).body[0]

@@ -7,44 +7,57 @@ import json
 import re
 from bisect import bisect_right
 from textwrap import dedent
+from typing import NamedTuple
 
 from tco.lint.source.errors import Location, SourceError, compiling
 from tco.lint.source.files import SourceFile
-from tco.lint.source.places import LINE
+from tco.lint.source.places import place_at
 
 _RUNS_PYTHON = re.compile(r"%%(time|timeit|capture|prun|debug|python3?)\b")
 """The cell magics whose body is Python."""
 _AUTOMAGICS = "pip|conda|cd|ls|cat|cp|mv|rm|mkdir|run|env|time|timeit|load_ext|matplotlib"
 """The common magics that need no `%`."""
-_MAGIC = re.compile(rf"(\s*)(?:[%!?]|[^=#]+=\s*[%!]|[\w.*\[\]]+\?\??\s*$|(?:{_AUTOMAGICS}) )")
-_FLAGS = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+_MAGIC = re.compile(rf"(\s*)(?:[%!?/,;]|[^#]+?=\s*[%!]|[\w.*\[\]]+\?\??\s*$|(?:{_AUTOMAGICS}) )")
+_FIRST_PROMPT = re.compile(r"\s*(?:>>>|In \[\d+\]: )")
+_PROMPT = re.compile(r"^\s*(?:>>>|In \[\d+\]:|\.{3,}:|\.\.\.)[ \t]?")
+
+
+class _Cell(NamedTuple):
+    number: int
+    first_line: int
+    """In the module that the cells make."""
+    margins: list[int]
+    """For each line, how many characters of prompt and indentation were taken from it."""
 
 
 class Notebook(SourceFile):
-    """Cells count from 1, with those that hold no code, and lines from 1 within each."""
+    """A notebook. Its cells count from 1, with those that hold no code, and lines from 1 within each."""
 
     def __init__(self, path: str, content: bytes) -> None:
         self.document = content  # As it was saved. `content` becomes the Python in it.
-        self._cells: list[int] = []
-        self._starts: list[int] = []
+        self._cells: list[_Cell] = []
         rows = ["", ""]  # A cell's first lines can't name an encoding.
         for number, text in _code_cells(content):
-            self._cells.append(number)
-            self._starts.append(len(rows) + 1)
+            code = _CellCode(text)
+            self._cells.append(_Cell(number, len(rows) + 1, code.margins))
             try:
-                rows += _as_python(text)
+                rows += code.as_python()
             except SourceError as error:
-                raise SourceError(str(error), Location(error.location.line, error.location.column, number)) from None
+                line, column, _ = error.location
+                if line and column and line <= len(code.margins):
+                    column += code.margins[line - 1]
+                raise SourceError(str(error), Location(line, column, number)) from None
             rows.append("")  # Nor can its last line run on.
         super().__init__(path, "\n".join(rows).encode())
-        self.outline.cell_ends = [start * LINE - 1 for start in self._starts[1:]]
+        self.outline.cell_ends = [place_at(cell.first_line, 0) - 1 for cell in self._cells[1:]]
 
     def location(self, line: int, offset: int) -> Location:
-        index = bisect_right(self._starts, line) - 1
-        return Location(line - self._starts[index] + 1, self.column(line, offset), self._cells[index])
+        cell = self._cells[bisect_right(self._cells, line, key=lambda cell: cell.first_line) - 1]
+        row = line - cell.first_line
+        return Location(row + 1, self.column(line, offset) + cell.margins[row], cell.number)
 
     def _check_compiles(self) -> None:
-        """Each cell has been compiled, by the rules of a notebook."""
+        """Do nothing: each cell has been compiled, by the rules of a notebook."""
 
 
 def _code_cells(content: bytes) -> list[tuple[int, str]]:
@@ -63,23 +76,54 @@ def _code_cells(content: bytes) -> list[tuple[int, str]]:
         raise SourceError("it is not a notebook of format 4, which has a list of `cells`") from None
 
 
-def _as_python(text: str) -> list[str]:
-    """A cell's lines. Only the compiler can tell a magic from a line that continues a string or an expression."""
-    rows = re.split(r"\r\n?|\n", text)
-    first = next((row for row in rows if row.strip()), "")
-    if first.lstrip().startswith("%%") and not _RUNS_PYTHON.match(first.lstrip()):
-        return []
-    if first[:1].isspace():
-        rows = dedent("\n".join(rows)).split("\n")
-    while True:
-        try:
-            with compiling():
-                compile("\n".join(rows), "<cell>", "exec", _FLAGS, dont_inherit=True)
-            return rows
-        except SourceError as error:
-            index = min(error.location.line or 0, len(rows)) - 1
-            if index < 0 or not (magic := _MAGIC.match(rows[index])):
-                raise
-        continued, rows[index] = rows[index].endswith("\\"), f"{magic[1]}pass"
-        while continued and (index := index + 1) < len(rows):
-            continued, rows[index] = rows[index].endswith("\\"), ""
+class _CellCode:
+    """The lines of one cell, on their way to being plain Python. Each keeps its number."""
+
+    def __init__(self, text: str) -> None:
+        self._rows = re.split(r"\r\n?|\n", text)
+        self.margins = [0] * len(self._rows)
+
+    def as_python(self) -> list[str]:
+        """The cell's Python. Only the compiler can tell a magic from a line that continues a string or expression."""
+        while (first := self._tidy_start()) is not None and self._rows[first].startswith("%%"):
+            if not _RUNS_PYTHON.match(self._rows[first]):
+                return []
+            self._rows[first] = ""  # Its body is a cell in turn.
+        while True:
+            try:
+                with compiling():
+                    compile("\n".join(self._rows), "<cell>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+                return self._rows
+            except SourceError as error:
+                if not error.location.line or not self._mend(min(error.location.line, len(self._rows)) - 1):
+                    raise
+
+    def _tidy_start(self) -> int | None:
+        """Take off the prompts and indentation that the cell starts with, and return its first row that isn't blank."""
+        first = next((number for number, row in enumerate(self._rows) if row.strip()), None)
+        if first is not None and _FIRST_PROMPT.match(self._rows[first]):
+            self._strip_prompts()
+        if first is not None and self._rows[first][:1].isspace():
+            self._trim_to(dedent("\n".join(self._rows)).split("\n"))
+        return first
+
+    def _mend(self, number: int) -> bool:
+        """Take IPython's own syntax out of a row that the compiler refused. Return whether there was any."""
+        rows = self._rows
+        if _FIRST_PROMPT.match(rows[number]):
+            self._strip_prompts()
+            return True
+        if not (magic := _MAGIC.match(rows[number])):
+            return False
+        is_continued, rows[number] = rows[number].endswith("\\"), f"{magic[1]}pass"
+        while is_continued and (number := number + 1) < len(rows):
+            is_continued, rows[number] = rows[number].endswith("\\"), ""
+        return True
+
+    def _strip_prompts(self) -> None:
+        self._trim_to([_PROMPT.sub("", row) for row in self._rows])
+
+    def _trim_to(self, trimmed: list[str]) -> None:
+        for number, row in enumerate(trimmed):
+            self.margins[number] += len(self._rows[number]) - len(row)
+        self._rows = trimmed

@@ -320,6 +320,8 @@ class Outline:
         self.item_stores: list[ItemStore] = []
         self.table_entries: list[Within] = []
         """The names and lambdas in the displays that stand outside any function."""
+        self.imports: list[Site[Import]] = []
+        """Those of the module's own code, each with the whole name of what it loads."""
         self.star_imports: list[Import] = []
         self.exports: set[str] | None = None
         self.cell_ends: list[Place] = []

@@ -92,6 +92,7 @@ class _StatementReader(ExpressionReader):
             self._read_with(statement)
         elif kind is ast.Import:
             for alias in statement.names:
+                self._note_import(Import(0, alias.name), statement)
                 module = alias.name if alias.asname else alias.name.partition(".")[0]
                 self.scope.bind(alias.asname or module, Binding(start_of(statement), self.block, Import(0, module)))
         elif kind is ast.ImportFrom:
@@ -129,7 +130,7 @@ class _StatementReader(ExpressionReader):
 
     def _read_with(self, statement: ast.With | ast.AsyncWith) -> None:
         for item in statement.items:
-            manager = self.value(item.context_expr)
+            manager = self.operand(item.context_expr, "__enter__", item.context_expr)
             if item.optional_vars:
                 entered = Call(Attribute(manager, "__enter__"), ()) if isinstance(statement, ast.With) else OPAQUE
                 self.assign(item.optional_vars, entered, start_of(item.optional_vars))
@@ -137,13 +138,18 @@ class _StatementReader(ExpressionReader):
 
     def _read_from_import(self, statement: ast.ImportFrom) -> None:
         for alias in statement.names:
+            imported = Import(statement.level, statement.module or "", alias.name)
+            self._note_import(imported, statement)
             if alias.name == "*":
-                self.outline.star_imports.append(Import(statement.level, statement.module or ""))
+                self.outline.star_imports.append(imported._replace(name=None))
                 if self.scope is not self.outline.top:
                     self.outline.may_not_compile = True
             else:
-                imported = Import(statement.level, statement.module or "", alias.name)
                 self.scope.bind(alias.asname or alias.name, Binding(start_of(statement), self.block, imported))
+
+    def _note_import(self, imported: Import, statement: ast.stmt) -> None:
+        if self.scope is self.outline.top:
+            self.outline.imports.append(Site(self.scope, imported, start_of(statement), end_of(statement)))
 
     def _read_match(self, statement: ast.Match) -> None:
         self.value(statement.subject)

@@ -1,0 +1,109 @@
+"""Whether a decorator that is applied by a call, as in `stacksafe(module)`, has taken effect when a function runs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cached_property
+from typing import NamedTuple
+
+from tco.lint.graph.links import Caller, CallLink, Forwarder
+from tco.lint.names.resolver import Names
+from tco.lint.source.outline import MODULE, AnySite, Call, Outline, Scope
+from tco.lint.source.places import FILE_START
+
+
+class Gap(NamedTuple):
+    """Why a decorator that is meant for a function doesn't cover it."""
+
+    site: AnySite
+    """Where the decorator is applied."""
+    cause: str
+    fix: str
+
+
+class Timing:
+    """Follows a call of a decorator back to a module's own code, which alone is sure to run."""
+
+    def __init__(self, names: Names, links: dict[Caller, list[CallLink]]) -> None:
+        self._names = names
+        self._links = links
+        self._first_runs: dict[Scope, dict[Caller, AnySite]] = {}
+
+    def gap(self, application: AnySite, function: Scope) -> Gap | None:
+        """Why the call at `application` may leave `function` as it was. One way to the call that is in time will do."""
+        gap = None
+        sites, seen = [application], {application}
+        for site in sites:
+            runner = site.scope.function
+            if found := self._gap_within(runner, site, application, function):
+                gap = gap or found
+            elif runner.kind is MODULE or defined_by(runner, function):
+                return None
+            elif not runner.yields:
+                fresh = [caller for caller in self._callers.get(runner, ()) if caller not in seen]
+                seen.update(fresh)
+                sites += fresh
+        return gap or Gap(application, "is in a function that nothing is sure to call", "make it at the module's end")
+
+    def _gap_within(self, runner: Scope, site: AnySite, application: AnySite, function: Scope) -> Gap | None:
+        """What is amiss in one function or module, whose call at `site` leads to the application."""
+        definition = defined_by(runner, function)
+        file = self._names.files[runner.outline]
+        if definition and definition.place > site.end:
+            return Gap(application, "comes before the definition", "move it below")
+        if file.context_of(site).sure_from > (definition.place if definition else FILE_START):
+            return Gap(application, "may be skipped", "make it run always")
+        earlier = self._first_runs_from(runner).get(function)
+        if earlier and earlier.end <= site.start:
+            return Gap(
+                application,
+                f"comes after {file.line_of(earlier.start)}, which runs the recursion",
+                "move it above that",
+            )
+        if runner.kind is MODULE and not definition and self._is_imported_before(runner.outline, function):
+            return Gap(application, "runs on an import that comes before the definition", "move that import below")
+        return None
+
+    @cached_property
+    def _callers(self) -> dict[Scope, list[AnySite]]:
+        """For each function, the written calls that are certain to reach it."""
+        callers = defaultdict(list)
+        for links in self._links.values():
+            for link in links:
+                if link.certain and type(link.target) is Scope and type(link.site.expression) is Call:
+                    callers[link.target].append(link.site)
+        return callers
+
+    def _first_runs_from(self, runner: Scope) -> dict[Caller, AnySite]:
+        """For each function that a function or module is certain to lead to, the first call that does."""
+        if runner not in self._first_runs:
+            first_runs = self._first_runs[runner] = {}
+            for first in sorted(self._links[runner], key=lambda link: link.site.end):
+                pending = [first]
+                for link in pending:
+                    if link.certain and isinstance(link.target, Scope | Forwarder) and link.target not in first_runs:
+                        first_runs[link.target] = first.site
+                        pending += self._links[link.target]
+        return self._first_runs[runner]
+
+    def _is_imported_before(self, imported: Outline, function: Scope) -> bool:
+        """Whether a function's module starts `imported`, by way of any others, before it defines the function."""
+        modules = self._names.modules
+        started = {function.outline, *modules.packages_around(function.outline)}
+        pending = [site for site in function.outline.imports if site.start < function.place]
+        for site in pending:
+            for outline in modules.run_by(site.scope.outline, site.expression):
+                if outline not in started:
+                    if outline is imported:
+                        return True
+                    started.add(outline)
+                    pending += outline.imports
+        return False
+
+
+def defined_by(runner: Scope, function: Scope) -> Scope | None:
+    """The function, or the one around it, whose definition is part of the code of `runner`."""
+    for scope in function.outwards():
+        if scope.function is scope and scope.parent and scope.parent.function is runner:
+            return scope
+    return None

@@ -1,0 +1,95 @@
+"""Whether a call is sure to run when its function does, as far as the statements around it show."""
+
+from __future__ import annotations
+
+import ast
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from tco.lint.source.places import FILE_START, Place, end_of, start_of
+
+_MAY_BE_SKIPPED: dict[type, tuple[str, ...]] = {
+    **dict.fromkeys([ast.If, ast.IfExp, ast.For, ast.AsyncFor, ast.While], ("body", "orelse")),
+    **dict.fromkeys([ast.Try, ast.TryStar], ("handlers",)),
+    **dict.fromkeys([ast.ListComp, ast.SetComp, ast.GeneratorExp], ("elt",)),
+    ast.DictComp: ("key", "value"),
+    ast.BoolOp: ("values",),
+    ast.Match: ("cases",),
+}
+_FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda
+_SCRIPT_TESTS = {
+    ast.dump(ast.parse(test, mode="eval").body) for test in ("__name__ == '__main__'", "'__main__' == __name__")
+}
+
+
+class CallContext(NamedTuple):
+    """What the code around a call does with it."""
+
+    sure_from: Place
+    """Once its function gets past this place, the call runs, unless something raises."""
+    is_discarded: bool
+    """Whether it is a statement by itself."""
+
+
+def context_of(module: ast.Module, call_end: Place) -> CallContext:
+    """The context of the call that ends at a place."""
+    sure_from, function = FILE_START, None
+    node: ast.AST = module
+    parent = node
+    while not (isinstance(node, ast.Call) and end_of(node) == call_end):
+        field, first, child = _child_around(node, call_end)
+        if isinstance(node, _FUNCTIONS) and field == "body":
+            sure_from, function = FILE_START, node
+        elif field in _MAY_BE_SKIPPED.get(type(node), ()) and not _is_script_block(node, field):
+            sure_from = _start(first if isinstance(child, ast.stmt) else child)
+        parent, node = node, child
+    if function:
+        sure_from = max([sure_from, *(end for end in _return_ends(function) if end < call_end)])
+    return CallContext(sure_from, isinstance(parent, ast.Expr))
+
+
+def _child_around(node: ast.AST, place: Place) -> tuple[str, ast.AST, ast.AST]:
+    """The field of a node that holds a place, that field's first child, and the child that holds it."""
+    for field, value in ast.iter_fields(node):
+        children = value if type(value) is list else [value]
+        first = children[0] if children else None
+        if isinstance(first, ast.stmt):  # A module may have thousands, and a call in each.
+            children = children[bisect_left(children, place, key=end_of) :][:1]
+        for child in children:
+            if isinstance(child, ast.AST) and _start(child) < place <= _end(child):
+                return field, first or child, child
+    raise AssertionError("a site of the outline is a call in the tree")
+
+
+def _placed_parts(node: ast.AST) -> list[Any]:
+    """What gives a node its extent. One with no position of its own, such as a `case`, goes by what it holds."""
+    if hasattr(node, "end_col_offset"):
+        return [node, *getattr(node, "decorator_list", ())]
+    return [part for part in ast.walk(node) if hasattr(part, "end_col_offset")]
+
+
+def _start(node: ast.AST) -> Place:
+    return min(map(start_of, _placed_parts(node)), default=FILE_START)
+
+
+def _end(node: ast.AST) -> Place:
+    return max(map(end_of, _placed_parts(node)), default=FILE_START)
+
+
+def _is_script_block(node: ast.AST, field: str) -> bool:
+    """Whether a block is that of `if __name__ == "__main__"`, where a program sets itself up."""
+    match node:
+        case ast.If(test=ast.Compare(left=ast.Name() | ast.Constant(), comparators=[ast.Name() | ast.Constant()])):
+            return field == "body" and ast.dump(node.test) in _SCRIPT_TESTS
+    return False
+
+
+def _return_ends(function: ast.AST) -> Iterator[Place]:
+    """Where each of a function's own `return` statements ends."""
+    pending = list(ast.iter_child_nodes(function))
+    for node in pending:
+        if isinstance(node, ast.Return):
+            yield end_of(node)
+        elif not isinstance(node, (ast.expr, *_FUNCTIONS)):
+            pending += ast.iter_child_nodes(node)

@@ -1,0 +1,53 @@
+"""`# tco: tail`: `check` fails where a call with this comment isn't eliminated."""
+
+import json
+
+import pytest
+
+HEAD = "import functools\nfrom tco import stacksafe, tco\n"
+EVALUATE = "@stacksafe\n@tco\ndef evaluate(n):\n    if n < 2:\n        return 1 + evaluate(0)\n    "
+APPLY = "return apply(n)  # tco: tail\ndef apply(n):\n    "
+
+CASES = {
+    "a self call": (EVALUATE + "return evaluate(n - 1)  # tco: tail", []),
+    "arguments and conditions": (EVALUATE + "return evaluate(evaluate(1)) if evaluate(0) else 0  # tco: tail", []),
+    "the first line": (EVALUATE + "return evaluate(  # tco: tail\n  abs(n))", []),
+    "the last line, among other comments": (EVALUATE + "return evaluate(\n  n\n)  # noqa  #tco:tail why", []),
+    "a partner": (EVALUATE + APPLY + "return evaluate(n - 1)  # tco: tail", []),
+    "a callee that may be a primitive": (
+        EVALUATE + "return TABLE[n](n)  # tco: tail\nTABLE = [evaluate, lambda n: n]",
+        [],
+    ),
+    "an unknown callee": (EVALUATE + "return n.then(n)  # tco: tail", []),
+    "a lambda": ("loop = tco(lambda n: loop(n))  # tco: tail", []),
+    "a string is no comment": (EVALUATE + "return evaluate(n - 1) if n else '# tco: tail'", []),
+    "a result that is used": (EVALUATE + "return -evaluate(n - 1)  # tco: tail", [("evaluate", "TCO001")]),
+    "a conversion": (EVALUATE + "return int(evaluate(n - 1))  # tco: tail", [("int", "TCO009")]),
+    "inside try": (EVALUATE + "try: return evaluate(n)  # tco: tail\n    finally: pass", [("evaluate", "TCO002")]),
+    "a partner that is lost": (EVALUATE + APPLY + "return [evaluate(n - 1)]", [("apply", "TCO009")]),
+    "a cache": ("@functools.cache\n" + EVALUATE + "return evaluate(n)  # tco: tail", [("evaluate", "TCO008")]),
+    "no @tco": (EVALUATE.replace("@tco\n", "") + "return evaluate(n)  # tco: tail", [("evaluate", "TCO009")]),
+    "no @tco and an unknown callee": ("def run(k):\n return k()  # tco: tail", [("k", "TCO009")]),
+    "a plain helper": (EVALUATE + APPLY + "return n", [("apply", "TCO009")]),
+    "an argument's line": (EVALUATE + "return evaluate(\n abs(n)  # tco: tail\n)", [("abs", "TCO001")]),
+    "no call": (EVALUATE + "return n  # tco: tail", [("", "TCO011")]),
+    "a line of its own": (EVALUATE + "# tco: tail\n    return evaluate(n)", [("", "TCO011")]),
+}
+
+
+@pytest.mark.parametrize(("source", "expected"), CASES.values(), ids=CASES)
+def test_markers(run, source, expected):
+    result = run("check", "--format=json", "a.py", files={"a.py": HEAD + source})
+    found = [(call["callee"], call["code"]) for call in json.loads(result.out)["calls"]]
+    assert (result.status, found) == (bool(expected), expected)
+
+
+def test_a_failure_gives_the_reason_and_the_fix(run):
+    shown = run("check", "a.py", files={"a.py": "def f(n):\n    return f(n)  # tco: tail\né = 'é'  # tco: tail\n"}).out
+    assert (
+        "a.py:2:12: TCO009 `f` in `f` is a tail call that still uses stack (self recursion, marked `tco: tail`)"
+        in shown
+    )
+    assert "= fix: put @tco on the caller" in shown
+    assert "a.py:3:10: TCO011 `# tco: tail` marks nothing" in shown
+    assert '"ruleId": "TCO011"' in run("check", "--format=sarif", "a.py").out

@@ -1,0 +1,121 @@
+"""A decorator counts only where it takes effect. Each program is run too, and `check` must agree with it."""
+
+import sys
+
+import pytest
+from support import python
+
+HEAD = "import functools, sys\nfrom tco import stacksafe, tco\n"
+SIZE = "def size(n):\n    return n and 1 + size(n - 1)\n"
+LOOP = "def size(n):\n    return n and size(n - 1)\n"
+PROTECT = "stacksafe(sys.modules[__name__])"
+RUN = "\nsize(5000)\n"
+DISPATCHER = "@functools.singledispatch\n{} size(n): ...\n"
+LEXER = "@tco\ndef start(n):\n return size(n)\ndef size(n):\n return size(n - 1) if n > 0 else n and start(0)\n"
+
+COVERED = {
+    "after the definitions": f"{SIZE}{PROTECT}{RUN}",
+    "in a function that is called": f"def enable():\n {PROTECT}\n{SIZE}enable(){RUN}",
+    "in main": f"{SIZE}def main():\n {PROTECT}\n size(5000)\nif __name__ == '__main__':\n main()",
+    "in a try": f"{SIZE}try:\n stacksafe(size)\nexcept ImportError:\n pass{RUN}",
+    "in the branch of the definition": f"if sys:\n def size(n): return n and -size(n - 1)\n stacksafe(size){RUN}",
+    "by the function around it": "def f():\n def g(n): return n and -g(n - 1)\n return stacksafe(g)(5000)\nf()",
+    "by a subclass": "class A:\n def f(s, n): return n and -s.f(n - 1)\n@stacksafe\nclass B(A): ...\nA().f(5000)",
+    "assigned": f"{LOOP}size = tco(size){RUN}",
+    "under register": f"{DISPATCHER.format('def')}@size.register\n@tco\ndef _(n: int): return n and size(n - 1){RUN}",
+}
+EXPOSED = {
+    "before the definitions": (f"{PROTECT}\n{SIZE}{RUN}", "a.py:3 comes before the definition"),
+    "called too soon": (f"def enable():\n {PROTECT}\nenable()\n{SIZE}{RUN}", "comes before the definition"),
+    "never called": (f"{SIZE}def enable():\n {PROTECT}{RUN}", "nothing is sure to call"),
+    "on a condition": (f"{SIZE}if not sys:\n {PROTECT}{RUN}", "may be skipped"),
+    "in a handler": (f"{SIZE}try:\n pass\nexcept OSError:\n {PROTECT}{RUN}", "may be skipped"),
+    "in a case": (f"{SIZE}match 1:\n case 0: {PROTECT}{RUN}", "may be skipped"),
+    "after a return": (f"{SIZE}def enable():\n if sys: return\n {PROTECT}\nenable(){RUN}", "may be skipped"),
+    "after the program": (f"{SIZE}def main(): size(5000)\nmain()\n{PROTECT}", "after a.py:6, which runs"),
+    "tco before the definitions": (f"tco(sys.modules[__name__])\n{LOOP}{RUN}", "comes before the definition"),
+    "tco thrown away": (f"{LOOP}tco(size){RUN}", "thrown away"),
+    "tco turned off": (f"@tco(backend='off')\n{LOOP}{RUN}", "not under @tco"),
+    "a nested class": (
+        "@tco\nclass A:\n class B:\n  def f(s, n): return n and s.f(n - 1)\nA.B().f(5000)",
+        "nested class",
+    ),
+    "above register": (
+        f"{DISPATCHER.format('def')}@tco\n@size.register\ndef _(n: int): return n and size(n - 1){RUN}",
+        "registered before @tco",
+    ),
+    "a dispatcher of coroutines": (
+        f"{DISPATCHER.format('async def')}@size.register\n@tco\nasync def _(n: int): return n and await size(n - 1)\n"
+        "size(5000).send(None)",
+        "through `singledispatch`",
+    ),
+    "a partner's own loop, started from outside": (LEXER + RUN, "a.py:9 starts its loop"),
+}
+
+
+def overflows(*words):
+    done = python(*words)
+    assert not done.returncode or "RecursionError" in done.stderr, done.stderr
+    return bool(done.returncode)
+
+
+def overflows_here(source):
+    module = type(sys)("__main__")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "__main__", module)
+        try:
+            exec(source, vars(module))
+        except RecursionError:
+            return True
+    return False
+
+
+@pytest.mark.parametrize("source", COVERED.values(), ids=COVERED)
+def test_covered(run, source):
+    assert run("check", "--unprotected", "a.py", files={"a.py": HEAD + source}).status == 0
+    assert not overflows_here(HEAD + source)
+
+
+@pytest.mark.filterwarnings("ignore::tco.TailCallWarning")
+@pytest.mark.parametrize(("source", "cause"), EXPOSED.values(), ids=EXPOSED)
+def test_exposed(run, source, cause):
+    result = run("check", "--unprotected", "a.py", files={"a.py": HEAD + source})
+    assert result.status == 1
+    assert cause in result.out
+    report = run("a.py").out
+    assert "constant stack under" not in report
+    assert "safe at any depth" not in report
+    assert overflows_here(HEAD + source)
+
+
+@pytest.mark.parametrize(
+    ("package", "status"),
+    [(f"from . import setup\n{SIZE}", 1), (f"{SIZE}from . import setup\n", 0), (f"{SIZE}import pkg.other\n", 0)],
+)
+def test_protection_from_another_module(run, package, status):
+    files = {
+        "pkg/__init__.py": package,
+        "pkg/other.py": f"from .setup import pkg\n{SIZE}",
+        "pkg/setup.py": "import pkg\nfrom tco import stacksafe\nstacksafe(pkg)",
+    }
+    failing = run("check", "--unprotected", "--format=json", ".", files=files).out
+    assert ("__init__.py" in failing) == bool(status) == overflows("-c", "import pkg; pkg.size(5000)")
+
+
+def test_the_report_says_where_a_chain_with_an_inner_loop_must_start(run):
+    assert "constant stack under @tco, if it is entered by start\n" in run("a.py", files={"a.py": HEAD + LEXER}).out
+
+
+POSSIBLE = "class Node:\n def size(self): return 1 + self.next.size()\n"
+
+
+def test_a_pass_says_what_it_did_not_judge(run):
+    result = run("check", "--unprotected", "a.py", files={"a.py": POSSIBLE})
+    assert (result.status, result.out.splitlines()[1]) == (
+        0,
+        "1 possible cycle that may use stack was not judged; to judge them all, add --possible.",
+    )
+    assert '"unjudged": 1' in run("check", "--format=json", "a.py").out
+    assert run("check", "--format=github", "a.py").out.startswith("::notice::1 possible cycle")
+    safe = run("check", "a.py", files={"a.py": f"{HEAD}@stacksafe\n{POSSIBLE}"})
+    assert safe.out == "No problems in 1 file.\n"

@@ -11,6 +11,11 @@ from contextlib import contextmanager
 DEEP = 5_000
 """Well past the recursion limit."""
 
+UNKNOWN_SYSTEM = "import sys; real, sys.platform = sys.platform, 'unknown'; import tco.deep.system; sys.platform = real"
+"""A line after which tco can't ask the system anything."""
+
+_PIPES = {"PYTHONIOENCODING": "utf-8"} if sys.platform == "win32" else {}
+
 
 def stack_depth():
     frame, depth = sys._getframe(1), 0
@@ -60,7 +65,7 @@ def python(*arguments, cwd=None, typed=None, **environment):
         capture_output=True,
         encoding="utf-8",
         cwd=cwd,
-        env={**os.environ, **environment},
+        env={**os.environ, **_PIPES, **environment},
         timeout=120,
     )
 

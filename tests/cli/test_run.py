@@ -5,7 +5,7 @@ import sys
 import zipfile
 
 import pytest
-from support import python, write
+from support import UNKNOWN_SYSTEM, python, write
 
 ABOUT = """
     import pickle, sys
@@ -15,7 +15,7 @@ ABOUT = """
     """
 DEEP = "def go(n): return n and 1 + sum(map(go, [n - 1]))\n"
 
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux can enlarge the main stack")
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's resource limits")
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def test_the_program_sees_what_it_would_under_python(both, tmp_path, program):
         ("raise SystemExit('why')", 1),
         ("def f(): 1 / 0\nf()", 1),
         ("def (", 1),
-        ("import os, signal; os.kill(os.getpid(), signal.SIGINT); signal.pause()", -2),
+        ("import signal; signal.raise_signal(signal.SIGINT)", 0xC000013A if sys.platform == "win32" else -2),
         ("import atexit; atexit.register(lambda: print(input(), __name__))", 0),
     ],
 )
@@ -98,7 +98,6 @@ threading.Thread(target=lambda: print(same())).start()""",
 }
 
 
-@on_linux
 @pytest.mark.parametrize("recursion", RECURSIONS)
 def test_all_recursion_is_covered(tmp_path, recursion):
     assert run(tmp_path, NEST + RECURSIONS[recursion]) == "True\n"
@@ -173,17 +172,81 @@ def test_workers(tmp_path, method):
     assert result.stdout == "30000\n", result.stderr[-2000:]
 
 
-def test_on_a_system_that_gives_no_large_main_stack(tmp_path):
-    start = "import sys, tco.cli, tco.deep.system as system; system.IS_LINUX = False; sys.exit(tco.cli.main())"
-    write(tmp_path / "beside.py", DEEP)
-    source = f"""{WORKERS}{NEST}
-if __name__ == "__main__":
-    import beside, threading
-    print(go(30_000), beside.go(30_000))
-    threading.Thread(target=lambda: print(same())).start()
+def test_workers_start_from_a_path_with_an_apostrophe(tmp_path):
+    folder = tmp_path / "O'Brien's é"
+    folder.mkdir()
+    result = python("-m", "tco", "run", write(folder / "script.py", WORKERS))
+    assert result.stdout == "30000\n", result.stderr[-2000:]
+
+
+def test_joblibs_workers(tmp_path):
+    pytest.importorskip("joblib")
+    source = DEEP + "import joblib; print(joblib.Parallel(n_jobs=2)([joblib.delayed(go)(30_000)]))"
+    assert run(tmp_path, source) == "[30000]\n"
+
+
+@on_linux
+def test_threads_that_start_workers_leave_the_stack_limit_alone(tmp_path):
+    source = """
+        import multiprocessing, resource, threading
+        def limit(): return resource.getrlimit(resource.RLIMIT_STACK)
+        if __name__ == "__main__":
+            seen = {limit()}
+            starter = threading.Thread(target=multiprocessing.get_context("spawn").Process(target=int).start)
+            starter.start()
+            while starter.is_alive():
+                seen.add(limit())
+            print(len(seen))
+        """
+    assert run(tmp_path, source) == "1\n"
+
+
+def test_endless_recursion_can_be_logged(tmp_path):
+    source = """
+        import traceback
+        def ping(): pong()
+        def pong(): ping()
+        try:
+            ping()
+        except RecursionError:
+            text = traceback.format_exc()
+        print(len(text) < 100_000, "frames left out" in text)
+        """
+    assert run(tmp_path, source) == "True True\n"
+
+
+NO_RESTART = "import sys, tco.deep.system as system; system.restart = lambda *_: None"
+WAYS_TO_A_LARGE_STACK = {
+    "any": NO_RESTART,
+    "a separate stack": f"{NO_RESTART}; system._system._extension = lambda *_: None",
+    "as with musl": f"{NO_RESTART}; system._system._extension = lambda *_: None; system._system._is_glibc = False",
+}
+
+
+@pytest.mark.parametrize("way", WAYS_TO_A_LARGE_STACK if sys.platform == "linux" else ["any"])
+def test_where_the_process_cannot_be_restarted(tmp_path, way):
+    source = f"""{NEST}{DEEP}
+import atexit, faulthandler, marshal, signal
+faulthandler.enable()
+atexit.register(lambda: print(same()))
+print(go(30_000), bool(marshal.dumps(go.__code__)), same())
+try:
+    signal.raise_signal(signal.SIGINT)
+except KeyboardInterrupt:
+    raise SystemExit(3)
 """
+    start = f"{WAYS_TO_A_LARGE_STACK[way]}; import tco.cli; sys.exit(tco.cli.main())"
     result = python("-c", start, "run", write(tmp_path / "script.py", source))
-    assert result.stdout == "30000\n30000 30000\nTrue\n", result.stderr[-2000:]
+    assert (result.stdout, result.stderr, result.returncode) == ("30000 True True\nTrue\n", "", 3)
+
+
+def test_on_a_system_that_gives_no_large_stack(tmp_path):
+    start = f"{UNKNOWN_SYSTEM}; import tco.cli; sys.exit(tco.cli.main())"
+    write(tmp_path / "beside.py", DEEP)
+    script = write(tmp_path / "script.py", f"{DEEP}import beside; print(go(30_000), beside.go(30_000))")
+    result = python("-c", start, "run", script)
+    assert result.stdout == "30000 30000\n", result.stderr[-2000:]
+    assert result.stderr.startswith("tco: cover is partial") and result.stderr.count("\n") == 1
 
 
 @pytest.mark.parametrize("program", ["script.py", "-m script"])

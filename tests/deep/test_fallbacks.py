@@ -3,9 +3,7 @@
 import sys
 
 import pytest
-from support import python
-
-from tco.deep import system
+from support import UNKNOWN_SYSTEM, python
 
 PROGRAM = """
 import asyncio, functools, sys, threading
@@ -41,7 +39,7 @@ threading.Thread(target=main).start()
 DAMAGE = {
     "no ctypes": "import sys; sys.modules['ctypes'] = None",
     "no counter": "import sys; real = sys.getrecursionlimit; sys.getrecursionlimit = lambda: real() - 1",
-    "an unknown system": "import tco.deep.system; tco.deep.system.IS_LINUX = False",
+    "an unknown system": UNKNOWN_SYSTEM,
     "no bytecode library": "import sys; sys.modules['bytecode'] = None",
     "a broken bytecode library": "import bytecode; bytecode.ConcreteBytecode.from_code = lambda *_, **__: 1 / 0",
     "no gc.callbacks": "import gc; del gc.callbacks",
@@ -61,20 +59,3 @@ def test_it_still_works(damage):
 def test_with_lazy_imports(damage):
     result = python("-X", "lazy_imports=all", "-c", damage + PROGRAM)
     assert (result.stdout, result.stderr) == ("5000 15000 20 1200 3000 2999\nTrue\n" * 2, "")
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="memory is measured on Linux")
-@pytest.mark.parametrize(
-    "membership, mount, limit, usage",
-    [("0::/a/b", "", "memory.max", "anon"), ("4:memory:/a/b", "memory", "memory.limit_in_bytes", "total_rss")],
-)
-def test_a_cgroups_limit_counts(tmp_path, monkeypatch, membership, mount, limit, usage):
-    (tmp_path / mount / "a" / "b").mkdir(parents=True)
-    (tmp_path / "cgroup").write_text(f"5:cpu:/c\n{membership}\n")
-    (tmp_path / mount / "a" / "b" / limit).write_text("max\n")
-    (tmp_path / mount / "a" / limit).write_text(f"{300 << 20}\n")
-    (tmp_path / mount / "a" / "memory.stat").write_text(f"file {200 << 20}\n{usage} {100 << 20}\n")
-    found = system._limited_cgroups(str(tmp_path / "cgroup"), str(tmp_path))
-    monkeypatch.setattr(system, "_limited_cgroups", lambda: found)
-    free, cause = system.free_memory()
-    assert 0 < free <= 200 << 20 and "cgroup" in cause

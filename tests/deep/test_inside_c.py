@@ -4,14 +4,16 @@ import contextvars
 import functools
 import heapq
 import importlib.machinery
+import marshal
 import operator
 import pickle
 import sys
 import threading
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import python
+from support import python, room, write
 
 from tco import TailCallWarning, stacksafe
 
@@ -67,7 +69,7 @@ def test_compile_inherits_the_callers_features(future):
     assert len(set(namespace["flags"])) == 1
 
 
-def test_a_call_that_cannot_be_repeated_is_made_once(capsys):
+def test_a_call_with_effects_is_made_once(capsys):
     assert len(stacksafe(sorted)(nest() for _ in range(3))) == 3
     heap = [nest()]
     stacksafe(heapq.heappush)(heap, nest())
@@ -76,7 +78,7 @@ def test_a_call_that_cannot_be_repeated_is_made_once(capsys):
     assert capsys.readouterr().out.count("once") == 1
 
 
-def test_only_a_deep_call_leaves_the_thread_and_it_shares_the_context():
+def test_a_call_stays_on_its_thread_and_in_its_context():
     variable, seen = contextvars.ContextVar("variable"), []
 
     class Leaf:
@@ -88,7 +90,7 @@ def test_only_a_deep_call_leaves_the_thread_and_it_shares_the_context():
         variable.set("above")
         stacksafe(operator.eq)(nest(depth=depth, leaf=Leaf()), nest(depth=depth))
         assert variable.get() == "below"
-    assert seen[0] == (threading.get_ident(), "above") != seen[1] and seen[1][1] == "above"
+    assert seen == [(threading.get_ident(), "above")] * 2
 
 
 def test_errors_are_the_callables_own():
@@ -174,47 +176,173 @@ assert pipe.taken == size
 """)
 
 
-def test_an_object_that_pickles_differently_each_time_is_not_written_wrong():
-    class Changing:
-        turns = iter(range(9))
-
-        def __reduce__(self):
-            return int, (next(self.turns),)
-
-    with pytest.raises(pickle.PicklingError, match="write the result of `dumps`"):
-        stacksafe(pickle.dump)([Changing(), bytes(200_000), nest()], types.SimpleNamespace(write=len))
-
-
-@pytest.mark.parametrize(
-    "first",
-    [
-        "sys.setrecursionlimit(10**8)",
-        "import tco.deep.system; tco.deep.system.IS_LINUX = False",
-        "import gevent.monkey; gevent.monkey.patch_thread()",
-    ],
-)
-def test_in_other_surroundings(first):
-    if "gevent" in first:
-        pytest.importorskip("gevent")
-    holds(f"{first}\nassert stacksafe(json.dumps)(nest(depth=70_000)).count('[') == 70_000")
+def test_a_module_pickles_its_own_class_while_it_is_imported(tmp_path):
+    source = """
+class Node:
+    def __init__(self, rest): self.rest = rest
+print(type(stacksafe(pickle).loads(pickle.dumps(nest(Node)))).__name__)
+"""
+    write(tmp_path / "tables.py", SETTING + source)
+    assert python("-c", "import tables", cwd=tmp_path).stdout == "Node\n"
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="sends a signal")
-def test_ctrl_c_stops_both_threads():
+def test_hashing_any_kind_of_deep_value():
     holds("""
-import os, signal, time
-stopped = threading.Event()
-class Leaf:
-    def __eq__(self, other):
-        try:
-            os.kill(os.getpid(), signal.SIGINT)
-            while True: time.sleep(0.01)
-        finally:
-            stopped.set()
+import builtins, os
+wraps = [lambda inner: list[inner]]
+if sys.version_info >= (3, 12):
+    wraps.append(slice)
+if hasattr(builtins, "frozendict"):
+    wraps.append(lambda inner: frozendict(key=inner))
+values = [nest(wrap, 300_000) for wrap in wraps]
+assert all(stacksafe(hash)(value) == stacksafe(hash)(value) for value in values)
+os._exit(0)  # Python can't free all of these.
+""")
+
+
+HOOKS = """
+import collections, sqlite3
+stacksafe(json), stacksafe(pickle)
+def main():
+    calls, lock, local, database = collections.Counter(), threading.RLock(), threading.local(), sqlite3.connect("")
+    local.is_mine = True
+    def note(name, result=None):
+        assert lock.acquire(blocking=False) and local.is_mine and database.execute("select 1").fetchone()
+        calls[name] += 1
+        return result
+    global Hooked
+    class Hooked:
+        def __getstate__(self): return note("getstate", 1)
+        def __setstate__(self, state): note("setstate")
+        def __repr__(self): return note("repr", "hooked")
+        def __eq__(self, other): return note("eq", True)
+    def around(leaf):
+        return [leaf, functools.reduce(lambda inner, _: [inner], range(30_000), leaf.__class__())]
+    with lock:
+        pickle.dump(around(Hooked()), pipe := Pipe())
+        pickle.loads(pipe.written.getvalue())
+        assert same(around(Hooked()), around(Hooked()))
+        stacksafe(repr)([Hooked(), nest(depth=12_000)])
+        text = json.dumps(around(Hooked()), default=lambda _: note("default", json.loads("[1.5, {}]")))
+        json.loads(text, parse_float=lambda _: note("float"), object_hook=lambda _: note("object"))
+    database.close()
+    assert calls == dict(getstate=2, setstate=2, eq=2, repr=1, default=2, float=2, object=2), calls
+    try:
+        json.dumps(around(Hooked()))
+    except TypeError as error:
+        assert error.__context__ is None
+        print("done")
+"""
+IN_A_THREAD = "threading.Thread(target=main).start()"
+PLACES = {
+    "the main thread": "main()",
+    "another thread": IN_A_THREAD,
+    "a raised limit": f"sys.setrecursionlimit(10**8); {IN_A_THREAD}",
+}
+LINUX_PLACES = {
+    "as with musl": f"import tco.deep.system; tco.deep.system._system._is_glibc = False; {IN_A_THREAD}",
+    "few addresses": f"import resource; resource.setrlimit(resource.RLIMIT_AS, (2500 << 20,) * 2); {IN_A_THREAD}",
+}
+
+
+@pytest.mark.parametrize("place", [*PLACES, *LINUX_PLACES] if sys.platform == "linux" else PLACES)
+def test_each_hook_runs_once_on_the_callers_thread(place):
+    result = python("-c", SETTING + HOOKS + (PLACES | LINUX_PLACES)[place])
+    assert (result.stdout, result.stderr) == ("done\n", "")
+
+
+@pytest.mark.parametrize("start", ["main()", IN_A_THREAD])
+def test_hooks_that_switch_greenlets(start):
+    """Only Linux is sure to have a large stack where greenlet can use it. Elsewhere such calls stay in place."""
+    pytest.importorskip("greenlet")
+    holds(f"""
+import greenlet
+stacksafe(json)
+def main():
+    home, texts = greenlet.getcurrent(), []
+    depth = 30_000 if sys.platform == "linux" else 300
+    def encode(name):
+        value = functools.reduce(lambda inner, _: [inner], range(depth), ...)
+        text = json.dumps([..., value], default=lambda _: home.switch() or name)
+        texts.append(text.replace("[", "").replace("]", ""))
+    workers = [greenlet.greenlet(functools.partial(encode, name)) for name in "ab"]
+    for worker in workers * 3:
+        worker.switch()
+        assert same(nest(depth=depth), nest(depth=depth))
+    assert texts == ['"a", "a"', '"b", "b"'], texts
+{start}
+""")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a large stack that greenlet can use")
+def test_under_gevent():
+    pytest.importorskip("gevent")
+    holds("import gevent.monkey; gevent.monkey.patch_thread(); assert stacksafe(json.dumps)(nest()) == TEXT")
+
+
+def test_a_hook_sees_its_real_callers_and_the_usual_limits_return():
+    callers = []
+
+    def key(value):
+        callers.append(sys._getframe(1).f_code.co_name)
+
+    def caller():
+        before = room()
+        stacksafe(max)([1], key=key)
+        assert stacksafe(operator.eq)(nest(), nest())
+        with pytest.raises(RecursionError):
+            operator.eq(nest(depth=400_000), nest(depth=400_000))
+        return room() == before
+
+    with ThreadPoolExecutor() as threads:
+        assert caller() and threads.submit(caller).result()
+    assert callers == ["caller"] * 2
+
+
+def test_hooks_that_call_the_library_without_end():
+    holds("""
+stacksafe(pickle, max_depth=10_000)
+class Endless:
+    def __reduce__(self): return pickle.dumps(self)
 try:
-    same(nest(depth=200_000), functools.reduce(lambda inner, _: [inner], range(200_000), Leaf()))
+    pickle.dumps(Endless())
+except RecursionError:
+    pass
+""")
+
+
+def test_the_highest_limit_is_set_by_a_hook():
+    holds("""
+stacksafe(max)([2**31 - 1], key=lambda limit: sys.setrecursionlimit(limit) or repr([[limit]]))
+sys.setrecursionlimit(2**31 - 1)
+assert sys.getrecursionlimit() == 2**31 - 1
+""")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_large_stack_gives_back_its_memory_and_its_addresses():
+    holds("""
+import resource
+def resident():
+    with open("/proc/self/statm") as file:
+        return int(file.read().split()[1]) * resource.getpagesize()
+values = nest(depth=300_000), nest(depth=300_000)
+before = resident()
+assert same(*values) and resident() - before < 12 << 20
+resource.setrlimit(resource.RLIMIT_AS, (2500 << 20,) * 2)
+assert bytearray(50 << 20) and same(nest(), nest())
+""")
+
+
+def test_ctrl_c_in_a_deep_call():
+    holds("""
+import signal
+class Leaf:
+    def __eq__(self, other): signal.raise_signal(signal.SIGINT)
+try:
+    same(nest(), functools.reduce(lambda inner, _: [inner], range(60_000), Leaf()))
 except KeyboardInterrupt:
-    assert stopped.wait(30)
+    assert same(nest(), nest())
 else:
     raise AssertionError
 """)
@@ -228,10 +356,12 @@ def test_a_warning_names_the_compiled_modules(tmp_path, monkeypatch):
         (tmp_path / f"{name}{importlib.machinery.EXTENSION_SUFFIXES[0]}").touch()
     monkeypatch.setattr(sys, "meta_path", sys.meta_path.copy())
     with pytest.warns(
-        TailCallWarning, match=r": half_compiled.inner.parser, half_compiled.speedups; .*`tco run`"
+        TailCallWarning, match=r"\(half_compiled.inner.parser, half_compiled.speedups\); `tco run`"
     ) as caught:
         stacksafe(package)
     assert caught[0].filename == __file__
+    with pytest.warns(TailCallWarning, match="marshal, which has a fixed limit on depth$"):
+        stacksafe(marshal)
 
 
 @pytest.mark.parametrize("limit", [10**6, 10**8, 2**31 - 1])
@@ -257,14 +387,11 @@ def test_as_the_interpreter_exits():
 import atexit, os
 class Last:
     def __del__(self, same=same, values=(nest(depth=200_000), nest(depth=200_000)), write=os.write):
-        try:
-            write(1, b"%d " % same(*values))
-        except RecursionError:
-            write(1, b"too deep")
+        write(1, b"%d " % same(*values))
 atexit.register(lambda: Last() and None)
 last = Last()
 """
-    assert python("-c", SETTING + script).stdout in ("1 too deep", "too deep")
+    assert python("-c", SETTING + script).stdout in ("1 1 ", "1 ")  # Not every version runs the last.
 
 
 @pytest.mark.parametrize("check_circular", [True, False])
@@ -284,19 +411,16 @@ assert text == "[" * 100_000 + "null" + "]" * 100_000, text.count("[")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="forks")
-def test_a_fork_while_another_thread_starts_a_helper():
+def test_a_fork_from_a_large_stack():
     holds("""
-import os, signal, warnings
-from tco.deep.c_calls.large_stacks import start_on
-starting, forked = threading.Event(), threading.Event()
-threading.Thread(target=start_on, args=(1 << 20, 0, lambda _: starting.set() or forked.wait(), int)).start()
-starting.wait()
+import os, warnings
 warnings.simplefilter("ignore")
-if not os.fork():
-    signal.alarm(20)
-    os._exit(not same(nest(depth=200_000), nest(depth=200_000)))
-forked.set()
-assert os.wait()[1] == 0
+def fork(_):
+    if not os.fork():
+        os._exit(not same(nest(), nest()))
+    assert os.wait()[1] == 0
+forking = threading.Thread(target=lambda: stacksafe(max)([0], key=fork))
+forking.start(), forking.join()
 """)
 
 

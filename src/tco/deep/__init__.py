@@ -8,6 +8,6 @@ in place. Past the recursion limit, a function's `self_calls` go on an `explicit
 generator runs behind a `relay`, which skips the levels of mere `delegation`. Only when the C stack is short does a loan
 move to one of the `segments`. `hidden` keeps the frames of all this from the program's sight.
 
-Recursion `inside_c`, as in the `serialisers`, is repeated on a `helper_thread`, which has one of the `large_stacks`.
+Recursion `inside_c`, as in the `serialisers`, is given one of the `large_stacks`, on the same thread.
 `tco run` gives one to a whole `program`, by way of its `launch`, and to its `workers`. Only `system` knows the system.
 """

@@ -1,103 +1,127 @@
-"""Threads whose C stack is large, and whose recursion counters are lifted to match.
+"""Making a call on a large C stack, without leaving the thread.
 
-Before 3.14 nothing but the counters keeps a recursion from running off the C stack, so the lift allows for the largest
-frames that CPython makes. A stack is only reserved: the system provides memory for the part that is used.
+Nothing tells beforehand how deep a call will go, and one that has failed can't be made again without repeating its
+effects. So every call gets the large stack, and that is made cheap: a thread keeps its stack between calls, and the
+main thread's is usually an extension of its own, so that only the interpreter's limits have to change.
 """
 
 from __future__ import annotations
 
-import _thread
-import os
 import sys
 from collections.abc import Callable
-from functools import wraps
-from typing import Any, TypeVar
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any
+from weakref import ref
 
-from tco.assembler.versions import C_CALLS_COUNT, HAS_C_COUNTER
+from tco.assembler.versions import MEASURES_C_STACK
+from tco.core.log import debug
 from tco.deep import system
-from tco.deep.check.state import HIGHEST_COUNTER, PERIOD, band, counters, thread
-from tco.deep.limits import BYTES_PER_C_CALL
+from tco.deep.c_calls import stack_limits
+from tco.deep.c_calls.room import AnyCallable, Arguments, Keywords, Result, Room
+from tco.deep.check.hidden import hidden
+from tco.deep.check.state import ThreadLocal, counters, thread, unchecked
+from tco.deep.limits import MAX_DEPTH, keep_limit_from_overflowing, stack_for
+from tco.deep.system import Stack
 
-Result = TypeVar("Result")
+_MOST_KEPT_WHEN_LIMITED = 2
+"""Where addresses are scarce, other threads give their stacks back after each call."""
 
-_BYTES_PER_FRAME = 768
-"""With its entry in a traceback."""
-_MOST_LIFT = 1 << 28
-"""The compiler multiplies the counter by three."""
-
-_starting = _thread.RLock()
-if hasattr(os, "register_at_fork"):  # The thread that holds it doesn't live on in the child.
-    os.register_at_fork(after_in_child=_starting._at_fork_reinit)  # type: ignore[attr-defined]
-
-
-def lift(frames: int, believed_size: int | None = None) -> None:
-    """Give the running thread more frames, and as many calls through C as its stack holds."""
-    if not counters:
-        return
-    position = counters.stack_position()
-    end, _ = thread.stack = system.own_stack(position, believed_size)
-    c_calls = min((position - end) // BYTES_PER_C_CALL, _MOST_LIFT)
-    most = min(system.free_memory().free // _BYTES_PER_FRAME, _MOST_LIFT, HIGHEST_COUNTER - thread.remaining[0])
-    if C_CALLS_COUNT:
-        frames, most = 2 * frames, min(most, c_calls - thread.remaining[0])
-    elif HAS_C_COUNTER and c_calls < thread.c_remaining[0]:
-        most = 0  # This stack relies on the recursion limit as well.
-    elif HAS_C_COUNTER:
-        thread.c_remaining[0] = c_calls
-    # Whole periods are invisible to the depth check of `@stacksafe`.
-    frames = max(0, min(frames + (-frames % PERIOD if frames > PERIOD else 0), most))
-    thread.extra = frames - frames % PERIOD
-    thread.lift = thread.extra or frames
-    thread.remaining[0] += thread.lift
+_threads: Any = ThreadLocal()
+"""Each thread's `room`, from its first call."""
+_rooms: list[ref[Room]] = []
 
 
-def start_on(
-    size: int, frames: int, start: Callable[..., Result], run: Callable[..., Any], *more: Any, **options: Any
-) -> Result:
-    """`start(run, ...)`, where `start` is one of `_thread`'s functions, with a stack of up to `size` bytes."""
+def on_large_stack(function: AnyCallable, max_depth: int) -> AnyCallable:
+    """A function that calls another with room for `max_depth` levels of recursion."""
+    _watch_limits()
 
-    def run_lifted(*arguments: Any, **keywords: Any) -> Any:
-        lift(frames, size)
-        return run(*arguments, **keywords)
-
-    with _starting:  # The size is a setting of the whole interpreter.
-        usual = _thread.stack_size()
+    @hidden
+    def call(*arguments: Any, **keywords: Any) -> Any:
         try:
-            size = max(system.reservable(size), usual)
-            _thread.stack_size(size)
-            return start(run_lifted, *more, **options)
-        finally:
-            _thread.stack_size(usual)
+            room = _threads.room
+        except AttributeError:
+            room = None
+        if room is None or max_depth > room.max_depth:
+            room = open_room(max_depth)
+        return room.call(function, arguments, keywords, max_depth)
+
+    return call
 
 
-def lift_process(frames: int, thread_size: Callable[[], int]) -> None:
-    """Lift the main thread, and give each thread that Python starts from now on a large stack and a lift."""
-    lift(frames)
-    if thread.extra or not system.limits_address_space():  # Otherwise another thread may have less room than this one.
-        band.follow_lift(thread.lift)
-    _keep_the_limit_under(HIGHEST_COUNTER - _MOST_LIFT)
+class InPlace:
+    """The room of a thread whose own stack is large, or for which no large one can be had."""
 
-    def starter(start: Callable[..., Result]) -> Callable[..., Result]:
-        def start_large(function: Callable[..., Any], *more: Any, **options: Any) -> Result:
-            if not callable(function):  # For it to raise its own error.
-                return start(function, *more, **options)
-            return start_on(thread_size(), frames, start, function, *more, **options)
+    max_depth = sys.maxsize
+    open_calls = 0
 
-        return start_large
-
-    for name in "start_new_thread", "start_joinable_thread":
-        if hasattr(_thread, name):
-            setattr(_thread, name, starter(getattr(_thread, name)))
-            if hasattr(sys.modules.get("threading"), f"_{name}"):
-                setattr(sys.modules["threading"], f"_{name}", getattr(_thread, name))
+    @hidden
+    def call(self, function: AnyCallable, arguments: Arguments, keywords: Keywords, max_depth: int) -> Any:
+        return function(*arguments, **keywords)
 
 
-def _keep_the_limit_under(highest: int) -> None:
-    """Raising the limit raises each thread's counter, and one that has been lifted would wrap round below zero."""
-    set_limit = sys.setrecursionlimit
+@unchecked
+def open_room(max_depth: int, size: int = 0) -> Room | InPlace:
+    """Give the running thread a room for that depth or of that size, unless it is using the one that it has."""
+    present: Room | InPlace | None = getattr(_threads, "room", None)
+    if present and present.open_calls:
+        return present
+    del present
+    _close_room()
+    max_depth, is_limited = max(max_depth, MAX_DEPTH), system.limits_address_space()
+    size = size or stack_for(max_depth, share=4 if is_limited else 2)
+    room = None
+    if not _is_lifted_with(size // 4):
+        with suppress(ImportError):  # As the interpreter exits, nothing can be imported.
+            room = _new_room(max_depth, size)
+    if room is None:
+        debug("calls into C stay on this thread's own stack")
+        _threads.room = InPlace()
+        return InPlace()
+    debug("reserved %d MB for calls into C, as %s", room.stack.bounds.size >> 20, type(room.stack).__name__)
+    room.is_kept = not is_limited or sum(other.is_kept for other in _live_rooms()) < _MOST_KEPT_WHEN_LIMITED
+    _rooms.append(ref(room, _rooms.remove))
+    _threads.room = room
+    return room
 
-    @wraps(set_limit)
-    def set_lower_limit(limit: int, /) -> None:
-        set_limit(highest if isinstance(limit, int) and highest < limit < 2**31 else limit)
 
-    sys.setrecursionlimit = set_lower_limit
+def stay_on_large_stack(size: int, job: Callable[[bool], Result]) -> Result:
+    """Do a long job on a large stack, if one can be had. The job is told whether the thread will come back from it."""
+    room = open_room(MAX_DEPTH, size)
+    if not isinstance(room, Room):
+        return job(False)
+    _threads.room, _threads.stayed_in = InPlace(), room  # Greenlets that began on the stack may outlive the job.
+    return room.stay(partial(job, room.stack.is_separate))
+
+
+def _is_lifted_with(size: int) -> bool:
+    """Whether `tco run` has given the running thread a stack of at least that size."""
+    return bool(thread.lift and thread.stack and Stack(*thread.stack).size >= size)
+
+
+def _new_room(max_depth: int, size: int) -> Room | None:
+    if not counters:
+        return None
+    position = counters.stack_position()
+    own = Stack(*(thread.stack or system.own_stack(position)))
+    limits = stack_limits.find(counters.thread_state(), position) if MEASURES_C_STACK else memoryview(bytearray())
+    if limits is None:
+        return None
+    return Room.if_possible(size, own, limits, max_depth, _close_room)
+
+
+def _close_room() -> None:
+    room = getattr(_threads, "room", None)
+    if type(room) is Room and not room.open_calls:
+        del _threads.room
+
+
+@cache
+def _watch_limits() -> None:
+    """A reserved stack would use up a new limit on addresses, and a high recursion limit would overflow."""
+    system.before_limiting_address_space(_close_room)
+    keep_limit_from_overflowing(lambda: any(room.open_calls for room in _live_rooms()))
+
+
+def _live_rooms() -> list[Room]:
+    return [room for reference in _rooms.copy() if (room := reference())]

@@ -80,15 +80,10 @@ def _cover(target: object, max_depth: int) -> object:
 
 
 def _warn_of_compiled(module: ModuleType) -> None:
-    from tco.deep.install.imports import compiled_modules
+    from tco.deep.install.imports import complaint_about_compiled
 
-    if names := compiled_modules(module):
-        warnings.warn(
-            f"@stacksafe can't cover the recursion in compiled modules: {', '.join(names)}; "
-            "start the program with `tco run`, which can",
-            TailCallWarning,
-            stacklevel=3,
-        )
+    if complaint := complaint_about_compiled(module):
+        warnings.warn(complaint, TailCallWarning, stacklevel=3)
 
 
 def _advice(target: object) -> str:

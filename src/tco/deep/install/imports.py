@@ -15,6 +15,8 @@ from tco.deep.install.targets import protect_modules
 
 
 class _Finder:
+    """Has the later finders find a module, and gives those that are to be protected a loader that does so."""
+
     def __init__(self) -> None:
         self.packages: dict[str, int] = {}
         """The `max_depth` for each module, and for the modules under it."""
@@ -26,8 +28,8 @@ class _Finder:
             package = package.rpartition(".")[0]
         if (not package and not self.tests) or name.startswith(("tco.", "greenlet")):
             return None
-        later = (each for each in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(each, "find_spec"))
-        spec = next(filter(None, (each.find_spec(name, path, target) for each in later)), None)
+        later = (finder for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(finder, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
         if spec and hasattr(spec.loader, "exec_module") and hasattr(spec.loader, "get_code"):
             max_depth = self.packages.get(package) or next((depth for test, depth in self.tests if test(spec)), 0)
             if max_depth:
@@ -87,18 +89,28 @@ def protect_package(name: str, max_depth: int, also: Sequence[ModuleType] = ()) 
         cover_library(name, max_depth)
 
 
-def compiled_modules(package: ModuleType) -> list[str]:
-    """The extension modules that it is or contains, imported or not."""
+def complaint_about_compiled(package: ModuleType) -> str | None:
+    """One line about the compiled modules that a package is or contains, if there are any."""
+    names = sorted(set(_compiled_modules(package)))
+    if not names:
+        return None
+    if names == ["marshal"]:
+        return "@stacksafe can't cover marshal, which has a fixed limit on depth"
+    listed = ", ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} more"
+    return f"@stacksafe can't cover compiled modules ({listed}); `tco run` gives them a large stack"
+
+
+def _compiled_modules(package: ModuleType) -> Iterator[str]:
+    """Their names, whether they are imported or not."""
     name, suffixes, namespace = package.__name__, tuple(EXTENSION_SUFFIXES), vars(package)
-    found = {name} if str(namespace.get("__file__")).endswith(suffixes) or name in sys.builtin_module_names else set()
+    if str(namespace.get("__file__")).endswith(suffixes) or name in sys.builtin_module_names:
+        yield name
     for root in namespace.get("__path__", ()):
-        for folder, _, files in os.walk(root):
-            parts = [name, *os.path.relpath(folder, root).split(os.sep)][: 1 if folder == root else None]
-            paths = ([*parts, file.partition(".")[0]] for file in files if file.endswith(suffixes))
-            found.update(
-                ".".join(path).removesuffix(".__init__") for path in paths if all(map(str.isidentifier, path[1:]))
-            )
-    return sorted(found)
+        for folder, inner_folders, files in os.walk(root):
+            inner_folders[:] = [inner for inner in inner_folders if inner.isidentifier() and inner != "__pycache__"]
+            prefix = name + folder.removeprefix(root).replace(os.sep, ".")
+            stems = (file.partition(".")[0] for file in files if file.endswith(suffixes))
+            yield from (f"{prefix}.{stem}".removesuffix(".__init__") for stem in stems if stem.isidentifier())
 
 
 def _imported(package: str) -> list[ModuleType]:
@@ -115,7 +127,7 @@ def _homes_of_exports(module: ModuleType, package: str) -> Iterator[str]:
     listed = namespace.get("__all__")
     if isinstance(listed, list | tuple):
         homes = {_home_of(namespace.get(name)) for name in listed}
-    elif "__path__" in namespace or not any(_home_of(each) == module.__name__ for each in [*namespace.values()][::-1]):
+    elif "__path__" in namespace or module.__name__ not in map(_home_of, reversed([*namespace.values()])):
         public = (_home_of(value) for name, value in list(namespace.items()) if not name.startswith("_"))
         homes = {home for home in public if not _is_std(home)}
     else:
@@ -130,7 +142,7 @@ def _home_of(value: object) -> str:
     if issubclass(type(value), type):
         home = type.__dict__["__dict__"].__get__(value).get("__module__")
     else:
-        home = next((each.__globals__.get("__name__") for each in functions_in(value)[-1:]), None)
+        home = next((function.__globals__.get("__name__") for function in functions_in(value)[-1:]), None)
     return home if type(home) is str else ""
 
 

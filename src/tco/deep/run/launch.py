@@ -1,4 +1,4 @@
-"""What `tco run` was asked to do, and starting an interpreter with a large main stack to do it."""
+"""What `tco run` was asked to do, and starting an interpreter to do it."""
 
 from __future__ import annotations
 
@@ -9,10 +9,7 @@ from typing import Literal, NamedTuple
 from tco.deep import system
 from tco.deep.limits import MAX_DEPTH, stack_for
 
-LARGE_ENOUGH = 512 << 20
-"""With a smaller stack, the program's own code is rewritten too."""
-
-_PARENT_FOLDER = os.path.abspath(os.path.join(__file__, *[os.pardir] * 4))
+_FOLDER_THAT_HOLDS_TCO = os.path.abspath(os.path.join(__file__, *[os.pardir] * 4))
 
 
 class Launch(NamedTuple):
@@ -26,22 +23,32 @@ class Launch(NamedTuple):
     max_depth: int | None
     flags: tuple[str, ...]
     """The interpreter's."""
-    stack: int = 0
-    """The size of the main thread's stack, if it has been enlarged."""
-    usual_stack: int = 0
-    """The limit on it before that, which the program's own child processes are to inherit."""
 
-    def source(self, entry: str, *more: str) -> str:
-        """For `python -c`: call a function of `program`, which is imported with the current folder off the path."""
-        return (
+    @property
+    def stack_size(self) -> int:
+        """What the main thread should have."""
+        return stack_for(max(self.max_depth or 0, MAX_DEPTH), share=8 if system.limits_address_space() else 2)
+
+    def source(self, entry: str, arguments: str) -> str:
+        """For `python -c`: call a function of `program`, which is imported with the current folder off the path.
+
+        `arguments` may use `first`, which holds what was taken off.
+        """
+        return _as_one_word(
             "import sys\n"
             "first = sys.path[: not sys.flags.safe_path]\n"
-            f"sys.path[: len(first)] = [{_PARENT_FOLDER!a}]\n"
+            f"sys.path[: len(first)] = [{_FOLDER_THAT_HOLDS_TCO!a}]\n"
             "import tco\n"
             "del sys.path[0]\n"
             f"from tco.deep.run.program import Launch, {entry}\n"
-            f"{entry}({', '.join([ascii(self), *more])})\n" + "sys.path[:0] = first" * (entry != "run")
+            f"{entry}({self!a}, {arguments})\n"
         )
+
+
+def _as_one_word(source: str) -> str:
+    """On Windows, `multiprocessing` puts each word of a command in double quotes, and escapes nothing."""
+    escaped = source.encode("unicode_escape").decode().replace("'", r"\'").replace('"', r"\x22")
+    return f"exec('{escaped}')"
 
 
 def interpreter_flags() -> tuple[str, ...]:
@@ -50,26 +57,26 @@ def interpreter_flags() -> tuple[str, ...]:
     for word in words:
         if word in ("-", "--") or not word.startswith("-"):
             break
-        at = next((at for at, letter in enumerate(word) if letter in "cmWX"), 0) if word[1] != "-" else 0
-        if word[at] in "cm":
-            flags += [word[:at]] * (at > 1)
+        if word.startswith("--"):
+            flags += [word, next(words)] if word == "--check-hash-based-pycs" else [word]
+            continue
+        # Letters may be joined, up to one that takes a value: the rest of the word, or else the next word.
+        switches = word[: next((at for at, letter in enumerate(word) if letter in "cmWX"), len(word))]
+        option = word.removeprefix(switches)
+        if option.startswith(("c", "m")):
+            if switches != "-":
+                flags.append(switches)
             break
-        takes_next = at == len(word) - 1 or word == "--check-hash-based-pycs"
-        flags += [word, next(words)] if takes_next else [word]
+        flags += [word, next(words)] if option in ("W", "X") else [word]
     return tuple(flags)
 
 
 def restart(launch: Launch, words: list[str]) -> None:
-    """Replace this process by one that runs the program. Returns if a larger stack can't be had.
+    """Replace this process by one with a large main stack, which runs the program. Returns if that can't be done."""
 
-    Linux lays out a process's memory around the stack limit that it starts with.
-    """
-    share = 8 if system.limits_address_space() else 2
-    size = min(stack_for(max(launch.max_depth or 0, MAX_DEPTH), share), system.largest_main_stack())
-    usual = system.main_stack_limit()
+    def command(usual_limit: int) -> list[str]:
+        return [sys.executable, *launch.flags, "-c", launch.source("run", f"sys.argv[1:], {usual_limit}"), *words]
+
     is_watched = sys.gettrace() or sys.getprofile()  # A debugger or coverage tool would be left behind.
-    if size and not 0 <= size <= usual and sys.executable and not is_watched:
-        source = launch._replace(stack=size, usual_stack=usual).source("run", "sys.argv[1:]")
-        with system.main_stacks_of(size):
-            command = [sys.executable, *launch.flags, "-c", source, *words]
-            os.execve(sys.executable, command, system.starting_environment())
+    if sys.executable and not is_watched:
+        system.restart(launch.stack_size, command)

@@ -1,59 +1,49 @@
-"""Having the processes that `multiprocessing` spawns start as `tco run` does. Those that it forks need nothing."""
+"""Having the workers of `multiprocessing` and of joblib start as `tco run` does. One that is forked needs nothing."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType
+from functools import partial
 from typing import Any
 
-from tco.deep import system
 from tco.deep.run.launch import Launch
+from tco.deep.run.patches import Patch
 
-_SPAWN = "multiprocessing.spawn"
-
-
-def cover_workers(launch: Launch) -> None:
-    """Most programs never import `multiprocessing`, which is slow to import, so this waits until one does."""
-    if _SPAWN in sys.modules:
-        _patch(sys.modules[_SPAWN], launch)
-    else:
-        sys.meta_path.insert(0, _Watcher(launch))
+_SIGNS_OF_A_WORKER = "spawn_main", "forkserver", "popen_loky"
+"""The same functions start resource trackers too, which run none of the program."""
 
 
-class _Watcher:
-    def __init__(self, launch: Launch) -> None:
-        self._launch = launch
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name == _SPAWN else None
-        if spec:
-            loader: Any = spec.loader
-            execute = loader.exec_module
-
-            def execute_and_patch(module: ModuleType) -> None:
-                execute(module)
-                _patch(module, self._launch)
-
-            loader.exec_module = execute_and_patch
-        return spec
-
-
-def _patch(spawn: Any, launch: Launch) -> None:
-    command_line, start = spawn.get_command_line, spawn.util.spawnv_passfds
-
-    def covered(words: list[Any]) -> list[Any]:
-        at = words.index("-c") + 1 if "-c" in words else 0
-        if not at or not any(entry in words[at] for entry in ("spawn_main", "forkserver")):
-            return words
-        return [*words[:at], f"{launch.source('prepare_worker')}\n{words[at]}", *words[at + 1 :]]
-
-    def start_covered(path: Any, words: list[Any], descriptors: Any) -> Any:
-        with system.main_stacks_of(launch.stack):
-            return start(path, covered(words), descriptors)
-
+def worker_patches(launch: Launch) -> dict[str, Patch]:
+    """For each module that starts workers, a patch to the function through which their command passes."""
     if sys.platform == "win32":
-        spawn.get_command_line = lambda **named: covered(command_line(**named))
-    else:  # The fork server is started in this way too.
-        spawn.util.spawnv_passfds = start_covered
+        own = {"multiprocessing.spawn": partial(_cover_result, launch)}
+        loky = {"popen_loky_win32": partial(_cover_result, launch)}
+    else:
+        own = {"multiprocessing.util": partial(_cover_argument, launch, "spawnv_passfds", 1)}
+        loky = {"fork_exec": partial(_cover_argument, launch, "fork_exec", 0)}
+    homes = "loky.backend", "joblib.externals.loky.backend"
+    return {**own, **{f"{home}.{name}": patch for home in homes for name, patch in loky.items()}}
+
+
+def _cover_result(launch: Launch, module: Any) -> None:
+    command_line = module.get_command_line
+    module.get_command_line = lambda *arguments, **named: _covered(launch, command_line(*arguments, **named))
+
+
+def _cover_argument(launch: Launch, function_name: str, position: int, module: Any) -> None:
+    start = getattr(module, function_name)
+
+    def start_covered(*arguments: Any, **named: Any) -> Any:
+        command = _covered(launch, arguments[position])
+        return start(*arguments[:position], command, *arguments[position + 1 :], **named)
+
+    setattr(module, function_name, start_covered)
+
+
+def _covered(launch: Launch, command: list[Any]) -> list[Any]:
+    """A worker's command, with its `-c` or `-m` run by way of `program.run_worker`."""
+    at = next((at for at, word in enumerate(command) if isinstance(word, str) and word in ("-c", "-m")), None)
+    if at is None or not any(sign in command[at + 1] for sign in _SIGNS_OF_A_WORKER):
+        return command
+    source = launch.source("run_worker", f"first, {command[at]!a}, {command[at + 1]!a}")
+    return [*command[:at], "-c", source, *command[at + 2 :]]

@@ -24,6 +24,9 @@ from tco.deep.check.state import ThreadLocal
 from tco.deep.stack import tracebacks
 from tco.deep.stack.handling import raise_unchanged, while_handling
 
+Visit = Callable[[Callable[[], None]], object]
+"""It makes a call on another C stack."""
+
 _MANY_SEGMENTS = 10
 _DEFERRED_COUNT = 1 << 48
 _clear_lookups = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
@@ -55,6 +58,11 @@ class Descent:
         # As the interpreter exits, a daemon thread unwinds its whole C stack without the GIL. So the root has no
         # arguments to free, and the origin waits in the very call that started the root, which keeps that stack whole.
         self.root = greenlet(partial(any, map(greenlet.switch, iter(self.waiting.pop, None))), origin.parent)
+
+    def start_root(self) -> None:
+        """Start the root at this place on the C stack, and come straight back."""
+        self.waiting.append(getcurrent())
+        self.root.switch()
 
     def close(self) -> None:
         self.root.parent = self.origin
@@ -101,10 +109,23 @@ def run_on_segment(call: Callable[[], Any], arrive: Callable[[], None]) -> Any:
     # The collector links objects to its own C frame, which a segment from an older root would write over.
     if type(caller) is Segment and not caller._segment_descent.collector.running:
         return _Move(caller._segment_descent, call, arrive).make()
-    descent = Descent(caller)
+    return _descend(call, arrive, None)
+
+
+@hidden
+def run_on_other_stack(call: Callable[[], Any], visit: Visit) -> Any:
+    """`call()` on a segment of another C stack, which has to lie at lower addresses than this one."""
+    return _descend(call, lambda: None, visit)
+
+
+@hidden
+def _descend(call: Callable[[], Any], arrive: Callable[[], None], visit: Visit | None) -> Any:
+    descent = Descent(getcurrent())
     watch = descent.watch
     try:
         _callbacks.append(watch)
+        if visit:
+            greenlet(visit).switch(descent.start_root)
         return _Move(descent, call, arrive).make()
     finally:
         try:

@@ -1,0 +1,37 @@
+"""The two addresses at which CPython, from 3.14, takes a thread's C stack to be full.
+
+At the soft limit it raises RecursionError, and at the hard one it gives up. `PyUnstable_ThreadState_SetStackProtection`
+sets both, but early 3.14 lacks it, and calling it twice would take longer than the rest of a short call.
+"""
+
+from __future__ import annotations
+
+import struct
+
+from tco.deep.system import Stack
+
+_WORD = struct.calcsize("N")
+_MOST_WORDS = 256
+"""How far into a thread's state to look. The search ends at the limits, which come sooner in every version."""
+_MARGINS = [1 << bits for bits in range(12, 20)]
+"""The possible distances between the two limits, which depend on the build."""
+_SLACK = 1 << 20
+"""Where the interpreter can't ask the system, the top that it records is only near the true one."""
+
+
+def find(state: int, position: int) -> memoryview | None:
+    """The bytes of a thread's state that hold its limits. They follow the top of the stack that holds `position`."""
+    import ctypes
+
+    for address in range(state, state + _MOST_WORDS * _WORD, _WORD):
+        top, soft, hard = (ctypes.c_size_t * 3).from_address(address)
+        if soft - hard in _MARGINS and soft < position < top + _SLACK:
+            return memoryview((ctypes.c_char * (2 * _WORD)).from_address(address + _WORD)).cast("B")
+    return None
+
+
+def for_stack(stack: Stack, usual: bytes) -> bytes:
+    """The limits for another stack, with the same margins as the `usual` ones."""
+    soft, hard = struct.unpack("NN", usual)
+    margin = soft - hard
+    return struct.pack("NN", stack.end + 2 * margin, stack.end + margin)

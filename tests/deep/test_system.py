@@ -1,0 +1,81 @@
+"""What the operating system is asked."""
+
+import os
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from support import python
+
+from tco.deep import system
+from tco.deep.check import counters
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's own files")
+
+
+def test_a_threads_real_stack():
+    def measure():
+        position = counters.stack_position()
+        stack = system.own_stack(position)
+        return stack.holds(position), stack.size
+
+    usual = threading.stack_size(24 << 20)
+    try:
+        with ThreadPoolExecutor() as threads:
+            holds, size = threads.submit(measure).result()
+    finally:
+        threading.stack_size(usual)
+    assert holds and 23 << 20 < size < 26 << 20
+
+
+def test_free_memory_is_known():
+    free, limit = system.free_memory()
+    assert 0 < free < 1 << 50 and limit != "memory"
+
+
+@on_linux
+def test_the_main_stack_from_the_kernels_map_is_the_one_that_glibc_reports():
+    """With musl, the map is all that there is."""
+    script = """
+from tco.deep.check import counters
+from tco.deep.system import linux, own_stack
+print(abs(linux.main_stack().end - own_stack(counters.stack_position()).end) <= 1 << 20)
+"""
+    assert python("-c", script).stdout == "True\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.uname().machine != "x86_64", reason="needs free addresses")
+def test_the_main_threads_large_stack_is_an_extension_of_its_own():
+    """The kernel leaves a gap of at least 16 GB there, when it places things at random."""
+    if Path("/proc/sys/kernel/randomize_va_space").read_text() == "0\n":
+        pytest.skip("addresses are not random")
+    script = "import logging, tco; logging.basicConfig(level=logging.DEBUG); tco.stacksafe(repr)(0)"
+    assert "as Extension" in python("-c", script).stderr
+
+
+MB = 1 << 20
+CGROUPS = {
+    "version 2": ("0::/a/b", "", "memory.max", "memory.stat", f"anon {60 * MB}\nfile {200 * MB}\nshmem {40 * MB}"),
+    "version 1": ("4:memory:/a/b", "memory", "memory.limit_in_bytes", "memory.stat", f"total_rss {100 * MB}"),
+    "no memory.stat": ("0::/a/b", "", "memory.max", "memory.current", f"{100 * MB}"),
+}
+
+
+@on_linux
+@pytest.mark.parametrize("kind", CGROUPS)
+def test_a_cgroups_limit_counts(tmp_path, monkeypatch, kind):
+    from tco.deep.system import linux_memory
+
+    membership, mount, limit, usage_file, usage = CGROUPS[kind]
+    (tmp_path / mount / "a" / "b").mkdir(parents=True)
+    (tmp_path / "cgroup").write_text(f"5:cpu:/c\n{membership}\n")
+    (tmp_path / mount / "a" / "b" / limit).write_text("max\n")
+    (tmp_path / mount / "a" / limit).write_text(f"{400 * MB}\n")
+    (tmp_path / mount / "a" / usage_file).write_text(f"{usage}\n")
+    cgroups = linux_memory.limited_cgroups(str(tmp_path / "cgroup"), str(tmp_path))
+    assert [cgroup.free() for cgroup in cgroups] == [300 * MB]
+    monkeypatch.setattr(linux_memory, "_cgroups", cgroups)
+    free, cause = system.free_memory()
+    assert free <= 300 * MB and "cgroup" in cause

@@ -36,11 +36,16 @@ def outcome(code):
     except Refusal as refusal:
         return str(refusal)
     for rewritten in entry, copy:
-        assert (rewritten.co_qualname, rewritten.co_firstlineno) == (code.co_qualname, code.co_firstlineno)
-        assert set(rewritten.co_cellvars) == set(code.co_cellvars)
-        assert set(rewritten.co_names) >= set(code.co_names)
-        assert _nested(rewritten) <= _nested(code)
+        assert_like(rewritten, code)
     return "rewritten"
+
+
+def assert_like(rewritten, code):
+    """What the AST backend writes must keep the names, cells and nested code of the compiler's own."""
+    assert (rewritten.co_qualname, rewritten.co_firstlineno) == (code.co_qualname, code.co_firstlineno)
+    assert set(rewritten.co_cellvars) == set(code.co_cellvars)
+    assert set(rewritten.co_names) >= set(code.co_names)
+    assert _nested(rewritten) <= _nested(code)
 
 
 def _nested(code):

@@ -1,4 +1,4 @@
-"""The report must not lie: its verdicts are those of the decorator. `scripts/compare-analyses` checks more."""
+"""The report must not lie: its verdicts are those of the decorator. `scripts/sweep-stdlib` checks more."""
 
 import importlib.util
 from pathlib import Path

@@ -204,7 +204,7 @@ def outcome(source, decorate):
 @pytest.mark.parametrize("case", CASES)
 def test_the_meaning_is_kept(case, monkeypatch):
     made = []
-    monkeypatch.setattr("tco.deep.stack.explicit.unroll", lambda *given: made.append(unroll(*given)) or made[-1])
+    monkeypatch.setattr("tco.deep.stack.unrolled.unroll", lambda *given: made.append(unroll(*given)) or made[-1])
     with forced("explicit"):
         assert outcome(CASES[case], stacksafe) == outcome(CASES[case], lambda plain: plain)
     assert any(made)

@@ -1,8 +1,10 @@
 """In a long chain of generators an item skips the levels that would only pass it on, and nothing else changes."""
 
 import asyncio
+import inspect
 import random
 import sys
+from contextlib import closing
 
 import pytest
 from support import DEEP, finish
@@ -15,6 +17,7 @@ WALKS = {
     "for": "for x in go(n - 1): yield x",
     "by a variable": "below = go(n - 1)\n        for x in below:\n            yield x",
     "from a tuple": "for below in (go(n - 1),): yield from below",
+    "closed by a context manager": "with closing(go(n - 1)) as below: yield from below",
     "in a handler": "try: 1 / 0\n        except ZeroDivisionError: yield from go(n - 1)",
 }
 
@@ -32,7 +35,7 @@ def resumptions(run):
 
 @pytest.mark.parametrize("walk", WALKS)
 def test_an_item_passes_few_levels(walk):
-    namespace = {"__name__": "walk"}
+    namespace = {"__name__": "walk", "closing": closing}
     exec(f"def go(n):\n    if n:\n        {WALKS[walk]}\n    else:\n        yield from range(400)", namespace)
     items = stacksafe(namespace["go"])(DEEP)
     assert [next(items) for _ in range(10)] == list(range(10))
@@ -231,3 +234,72 @@ def test_an_async_item_passes_few_levels():
     assert finish(take(10)) == list(range(10))
     assert resumptions(lambda: finish(take(100))) < 2 * 100 * 600
     assert finish(take(90)) == list(range(110, 200)) and finish(anext(items, "ended")) == "ended"
+
+
+@pytest.mark.parametrize("walk", ["yield from below", "for x in below: yield x"])
+@pytest.mark.parametrize("held", ["below", "weakref.ref(below)"])
+def test_resuming_a_generator_of_a_running_chain_ends_nothing(walk, held):
+    source = f"""
+import weakref
+holders = []
+def go(n):
+    if n:
+        below = go(n - 1)
+        holders.append({held})
+        {walk}
+        return
+    yield from range(20)
+    for holder in holders[::97]:
+        try:
+            next(holder() if callable(holder) else holder)
+        except ValueError:
+            yield "running"
+    yield "last"
+"""
+    exec(source, namespace := {"__name__": "walk"})
+    assert list(stacksafe(namespace["go"])(2910)) == [*range(20), *["running"] * 30, "last"]
+
+
+def chain_from(generator, link):
+    while generator is not None:
+        yield generator
+        generator = getattr(generator, link, None)
+
+
+@pytest.mark.parametrize("depth", [900, DEEP])
+def test_a_walk_down_the_chain_finds_each_level_once(depth):
+    @stacksafe
+    def go(n):
+        yield from go(n - 1) if n else range(20)
+
+    items = go(depth)
+    for _ in range(20):
+        next(items)
+    *levels, last = chain_from(items, "gi_yieldfrom")
+    assert [level.gi_frame.f_code.co_name for level in levels] == ["go"] * (depth + 1)
+    assert all(map(inspect.isgenerator, levels)) and type(last) is type(iter(range(0)))
+
+
+def test_a_walk_down_the_awaits_finds_each_level_once(each_tier):
+    @stacksafe
+    async def go(n):
+        await (go(n - 1) if n else Pause())
+
+    (coroutine := go(5)).send(None)
+    *levels, last = chain_from(coroutine, "cr_await")
+    assert [level.cr_code.co_name for level in levels] == ["go"] * 6 and last.gi_code.co_name == "__await__"
+    assert last.gi_yieldfrom is None
+
+
+def test_a_stop_iteration_that_is_thrown_in_reaches_the_bottom(each_tier):
+    @stacksafe
+    def go(n):
+        if n:
+            yield from go(n - 1)
+        try:
+            yield
+        except StopIteration as stop:
+            yield stop.value
+
+    next(items := go(3))
+    assert items.throw(StopIteration("thrown")) == "thrown"

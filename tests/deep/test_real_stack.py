@@ -1,10 +1,13 @@
 """Wherever the undecorated program finishes, the decorated one runs on the same stack and sees the same frames."""
 
+import cProfile
 import ctypes
 import functools
 import inspect
 import io
 import pdb
+import pstats
+import re
 import sys
 import threading
 import warnings
@@ -224,3 +227,24 @@ except KeyError:
 """
     result = python("-c", script)
     assert result.stdout == "caught\n", result.stderr[-2000:]
+
+
+def test_a_profile_counts_every_call():
+    go, profile = defined("itself"), cProfile.Profile()
+    profile.runcall(go, DEEP, int)
+    calls = sum(count for (_, _, name), (_, count, *_) in pstats.Stats(profile).stats.items() if name == "go")
+    assert DEEP < calls < DEEP * 1.01
+
+
+def test_a_debugger_lists_only_the_functions_own_arguments():
+    @stacksafe
+    def go(n, *, step=1):
+        if n == 0:
+            pdb.Pdb(stdin=io.StringIO("args\ncontinue\n"), stdout=output, nosigint=True).set_trace()
+            return 0
+        return go(n - step) + 1
+
+    output, tracer = io.StringIO(), sys.gettrace()
+    go(DEEP)
+    sys.settrace(tracer)
+    assert re.findall(r"(\S+) = ", output.getvalue()) == ["n", "step"]

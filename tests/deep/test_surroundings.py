@@ -229,3 +229,29 @@ print(go(2000), gc.callbacks, room() - before)
 """
     result = python("-c", script, cwd=TESTS)
     assert (result.stdout, result.stderr) == ("2000 [] 0\n", "")
+
+
+def test_an_interrupt_while_the_collector_runs_on_a_segment():
+    script = """
+import _thread, functools, gc, tco
+from tiers import forced
+
+@tco.stacksafe
+def collect():
+    gc.callbacks.insert(0, interrupt)
+    try:
+        gc.collect()
+    except KeyboardInterrupt:
+        print("interrupted")
+    gc.callbacks.remove(interrupt)
+
+class Interrupter:
+    start = property(functools.partial(next, map(_thread.interrupt_main, [2])))
+
+interrupt = functools.partial(getattr, Interrupter())
+gc.disable()
+with forced("segments"):
+    collect()
+"""
+    result = python("-c", script, cwd=TESTS)
+    assert (result.stdout, result.stderr) == ("interrupted\n", "")

@@ -16,7 +16,7 @@ from tco import stacksafe
 from tco.assembler.codec import decode
 from tco.assembler.verify import verify
 from tco.core.marks import original_code
-from tco.deep.install.guard import guard_of
+from tco.deep.check.mark import mark_of
 from tco.deep.install.protect import protected
 from tco.deep.limits import MAX_DEPTH
 
@@ -99,10 +99,11 @@ def codes_in(code):
 @pytest.mark.parametrize("module", [asyncio.base_events, functools])
 def test_spliced_code_verifies_and_keeps_its_body(module):
     def summary(instructions):
-        return [(each.op, each.position, each.handler and each.handler[1:]) for each in instructions]
+        last_resort = 0, True
+        return [(each.op, each.position, each.handler[1:] if each.handler else last_resort) for each in instructions]
 
     plain = compile(inspect.getsource(module), "module", "exec")
-    guarded = [each for each in codes_in(protected(plain, MAX_DEPTH)) if guard_of(each)]
+    guarded = [each for each in codes_in(protected(plain, MAX_DEPTH)) if mark_of(each)]
     assert len(guarded) > 40
     for code in guarded:
         verify(code)
@@ -174,10 +175,10 @@ print(len(copy.deepcopy(functools.reduce(lambda child, _: [child], range(5000), 
     assert python("-c", script).stdout == "1\n"
 
 
-def test_without_the_bytecode_library():
+def test_a_stand_in_looks_like_the_function():
     script = """
 import asyncio, inspect, sys
-sys.modules["bytecode"] = None
+sys.modules["ctypes"] = None
 from tco import stacksafe
 
 @stacksafe
@@ -221,3 +222,57 @@ code = copy.deepcopy.__code__
 print(tco.stacksafe(front).depth(5000), copy.deepcopy.__code__ is code)
 """
     assert python("-c", script, cwd=tmp_path).stdout == "5000 True\n"
+
+
+@pytest.mark.parametrize(
+    "later, named",
+    [
+        ("def first(): pass\ndef second(): pass", "first"),
+        ("class Empty: pass\nclass Tree:\n    def walk(self): pass", "Tree.walk"),
+        ("if sys:\n    @staticmethod\n    def first(key=lambda: 0): pass", "first"),
+        ("go = lambda n=1: n", "<lambda>"),
+        ("sorted([], key=lambda n: n), [n for n in ()], earlier()", None),
+    ],
+)
+def test_a_module_that_is_still_being_defined(tmp_path, later, named):
+    source = f"import sys, tco\ndef earlier(): pass\ntco.stacksafe(sys.modules[__name__])\n{later}"
+    result = python(write(tmp_path / "early.py", source))
+    assert result.returncode == 0
+    if named:
+        assert f"early.py:3: TailCallWarning: stacksafe(__main__) is called before `{named}` is" in result.stderr
+    else:
+        assert result.stderr == ""
+
+
+def test_a_module_that_was_protected_before_it_began_gets_no_warning(tmp_path):
+    (tmp_path / "library").mkdir()
+    write(tmp_path / "library" / "__init__.py", "import sys, tco\ntco.stacksafe(sys.modules[__name__])")
+    write(tmp_path / "library" / "late.py", "import library, tco\ntco.stacksafe(library)\ndef go(n): return go(n)")
+    assert python("-c", "import library.late", cwd=tmp_path).stderr == ""
+
+
+NUMBA = {
+    "__init__.py": "from numba.core import bytecode, dispatcher",
+    "core/bytecode.py": "def get_code_object(function): return function.__code__",
+    "core/dispatcher.py": """
+        import marshal
+        from numba.core import bytecode
+        def njit(function):
+            return lambda: len(marshal.dumps(bytecode.get_code_object(function))) and function()
+        """,
+}
+"""It reads code as numba does, and fails as numba does on constants that the compiler didn't make."""
+
+
+@pytest.mark.parametrize("order", ["import kernels.sums; tco.stacksafe(kernels)", "tco.stacksafe(kernels)"])
+def test_a_bytecode_compiler_is_shown_the_original(tmp_path, order):
+    for folder in "numba/core", "kernels":
+        (tmp_path / folder).mkdir(parents=True)
+    for name, source in NUMBA.items():
+        write(tmp_path / "numba" / name, source)
+    write(tmp_path / "kernels" / "__init__.py", "")
+    write(tmp_path / "kernels" / "sums.py", "import numba\n@numba.dispatcher.njit\ndef total(): return sum([3, 4])")
+    result = python(
+        "-c", f"import kernels, tco\n{order}\nimport kernels.sums; print(kernels.sums.total())", cwd=tmp_path
+    )
+    assert result.stdout == "7\n", result.stderr

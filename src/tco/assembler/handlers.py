@@ -1,14 +1,14 @@
-"""Reading and writing a code object's exception table, which the `bytecode` library does."""
+"""Reading and writing a code object's exception table, which the `bytecode` library does.
+
+It is slow to import, so that waits for a table that is not empty.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
-from typing import NamedTuple
-
-from bytecode import ConcreteBytecode
-from bytecode.concrete import ExceptionTableEntry
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 from tco.core.verdicts import Refusal
 
@@ -32,16 +32,25 @@ def protected_ranges(table: bytes) -> list[Protected]:
     if not table:
         return []
     with _refusing_on_failure():  # Given instructions too, the library would make an object for each code unit.
-        entries = ConcreteBytecode.from_code(_EMPTY.replace(co_exceptiontable=table)).exception_table
+        entries = _library().ConcreteBytecode.from_code(_EMPTY.replace(co_exceptiontable=table)).exception_table
     return [Protected(e.start_offset, e.stop_offset + 1, e.target, e.stack_depth, e.push_lasti) for e in entries]
 
 
 @lru_cache(1024)
 def exception_table(ranges: tuple[Protected, ...]) -> bytes:
+    if not ranges:
+        return b""
     with _refusing_on_failure():
-        concrete = ConcreteBytecode()
-        concrete.exception_table = [ExceptionTableEntry(start, end - 1, *rest) for start, end, *rest in ranges]  # type: ignore[arg-type]
-        return concrete.to_code(stacksize=0, compute_exception_stack_depths=False).co_exceptiontable
+        concrete, entry = _library().ConcreteBytecode(), _library().ExceptionTableEntry
+        concrete.exception_table = [entry(start, end - 1, *rest) for start, end, *rest in ranges]
+        return bytes(concrete.to_code(stacksize=0, compute_exception_stack_depths=False).co_exceptiontable)
+
+
+@cache
+def _library() -> Any:
+    import bytecode.concrete
+
+    return bytecode.concrete
 
 
 @contextmanager

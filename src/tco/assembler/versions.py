@@ -138,6 +138,8 @@ _COMMON_NONE = 7 if VERSION >= (3, 15) else None
 def require_support() -> None:
     if not SUPPORTED:
         raise Refusal(f"the bytecode of {sys.implementation.name} {VERSION[0]}.{VERSION[1]} is unknown")
+    if not (TAKES_CONSTANT and TAKES_NAME and TAKES_SLOT and TAKES_LABEL):
+        raise Refusal("the `opcode` module lacks a table")
 
 
 @cache

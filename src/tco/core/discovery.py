@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import gc
 import sys
+import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
-from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
+from types import CodeType, FrameType, FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 from tco.core.flags import CO_OPTIMIZED
+from tco.core.frames import frames_from
 from tco.core.functions import with_code
 from tco.core.marks import origin_of
+from tco.core.verdicts import TailCallWarning
 
 _UNSHARED = 3
 """The holder's reference, a variable's and an argument's. Without the GIL a count may be a huge mark instead."""
+_MAKING_A_FUNCTION = "MAKE_FUNCTION", "SET_FUNCTION_ATTRIBUTE", "EXTENDED_ARG"
 _HOLDERS = {
     (MethodType, staticmethod, classmethod): ("__func__",),
     (property,): ("fget", "fset", "fdel"),
@@ -91,6 +95,51 @@ def replace_if_unshared(holder: dict[str, Any], name: str, new_code: Callable[[F
         holder[name] = with_code(function, code, function.__closure__ or ())
         del function
         holder[name] = original() or holder[name]
+
+
+def warn_if_unfinished(module: ModuleType, decorator: str, stacklevel: int) -> None:
+    """Warn if a module, or one under it, is still running and has yet to define a function, which would be left out.
+
+    `stacklevel` is what the caller would give to `warnings.warn`.
+    """
+    prefix = f"{module.__name__}."
+    for frame in frames_from(sys._getframe()):
+        namespace = frame.f_globals
+        is_covered = namespace is vars(module) or str(namespace.get("__name__")).startswith(prefix)
+        if is_covered and frame.f_code.co_name == "<module>" and (later := _next_definition(frame)):
+            warnings.warn(
+                f"{decorator}({module.__name__}) is called before `{later.co_qualname}` is defined, at "
+                f"{later.co_filename}:{later.co_firstlineno}, and so doesn't cover it: call it after the definitions",
+                TailCallWarning,
+                stacklevel=stacklevel + 1,
+            )
+            return
+
+
+def _next_definition(frame: FrameType) -> CodeType | None:
+    """The first function after a module's running statement that is not rewritten already, and that gets a name."""
+    import dis
+
+    ahead = [instruction for instruction in dis.get_instructions(frame.f_code) if instruction.offset > frame.f_lasti]
+    for index, load in enumerate(ahead):
+        if type(load.argval) is not CodeType or load.argval.co_firstlineno < frame.f_lineno:
+            continue
+        use = next(later for later in ahead[index + 1 :] if later.opname not in _MAKING_A_FUNCTION)
+        if load.argval.co_name == "<lambda>" and use.opname.startswith("STORE") and not origin_of(load.argval):
+            return load.argval
+        if found := _first_plain_def(load.argval):
+            return found
+    return None
+
+
+def _first_plain_def(code: CodeType) -> CodeType | None:
+    """The code itself if it is a `def`'s, or else the first `def` in it, as in a class. None if that is rewritten."""
+    if origin_of(code):
+        return None
+    if code.co_flags & CO_OPTIMIZED and not code.co_name.startswith(("<", "__annotate__")):
+        return code
+    nested = (_first_plain_def(constant) for constant in code.co_consts if type(constant) is CodeType)
+    return next(filter(None, nested), None)
 
 
 def _is_defined_in(namespaces: dict[int, Any], value: object) -> bool:

@@ -22,6 +22,12 @@ _WORD = ctypes.sizeof(ctypes.c_void_p)
 _SPAN = 128
 """How many bytes of the thread state are looked at. It is longer than that in every version."""
 _LEVELS = 0, 2, 4
+"""The depths at which memory is read. Three of them show whether a number changes steadily."""
+_WARMING_ROUNDS = 8
+"""A call counts differently once the interpreter has specialised it."""
+_C_COUNTS_PER_LEVEL = range(1, 16)
+_C_BYTES_PER_LEVEL = range(64, 2**16)
+"""What one level of `_under_c` can plausibly take from the counter of calls through C, and from the C stack."""
 
 
 def _api(name: str, result: Any, *parameters: Any) -> Any:
@@ -34,8 +40,8 @@ def _word_at(address: int) -> int:
 
 
 def _first(found: Iterable[Value], what: str) -> Value:
-    for each in found:
-        return each
+    for value in found:
+        return value
     raise ImportError(f"{what} was not found in this interpreter")
 
 
@@ -49,7 +55,7 @@ def _under_c(levels: int, read: Callable[[], Any]) -> Any:
 
 def _falls(under: Callable[[int, Callable[[], list[int]]], list[int]], read: Callable[[], list[int]]) -> list[int]:
     """For each number that `read` gives, how far it falls at each level of `under`. 0 where that is not steady."""
-    for _ in range(8):  # A call counts differently once the interpreter has specialised it.
+    for _ in range(_WARMING_ROUNDS):
         readings = [under(levels, read) for levels in _LEVELS]
     return [(a - b) // _LEVELS[1] if a - b == b - c else 0 for a, b, c in zip(*readings, strict=True)]
 
@@ -72,7 +78,9 @@ def _find_counters() -> tuple[int, int | None]:
     own = _first((at for at in range(len(ints) - 2) if in_python[at] == 1 and ints[at + 1] == limit), "the counter")
     if not versions.HAS_C_COUNTER:
         return 4 * own, None
-    return 4 * own, _first((4 * at for at in [own + 2] if 0 < in_c[at] < 16), "the counter of calls through C")
+    return 4 * own, _first(
+        (4 * at for at in [own + 2] if in_c[at] in _C_COUNTS_PER_LEVEL), "the counter of calls through C"
+    )
 
 
 REMAINING, C_REMAINING = _find_counters()
@@ -101,38 +109,14 @@ def _find_position() -> Callable[[], int]:
         return list(map(call, readers))
 
     falls = zip(readers, _falls(_under_c, read), strict=True)
-    return _first((reader for reader, fall in falls if 64 <= fall < 2**16), "the position of the C stack")
+    return _first((reader for reader, fall in falls if fall in _C_BYTES_PER_LEVEL), "the position of the C stack")
 
 
 stack_position = _find_position()
 """An address near the end of the part of the C stack that is in use. The stack grows downward."""
 
 
-def is_permanent(state: int) -> bool:
-    """Whether this is the state of the process's first thread, which is the only one that is never freed."""
+def is_first_thread(state: int) -> bool:
+    """Whether this is the state of the process's first thread."""
     in_main = _api("PyInterpreterState_Get", ctypes.c_size_t)() == _api("PyInterpreterState_Main", ctypes.c_size_t)()
     return bool(in_main and _api("PyThreadState_GetID", ctypes.c_uint64, ctypes.c_size_t)(state) == 1)
-
-
-def interrupt(ident: int) -> None:
-    """Raise KeyboardInterrupt in another thread, when it next runs Python code."""
-    _api("PyThreadState_SetAsyncExc", ctypes.c_int, ctypes.c_ulong, ctypes.py_object)(ident, KeyboardInterrupt)
-
-
-def live_text(address: int, length: int) -> str | None:
-    """A string whose characters are some bytes of memory as they change, or None if one can't be made.
-
-    The interpreter compares two strings in a third of the time that it takes to read a memoryview, and this is done at
-    every protected call. An instance of a subclass of `str` keeps its characters apart, behind a pointer in its last
-    word. Its fields are copied into a new exact `str`, with that pointer changed. That string is never freed.
-    """
-    model = type("Apart", (str,), {})("\xe9" * length)
-    header, last = object.__basicsize__, str.__basicsize__ - _WORD
-    pointer = _word_at(id(model) + last)
-    if not pointer or ctypes.string_at(pointer, length) != model.encode("latin-1"):
-        return None
-    text: str = _api("PyType_GenericAlloc", ctypes.py_object, ctypes.py_object, ctypes.c_ssize_t)(str, 0)
-    _api("Py_IncRef", None, ctypes.py_object)(text)
-    ctypes.memmove(id(text) + header, id(model) + header, last - header)
-    ctypes.c_size_t.from_address(id(text) + last).value = address
-    return text

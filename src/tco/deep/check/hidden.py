@@ -13,7 +13,9 @@ from types import CodeType, FunctionType
 from typing import Any, cast
 
 from tco.assembler import versions
+from tco.assembler.codec import decode
 from tco.assembler.instructions import Handler, Instruction, Writer, label
+from tco.assembler.verify import assemble
 from tco.core.functions import with_code
 from tco.core.memo import once
 from tco.deep.check.state import Function, unchecked
@@ -28,17 +30,14 @@ def hidden(function: Function) -> Function:
     assert isinstance(function, FunctionType)
     try:
         code = once(function.__code__, _without_resume, _without_resume, function.__code__)
-    except Exception:  # On a new interpreter, the `bytecode` library may fail in any way.
+    except Exception:  # Besides a refusal: on a new interpreter, anything may be missing.
         return function
     return cast(Function, with_code(function, code, function.__closure__ or ()))
 
 
 def _without_resume(code: CodeType) -> CodeType:
-    from tco.assembler.codec import decode
-    from tco.assembler.verify import assemble
-
     instructions = decode(code)
-    at = [each.op for each in instructions].index("RESUME")
+    at = [instruction.op for instruction in instructions].index("RESUME")
     instructions[at:] = with_exits_announced(instructions[at + 1 :], instructions[at])
     return ready_for_tracers(assemble(instructions, code)[0])
 
@@ -75,11 +74,14 @@ def with_exits_announced(instructions: list[Instruction], resume: Instruction) -
     A profiler or a coverage tool would otherwise see a frame end that never began, and lose its place.
     """
     write, raising, returning = Writer(resume), label(), label()
-    for each in instructions:
-        if each.op == "RETURN_VALUE" and versions.TRACES_HIDDEN_RETURNS:
-            each.op, each.arg = "JUMP", returning
-        each.handler = each.handler or Handler(raising, 0, False)
-    for start, end in [(raising, "RERAISE"), (returning, "RETURN_VALUE")][: 1 + versions.TRACES_HIDDEN_RETURNS]:
+    for instruction in instructions:
+        if instruction.op == "RETURN_VALUE" and versions.TRACES_HIDDEN_RETURNS:
+            instruction.op, instruction.arg = "JUMP", returning
+        instruction.handler = instruction.handler or Handler(raising, 0, False)
+    exits = {raising: "RERAISE"}
+    if versions.TRACES_HIDDEN_RETURNS:
+        exits[returning] = "RETURN_VALUE"
+    for start, end in exits.items():
         write.place(start)
         write("RESUME")
         write(end)

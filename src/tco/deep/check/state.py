@@ -1,181 +1,202 @@
 """What the depth check at the start of each protected function reads.
 
-The check passes while the thread's recursion counter is in a *band* just under the recursion limit. It reads only the
-counter's second byte, so bands start and end at multiples of 256. A call that finds the counter anywhere else takes a
-loan, which puts it back at the top of the band. So code under a protected call always has most of the usual room.
+The check passes while the thread's recursion counter is in a *band* just under the recursion limit. A call that finds
+it anywhere else takes a loan, which puts it back at the top. So code under a protected call has most of the usual room.
 
-Where the counters can't be reached, no check passes, and `Guard.is_deep` counts frames.
+`is_outside_band` is the whole check. A protected function starts with a shortcut to it that reads only the counter's
+second byte, and that leaves to it any byte which might be outside. Any thread may change the limit at any moment, so
+the shortcut's table may be stale. That can only move a loan: its terms come from the thread's own state.
 """
 
 from __future__ import annotations
 
-import os
 import sys
+from _thread import _local
 from collections.abc import Callable, MutableSequence, Sequence
-from functools import partial
-from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from tco.deep import system
 
 if TYPE_CHECKING:
-    from _thread import _local
-
     ThreadLocal = _local
 else:  # gevent replaces `_thread._local` with a class that is local to a greenlet.
-    ThreadLocal = next(each for each in object.__subclasses__() if type.__repr__(each) == "<class '_thread._local'>")
+    ThreadLocal = next(kind for kind in object.__subclasses__() if type.__repr__(kind) == "<class '_thread._local'>")
 
 counters: ModuleType | None
+"""None where the interpreter's counters can't be reached."""
 try:
-    counters = import_module("tco.deep.check.counters")  # A call, since an import statement may be lazy.
+    counters = __import__("tco.deep.check.counters", fromlist=["*"])  # A call, since an import statement may be lazy.
 except (ImportError, AttributeError):  # No ctypes, an interpreter that doesn't export its API, or a proof that failed.
     counters = None
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 USUAL_LIMIT = 1000
-PERIOD = 256 * 256
-"""The check reads one byte, so it can't tell counters apart that differ by this."""
-WIDEST_BAND = 456
-"""The most frames that can lie between the top of the band and its end."""
-HEADROOM = 512
-"""The check passes this far above the band too, so that a loan can be longer. It takes a little more time there."""
+BLOCK = 256
+"""How many values of a counter share a second byte."""
+PERIOD = BLOCK * BLOCK
+"""The shortcut can't tell counters apart that differ by this, so whole periods can be added to one unseen."""
+_NARROWEST_BAND = 200
+"""So that most programs never take a loan."""
+WIDEST_BAND = _NARROWEST_BAND + BLOCK
+"""A band is widened to the end of a block."""
 WORKING_ROOM = 150
-"""Frames that are lent while the terms of a loan are worked out, which may take imports."""
-HIGHEST_COUNTER = 2**31 - 2**16
+"""Frames that it may take to work out the terms of a loan. They are lent to a call that has fewer."""
+HIGHEST_COUNTER = 2**31 - PERIOD
 """Nothing is added to a counter above this. It is a C `int`, and programs do set the limit to the largest one."""
-FEWEST_C_CALLS = 3
-"""The check also fails when the counter of calls through C is under this many times 256."""
 
-BYTE = counters.REMAINING + 1 if counters else 0
-C_BYTE = counters.C_REMAINING + 1 if counters and counters.C_REMAINING else None
-"""Where the second byte of each counter is in a thread's state."""
-_c_remaining = counters.view_of(counters.thread_state()).cast("i")[C_BYTE // 4] if counters and C_BYTE else 0
-C_TOP = _c_remaining and _c_remaining + 200 | 255
-"""A little more than the counter of calls through C starts with."""
-NO_THREAD = "\0" * 8 if sys.maxsize > 2**32 else "\0" * 4
+_UNCHECKED_FRAMES = WORKING_ROOM // 2
+_C_CALLS_OF_AN_IMPORT = 200
+"""More than the imports that led here can have taken."""
+_LARGEST_STACK_TO_RESERVE = 16 << 20
+_LEAST_STACK_TO_RESERVE = 1 << 20
 
 
 class Band:
-    """The band for the present recursion limit, and a quick way to read the main thread's counters.
+    """The tables by which the shortcut passes a call. Protected code holds them, so they are changed in place."""
 
-    It is a constant of protected code. `fit` sets what depends on the limit; the main thread's first check, the rest.
-    """
+    def __init__(self) -> None:
+        self.limit = 0
+        """The recursion limit that they were made for."""
+        self.offset = 0
+        """How far above the limit the band starts, because `tco run` has lifted the main thread's counter."""
+        self.holds = [False] * BLOCK
+        """For each value of the counter's second byte, whether all of that block is in the band."""
+        self.last_passed = memoryview(bytearray(_UNSEEN))
+        """Where calls through C have a counter too: both second bytes, as a check last passed them.
 
-    __slots__ = ("_name", "bottom", "c_counter", "counter", "holds", "lift", "limit", "newer_thread", "top", "usual")
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self.limit = self.top = self.bottom = 0
-        self.lift = 0
-        """How many frames `tco run` has added to the main thread's counter."""
-        self.holds = [False] * 256
-        """Whether each value of the counter's second byte is in the band."""
-        self.newer_thread = ""
-        """The main thread's link to the next, as live text. While it is NO_THREAD, that thread is the one that asks."""
-        self.counter = self.c_counter = ""
-        """Each of its counters from the second byte on, as live text. The first is followed by the limit."""
-        self.usual = ""
-        """The commonest `counter` that is in the band."""
-
-    def __reduce__(self) -> str:
-        return self._name
+        Comparing them with this takes one step, where reading and judging them takes two.
+        """
 
     def follow_lift(self, lift: int) -> None:
-        self.lift, self.limit = lift, 0
+        self.offset = lift % PERIOD
+        self.clear()
         self.fit()
+
+    def clear(self) -> None:
+        """Have the shortcut pass nothing until the next `fit`."""
+        self.holds[:], self.last_passed[:], self.limit = [False] * BLOCK, _UNSEEN, 0
 
     def fit(self) -> None:
         """Follow the recursion limit."""
         limit = sys.getrecursionlimit()
-        if limit == self.limit or not counters:
+        if limit == self.limit:
             return
-        top = min(max(limit, USUAL_LIMIT) + self.lift % PERIOD, 2**31 - 2**12)
-        # The lowest values of the byte also stand for a counter that is near zero, so the band has to avoid them.
-        while (top - 200 >> 8) % 256 < 2 or (top + HEADROOM >> 8) % 256 < 5:
-            top += 256
-        bottom = top - 200 >> 8
-        self.holds = [bottom % 256 <= byte <= (top + HEADROOM >> 8) % 256 for byte in range(256)]
-        usual = min(top - 40 + self.lift - self.lift % PERIOD, 2**31 - 1)
-        self.usual = (usual.to_bytes(4, "little")[1:] + limit.to_bytes(4, "little")).decode("latin-1")
-        self.bottom, self.top, self.limit = bottom << 8, min(top | 255, (bottom << 8) + WIDEST_BAND), limit
+        top = limit + self.offset
+        holds = [False] * BLOCK
+        for block in range(-(-(top - band_width(top)) // BLOCK), top // BLOCK + 1):
+            holds[block % BLOCK] = True
+        holds[0] = False  # It also stands for a counter that is about to run out.
+        self.holds[:], self.last_passed[:], self.limit = holds, _UNSEEN, limit
 
 
-band = Band("band")
-no_band = Band("no_band")
-"""For a function that has to ask its guard at every call."""
+_UNSEEN = b"\xff\xff"
+"""Second bytes that promise plenty of room, and that a thread is unlikely ever to have."""
+
+
+def band_width(top: int) -> int:
+    """How many frames lie in the band that starts at `top`. At least half of the limit is left under it."""
+    return min(_NARROWEST_BAND + (top - _NARROWEST_BAND) % BLOCK, top // 2)
 
 
 class Thread(ThreadLocal):
     """The running thread's counters. Each is a sequence of one number; one that doesn't exist is a plain list."""
 
+    is_busy = True
+    """Whether it may take no loans. It starts so, for a signal handler that interrupts `__init__`."""
+    unchecked_depth = -(2**32)
+    """In an `unchecked` function, the depth at which checks start again."""
+
     def __init__(self) -> None:
         self.remaining: MutableSequence[int] = [0]
         self.c_remaining: MutableSequence[int] = [0]
-        self.state: Sequence[int] = b"\0"
+        self.limit: Sequence[int] = [0]
+        """The recursion limit. Setting it moves `remaining` by as much, so only their difference can be relied on."""
+        self.second_bytes = memoryview(bytes(2))
+        """What the shortcut reads: the second byte of each counter."""
         self.stack: tuple[int, int] | None = None
         """The end and size of its C stack, once a loan has asked."""
         self.lift = 0
         """How many frames have been added to its counter for good, because it has a large stack."""
         self.extra = 0
         """The part of that which puts it above the band: a multiple of PERIOD."""
-        self.is_busy = False
-        """Whether it is in an `unchecked` function."""
         self.key = id(self.remaining)
+        """A number that no other thread has."""
         if counters:
-            self.key = counters.thread_state()
-            self.state = state = counters.view_of(self.key)
-            self.remaining = cast(Any, state[counters.REMAINING :].cast("i"))
-            if counters.C_REMAINING:
-                self.c_remaining = cast(Any, state[counters.C_REMAINING :].cast("i"))
-            if not band.counter and counters.is_permanent(self.key):
-                _read_quickly(self.key)
-                _reserve_if_usual(counters.stack_position())
+            self._find_counters(counters)
+        self.is_busy = False
 
-    def __reduce__(self) -> str:
-        return "thread"
+    def _find_counters(self, counters: ModuleType) -> None:
+        self.key = counters.thread_state()
+        state = counters.view_of(self.key)
+        self.remaining = state[counters.REMAINING :].cast("i")
+        self.limit = self.remaining[1:]
+        byte = counters.REMAINING + 1
+        if counters.C_REMAINING:
+            self.c_remaining = state[counters.C_REMAINING :].cast("i")
+            c_byte = counters.C_REMAINING + 1
+            self.second_bytes = state[byte : c_byte + 1 : c_byte - byte]
+        else:
+            self.second_bytes = state[byte : byte + 1].cast("B", ())  # With no dimensions, it is quicker to read.
+        quick_thread.second_bytes = self.second_bytes
+        if counters.is_first_thread(self.key):
+            self._reserve_stack(counters.stack_position())
 
-
-def _read_quickly(state: int) -> None:
-    assert counters
-    spans = (0, len(NO_THREAD)), (BYTE, len(band.usual)), (C_BYTE or 0, 1)
-    newer_thread, counter, c_counter = (counters.live_text(state + start, length) for start, length in spans)
-    if newer_thread and counter and c_counter:
-        band.counter, band.c_counter, band.newer_thread = counter, c_counter, newer_thread
-        if hasattr(os, "register_at_fork"):  # Only the thread that forks lives on.
-            os.register_at_fork(after_in_child=partial(_stop_unless_running, state))
-
-
-def _reserve_if_usual(position: int) -> None:
-    """The address space may be limited later. A larger stack would take too much of it."""
-    stack = system.own_stack(position)
-    if stack.size <= 16 << 20 and position - stack.end > 1 << 20:
-        system.reserve_main_stack(stack)
+    def _reserve_stack(self, position: int) -> None:
+        """Have a main stack of the usual size mapped now, since the address space may be limited later."""
+        stack = self.stack = system.own_stack(position)
+        if stack.size <= _LARGEST_STACK_TO_RESERVE and position - stack.end > _LEAST_STACK_TO_RESERVE:
+            system.reserve_main_stack(stack)
 
 
-def _stop_unless_running(state: int) -> None:
-    if thread.key != state:
-        band.newer_thread = ""
+band = Band()
+band.fit()
+quick_thread = ThreadLocal()
+"""Holds `second_bytes` alone, and is quicker to read than a subclass. It is empty until `thread` has been used."""
+thread = Thread()
+
+HAS_C_COUNTER = bool(thread.c_remaining[0])
+C_TOP = ((thread.c_remaining[0] + _C_CALLS_OF_AN_IMPORT) // BLOCK + 1) * BLOCK - 1 if HAS_C_COUNTER else 0
+"""A little more than the counter of calls through C starts with."""
+FEWEST_C_BLOCKS = min(3, C_TOP // BLOCK - 1)
+"""The check also fails when that counter has fewer blocks left than this. A debug build starts with only two."""
+
+
+def frames_in_use() -> int:
+    """The thread's depth, as its counter has it. That leaves out the frames under a loan."""
+    depth = thread.limit[0] + thread.lift - thread.remaining[0]
+    return depth if depth > -PERIOD // 2 else (depth + PERIOD // 2) % PERIOD - PERIOD // 2
+
+
+def is_outside_band() -> bool:
+    """Whether the running call needs a loan."""
+    band.fit()
+    below_top = frames_in_use() - thread.lift + thread.extra + band.offset
+    if not 0 <= below_top <= band_width(thread.limit[0] + band.offset):
+        return True
+    return HAS_C_COUNTER and thread.c_remaining[0] < FEWEST_C_BLOCKS * BLOCK
+
+
+def is_unchecked() -> bool:
+    """Whether the running call is one of those that an `unchecked` function makes, or too late for a loan."""
+    if counters and counters.stack_position is None:  # The interpreter is exiting, and has emptied that module.
+        return True
+    return thread.is_busy or thread.limit[0] - thread.remaining[0] < thread.unchecked_depth
 
 
 def unchecked(function: Function) -> Function:
-    """For a step of a loan that calls the standard library. If that is protected, it must not ask for another."""
+    """Keep the next few frames from taking loans: a step of a loan may call a library that is protected.
+
+    What goes deeper than that, as a signal handler that interrupts the step may, is checked as usual.
+    """
 
     def call(*arguments: Any) -> Any:
-        was_busy, thread.is_busy = thread.is_busy, True
+        before = thread.unchecked_depth
+        thread.unchecked_depth = thread.limit[0] - thread.remaining[0] + _UNCHECKED_FRAMES
         try:
             return function(*arguments)
         finally:
-            thread.is_busy = was_busy
+            thread.unchecked_depth = before
 
     return cast(Function, call)
-
-
-def passes() -> bool:
-    """The check, as `templates` spells it."""
-    return band.holds[thread.state[BYTE]] and (C_BYTE is None or thread.state[C_BYTE] >= FEWEST_C_CALLS)
-
-
-band.fit()
-thread = Thread()

@@ -2,32 +2,30 @@
 
 from __future__ import annotations
 
-import dis
 import gc
-import re
-import sys
+from collections.abc import Callable
+from functools import cache
 from itertools import repeat
+from opcode import opmap
 from operator import attrgetter, is_
 from types import AsyncGeneratorType, CodeType, CoroutineType, GeneratorType
 from typing import Any, NamedTuple
 
+from tco.assembler import versions
+from tco.assembler.codec import decode
+from tco.assembler.instructions import Instruction
 from tco.core.memo import once
+from tco.core.verdicts import Refusal
+from tco.deep.check.state import unchecked
+from tco.deep.generators.holders import is_held_only_by
 
-_LOOP_BODY = "STORE_FAST LOAD_FAST{} (?=YIELD_VALUE RESUME POP_TOP JUMP_BACKWARD )"
-_AWAIT = "(?:(?:PUSH_NULL|LOAD_CONST|SEND|YIELD_VALUE|RESUME|JUMP_BACKWARD_NO_INTERRUPT|END_SEND) )+"
-_PASSING_LOOP = re.compile(f"FOR_ITER {_LOOP_BODY.format('')}|GET_ANEXT {_AWAIT}{_LOOP_BODY.format(' WRAP')}")
-_SPELLINGS = {
-    "STORE_FAST_LOAD_FAST": ["STORE_FAST", "LOAD_FAST"],
-    "LOAD_FAST_BORROW": ["LOAD_FAST"],
-    "LOAD_COMMON_CONSTANT": ["LOAD_CONST"],
-    "ASYNC_GEN_WRAP": ["WRAP"],
-    **{op: [] for op in ("EXTENDED_ARG", "NOP", "NOT_TAKEN")},
+_PREFIXES = {GeneratorType: "gi", CoroutineType: "cr", AsyncGeneratorType: "ag"}
+_DELEGATES = {
+    GeneratorType: attrgetter("gi_yieldfrom"),
+    CoroutineType: attrgetter("cr_await"),
+    AsyncGeneratorType: attrgetter("ag_await"),
 }
-_PARTS = {
-    GeneratorType: attrgetter("gi_yieldfrom", "gi_running"),
-    CoroutineType: attrgetter("cr_await", "cr_running"),
-    AsyncGeneratorType: attrgetter("ag_await", "ag_running"),
-}
+_PASSING_LOOPS = "def model(g):\n for x in g: yield x", "async def model(g):\n async for x in g: yield x"
 
 
 class Passage(NamedTuple):
@@ -49,60 +47,92 @@ class Passage(NamedTuple):
         return Passage(self.has_loop or inner.has_loop, handled, self.has_async_loop or inner.has_async_loop)
 
 
-def passage(generator: Any, goal: object) -> Passage | None:
-    """From a suspended generator down to the one whose frame holds `goal`. None if any between does other work.
-
-    A loop doesn't forward `throw` or `close`, so `goal` would never learn that someone else had ended it. A passage
-    with a loop is therefore refused if anything but the generator above holds one of its generators.
-    """
-    has_loop = has_async_loop = is_shared = False
-    handled = None
-    alone = object()
-    while True:
-        held = gc.get_referents(generator)  # It ends with the frame's stack, and the exception that is being handled.
-        if any(map(is_, held, repeat(goal))):
-            return None if (has_loop or has_async_loop) and is_shared else Passage(has_loop, handled, has_async_loop)
-        if held and (held[-1] is None or issubclass(type(held[-1]), BaseException)):
-            last = held.pop()
-            handled = handled if last is None else last
-        inner, is_running = _PARTS[type(generator)](generator)
-        if inner is None and not is_running and _is_in_passing_loop(generator):
-            inner = held[-1]
-            has_async_loop |= type(inner) is AsyncGeneratorType
-            has_loop |= type(inner) is not AsyncGeneratorType
-        if type(inner) not in _PARTS:
-            return None
-        is_shared |= sys.getrefcount(inner) - sys.getrefcount(alone) > 2 * sum(map(is_, held, repeat(inner)))
-        generator = inner
-
-
-def _is_in_passing_loop(generator: Any) -> bool:
-    frame = getattr(generator, "gi_frame", None) or getattr(generator, "ag_frame", None)
-    return frame is not None and frame.f_lasti in once(frame.f_code, _passing_yields, _passing_yields, frame.f_code)
-
-
-def _passing_yields(code: CodeType) -> set[int]:
-    """The offsets at which a frame can be suspended in a loop whose whole body yields the loop's variable."""
-    starts: dict[int, int | None] = {}
-    steps: list[tuple[str, Any, int]] = []
-    start = None
-    for each in dis.get_instructions(code):
-        start = each.offset if start is None else start
-        if each.opname != "EXTENDED_ARG":
-            starts[each.offset], start = start, None
-        op = "ASYNC_GEN_WRAP" if each.argrepr == "INTRINSIC_ASYNC_GEN_WRAP" else each.opname
-        ops = _SPELLINGS.get(op, [op])
-        steps += zip(ops, each.argval if len(ops) == 2 else repeat(each.argval), repeat(each.offset))
-    found: set[int] = set()
-    text = "".join(f"{op} " for op, _, _ in steps)
-    for match in _PASSING_LOOP.finditer(text):
-        first, at_yield = (text.count(" ", 0, end) for end in match.span())
-        stored, loaded = (argument for op, argument, _ in steps[first:at_yield] if op.endswith("_FAST"))
-        if stored == loaded and steps[at_yield + 3][1] == starts[steps[first][2]]:
-            found.update(offset for _, _, offset in steps[at_yield : at_yield + 2])
-    return found
+def delegate_reader(generator: Any) -> Callable[[Any], Any]:
+    """The function that gives what a generator of that kind is waiting for, or None."""
+    return _DELEGATES[type(generator)]
 
 
 def is_async_item(value: object) -> bool:
     """Whether an async generator's code has yielded it, and is not just awaiting."""
     return type(value).__name__ == "async_generator_wrapped_value"
+
+
+@unchecked
+def passage(generator: Any, goal: object) -> Passage | None:
+    """From a suspended generator down to the one whose frame holds `goal`. None if any between does other work.
+
+    None too if anything but the generator above holds one of them. Its holder could resume or end it, and would find
+    it suspended when it ought to be running.
+    """
+    has_loop = has_async_loop = False
+    handled = None
+    while True:
+        held = gc.get_referents(generator)  # It ends with the frame's stack, and the exception that is being handled.
+        if any(map(is_, held, repeat(goal))):
+            return Passage(has_loop, handled, has_async_loop)
+        if held and (held[-1] is None or issubclass(type(held[-1]), BaseException)):
+            last = held.pop()
+            handled = handled if last is None else last
+        inner = _DELEGATES[type(generator)](generator)
+        if inner is None and _is_in_passing_loop(generator):
+            inner = held[-1]
+            has_async_loop |= type(inner) is AsyncGeneratorType
+            has_loop |= type(inner) is not AsyncGeneratorType
+        if type(inner) not in _DELEGATES:
+            return None
+        below = [inner]
+        del held, inner
+        if not is_held_only_by(generator, below):
+            return None
+        generator = below.pop()
+
+
+def _is_in_passing_loop(generator: Any) -> bool:
+    prefix = _PREFIXES[type(generator)]
+    frame = getattr(generator, f"{prefix}_frame")
+    if frame is None or getattr(generator, f"{prefix}_running"):
+        return False
+    return frame.f_lasti in once(frame.f_code, _passing_yields, _passing_yields, frame.f_code)
+
+
+def _passing_yields(code: CodeType) -> set[int]:
+    """The offsets at which a frame can be suspended in a loop whose whole body yields the loop's variable."""
+    try:
+        instructions = decode(code)
+    except Refusal:
+        return set()
+    yields = [instruction for instruction in instructions if instruction.op == "YIELD_VALUE"]
+    units = [unit for unit, op in enumerate(code.co_code[::2]) if op == opmap["YIELD_VALUE"]]
+    unit_of = dict(zip(yields, units, strict=True))
+    found = set()
+    for loop in _innermost_loops(instructions):
+        variables = {instruction.arg for instruction in loop if instruction.op in versions.TAKES_SLOT}
+        if len(variables) == 1 and _spelling(loop) in _passing_spellings():
+            unit = next(unit_of[instruction] for instruction in reversed(loop) if instruction in unit_of)
+            found |= {2 * unit, 2 * (unit + 1 + versions.cache_size("YIELD_VALUE"))}  # Some versions point past it.
+    return found
+
+
+def _innermost_loops(instructions: list[Instruction]) -> list[list[Instruction]]:
+    """The instructions of each `for` or `async for` loop that has no other in it, up to its first jump back."""
+    loops = []
+    start = None
+    for index, instruction in enumerate(instructions):
+        if instruction.op in ("FOR_ITER", "GET_ANEXT"):
+            start = index
+        elif start is not None and instruction.op == "JUMP":
+            if instruction.arg is instructions[start - 1]:
+                loops.append(instructions[start:index])
+            start = None
+    return loops
+
+
+def _spelling(loop: list[Instruction]) -> tuple[str, ...]:
+    return tuple(step.op.removesuffix("_CHECK") for step in loop if step.op not in versions.DOES_NOTHING)
+
+
+@cache
+def _passing_spellings() -> set[tuple[str, ...]]:
+    """How this interpreter's compiler writes the two loops."""
+    models = (compile(source, "", "exec").co_consts[0] for source in _PASSING_LOOPS)
+    return {_spelling(loop) for model in models for loop in _innermost_loops(decode(model))}

@@ -10,23 +10,34 @@ from __future__ import annotations
 
 import sys
 from operator import call
-from typing import Any
+from typing import Any, NamedTuple
 
 from tco.deep.check.hidden import hidden
-from tco.deep.check.state import C_TOP, USUAL_LIMIT, counters
-from tco.deep.generators.delegation import Passage, is_async_item, passage
-from tco.deep.stack import loans, tracebacks
+from tco.deep.generators.delegation import Passage, delegate_reader, is_async_item, passage
+from tco.deep.generators.shown import ShownDelegate
 from tco.deep.stack.handling import raise_unchanged, while_handling
-from tco.deep.stack.loans import Loan
+from tco.deep.stack.loans import LONG, Loan, innermost
+from tco.deep.stack.tracebacks import drop_own_entry
 
 _SPECIAL = GeneratorExit, StopIteration
 """Generators don't simply forward these."""
 _FIRST_OFFER = 4
 """A relay asks for a link after this many items, and again whenever the number has doubled."""
-_ALWAYS_MEASURES = not counters or 0 < C_TOP < 5 * USUAL_LIMIT
-"""Otherwise a chain that is resumed from a shallow place is sure to have enough of the C stack for its first loan."""
+_ONE_CALL = ((),)
 
 _left_to_close: list[Any] = []
+
+
+class _Answer(NamedTuple):
+    value: Any
+    is_result: bool = False
+    is_raised: bool = False
+
+
+class _Link(NamedTuple):
+    relay: Relay
+    way: Passage
+    """Down to that relay."""
 
 
 class Relay:
@@ -41,23 +52,23 @@ class Relay:
         """Whether the value is an exception."""
         self.finished = False
         """Whether the value is the copy's result."""
-        self._answers: list[tuple[Any, bool, bool]] = []
-        """A value with those two flags, to be given in place of resuming the copy, which has been resumed directly."""
+        self._answers: list[_Answer] = []
+        """What is to be given in place of resuming the copy, which has been resumed directly."""
         self._items, self._next_offer = 0, _FIRST_OFFER
-        self._may_skip = False
+        self._may_skip = loan is not None and is_worth_skipping(loan)
         """Whether the chain is too long for the undecorated program, which could otherwise miss the skipped frames."""
         self._above: Relay | None = None
-        self._below: tuple[Relay, Passage] | None = None
-        self._route: list[tuple[Relay, Passage]] = []
+        self._below: _Link | None = None
+        self._route: list[_Link] = []
         """In the outermost linked relay: the others, each with the whole passage down to it."""
         self._last_item: Any = None
         """What the variables of skipped loops should hold."""
         self._is_async_generator = is_async_generator
         self._is_awaiting = False
         self._last_async_item: Any = None
-        if loan:
-            loan.offers = []
-            self._may_skip = is_worth_skipping(loan)
+        self._delegate_of = delegate_reader(copy)
+        self.is_delegating = False
+        """Whether the copy is suspended in a `yield from` or an `await`."""
 
     def __iter__(self) -> Relay:
         return self
@@ -69,6 +80,7 @@ class Relay:
             self._is_thrown = False
             if is_raised:
                 raise_unchanged(self.take())
+            self.is_delegating = self._delegate_of(self._copy) is not None
             return self
         if self._above:  # Something else holds one of the skipped generators, and has resumed it.
             self._outermost()._unlink_all()
@@ -76,6 +88,7 @@ class Relay:
             self._resume()
             if self._below:
                 self._last_item = self._values[0]
+        self.is_delegating = self._delegate_of(self._copy) is not None
         if self._is_async_generator:
             self._is_awaiting = not is_async_item(self._values[0])
             if self._below and not self._is_awaiting:
@@ -86,9 +99,16 @@ class Relay:
                 self._offer()
         return self
 
+    @hidden
+    def shown_delegate(self) -> ShownDelegate:
+        """An iterator that gives the copy's answer, and that looks like what the copy is waiting for."""
+        shown = ShownDelegate(self.take, _ONE_CALL)
+        shown.copy = self._copy
+        return shown
+
     def throw(self) -> None:
         """Pass on the exception that is being handled."""
-        tracebacks.drop_own_entry()
+        drop_own_entry()
         self._values[:] = [sys.exception()]
         self._is_thrown = True
 
@@ -97,13 +117,13 @@ class Relay:
         copy, loan, is_thrown, self._is_thrown = self._copy, self._loan, self._is_thrown, False
         if is_thrown and getattr(copy, "cr_frame", copy) is None:  # The collector has closed the copy first.
             raise_unchanged(self.take())
-        if loan and ((enclosing := loans.innermost()) or is_thrown or _ALWAYS_MEASURES):
+        if loan and ((enclosing := innermost()) or is_thrown or loan.must_be_measured):
             loan.measure_stack(enclosing)
             if loan.needs_segment and sys.is_finalizing() and isinstance(self._values[0], GeneratorExit):
                 self._close_without_segments()
         try:
             step = copy.throw if is_thrown else copy.send
-            self.send(loan.run(call, step, self.take(), is_thrown) if loan else step(self.take()))
+            self.send(loan.run(call, step, self.take()) if loan else step(self.take()))
         except StopIteration as stop:
             self.send(stop.value)
             self.finished = True
@@ -116,7 +136,7 @@ class Relay:
     def _resume_innermost(self) -> bool:
         """False if every link has gone, and it is this relay's own copy that is to be resumed."""
         while self._below:
-            relay, way = self._route[-1] if self._route and not self._route[-1][0]._below else self._extend_route()
+            relay, way = self._route[-1] if self._route and not self._route[-1].relay._below else self._extend_route()
             if self._is_thrown and (not way.is_transparent or isinstance(self._values[0], _SPECIAL)):
                 self._unlink_all()  # A loop would keep the exception, and a handler would chain it.
                 break
@@ -135,32 +155,32 @@ class Relay:
                 self._values[0] = item = relay.take()
                 self._last_item = item if way.has_loop or relay._below else None
                 return True
-            relay._answers.append((relay.take(), relay.finished, relay._is_thrown))
+            relay._answers.append(_Answer(relay.take(), relay.finished, relay._is_thrown))
             self._unlink_last()
         return False
 
     def _offer(self) -> None:
         self._next_offer = 2 * self._items
-        enclosing = loans.innermost()
+        enclosing = innermost()
         if enclosing and enclosing.offers is not None:
             enclosing.offers[:] = [self]
 
     def _link(self, inner: Relay) -> None:
         way = None if inner.finished else passage(self._copy, inner)
         if way:
-            self._below, inner._above = (inner, way), self
+            self._below, inner._above = _Link(inner, way), self
             inner._route.clear()
             inner._last_item = inner._last_async_item = None
         if not self._may_skip:
             self._may_skip, self._next_offer = True, 0
 
-    def _extend_route(self) -> tuple[Relay, Passage]:
+    def _extend_route(self) -> _Link:
         relay, way = self._route[-1] if self._route else (self, Passage())
         while relay._below:
             relay, step = relay._below
             way = way.then(step)
-            self._route.append((relay, way))
-        return relay, way
+            self._route.append(_Link(relay, way))
+        return _Link(relay, way)
 
     @hidden
     def _unlink_last(self, is_awaiting: bool = False) -> None:
@@ -177,7 +197,7 @@ class Relay:
             values = [self._last_async_item, None] if is_awaiting else [self._last_async_item]
         if values and passage(above._copy, relay):  # The collector may have closed one of them.
             for value in values:
-                relay._answers.append((value, False, False))
+                relay._answers.append(_Answer(value))
                 above._loan.run(call, above._copy.send, None)
         if not self._route:
             self._last_item = self._last_async_item = None
@@ -207,4 +227,4 @@ class Relay:
 
 def is_worth_skipping(loan: Loan) -> bool:
     """Under a raised limit too, or a long chain would take quadratic time."""
-    return loan.is_beyond_limit or loan.depth > 2 * USUAL_LIMIT
+    return loan.is_beyond_limit or loan.depth > LONG

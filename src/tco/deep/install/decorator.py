@@ -9,9 +9,8 @@ from functools import partial
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, TypeVar, overload
 
-from tco.core.discovery import functions_in
+from tco.core.discovery import functions_in, warn_if_unfinished
 from tco.core.verdicts import TailCallWarning
-from tco.deep.install.targets import protect_class, protect_functions, renew
 from tco.deep.limits import MAX_DEPTH
 
 Target = TypeVar("Target")
@@ -38,6 +37,8 @@ def stacksafe(target: Any = _ABSENT, /, *, max_depth: int = MAX_DEPTH) -> Any:
         raise ValueError(f"max_depth must be a number of calls, an int of 1 or more, not {max_depth!r}")
     if target is _ABSENT:
         return partial(stacksafe, max_depth=max_depth)
+    from tco.deep.install.targets import protect_class, protect_functions, renew  # It loads the assembler.
+
     if (cover := _cover(target, max_depth)) is not None:
         return cover
     if type(target) is FunctionType:
@@ -49,6 +50,7 @@ def stacksafe(target: Any = _ABSENT, /, *, max_depth: int = MAX_DEPTH) -> Any:
         from tco.deep.install.imports import protect_package
 
         protect_package(target.__name__, max_depth, also=[target])
+        warn_if_unfinished(target, "stacksafe", stacklevel=2)
         _warn_of_compiled(target)
     elif isinstance(target, type) and not target.__flags__ & _IMMUTABLE_TYPE:
         protect_class(target, max_depth)

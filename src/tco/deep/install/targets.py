@@ -1,21 +1,21 @@
-"""Finding the Python functions that an object, a class or a module holds, and protecting them in place."""
+"""Protecting in place the Python functions that an object, a class or a module holds."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import partial
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from tco.core.discovery import functions_of_class, replace_if_unshared, rewrite_modules
-from tco.core.frames import is_ours
-from tco.deep.install.protect import protected
+from tco.deep.install.compilers import watch_for_compilers
+from tco.deep.install.protect import Protector
 from tco.deep.limits import MAX_DEPTH
 
 
 def protect_functions(functions: Iterable[FunctionType], max_depth: int) -> None:
+    protector = Protector(max_depth)
     for function in functions:
-        if (code := _protected_code(function, max_depth)) is not function.__code__:
+        if (code := protector.code_for(function)) is not function.__code__:
             function.__code__ = code
 
 
@@ -27,13 +27,11 @@ def protect_class(owner: type, max_depth: int) -> None:
 
 
 def protect_modules(modules: list[ModuleType], max_depth: int) -> None:
-    """Every function that was defined in them, wherever it is kept now."""
-    rewrite_modules(modules, partial(_protected_code, max_depth=max_depth))
+    """Protect every function that was defined in them, wherever it is kept now."""
+    watch_for_compilers()
+    rewrite_modules(modules, Protector(max_depth).code_for)
 
 
 def renew(holder: dict[str, Any], name: str, max_depth: int) -> None:
-    replace_if_unshared(holder, name, partial(_protected_code, max_depth=max_depth))
-
-
-def _protected_code(function: FunctionType, max_depth: int) -> CodeType:
-    return function.__code__ if is_ours(function.__code__) else protected(function.__code__, max_depth)
+    """Replace a function by a protected one, if nothing else holds it."""
+    replace_if_unshared(holder, name, Protector(max_depth).code_for)

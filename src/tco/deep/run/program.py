@@ -162,7 +162,7 @@ def _shorten_what_is_printed(traceback: Any) -> None:
 
 def _import_all_of_stacksafe() -> None:
     """Now, since the program's own modules may have the names of some that these import."""
-    for name in "install.prologue", "install.calls", "stack.explicit", "stack.segments":
+    for name in "generators.relay", "stack.unrolled", "stack.segments":
         try:
             import_module(f"tco.deep.{name}")
         except Exception:  # Without these, functions are protected in another way.

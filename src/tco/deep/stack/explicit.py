@@ -23,10 +23,12 @@ from tco.assembler.verify import assemble
 from tco.core.binding import parameters
 from tco.core.flags import CO_VARARGS, CO_VARKEYWORDS
 from tco.deep.check.hidden import hidden
+from tco.deep.stack.copies import flattened
 from tco.deep.stack.self_calls import CalleeForm, Form, SelfCall, Spelling, self_calls
 
 _GIVEN = [Slot(f".{name}") for name in ("function", "code", "defaults", "kwdefaults", "stack", "fuel", "refuel")]
-"""The parameters that follow the function's own."""
+"""What the run needs. They come in one more cell of the closure, since a debugger would list them as arguments."""
+_GIVER = Slot(".given", free=True)
 FUNCTION, CODE, DEFAULTS, KWDEFAULTS, STACK, FUEL, REFUEL = _GIVEN
 SPARE, RESULT = Slot(".spare"), Slot(".result")
 
@@ -76,6 +78,10 @@ class _Unrolling:
         resume = next(each for each in own if each.op == "RESUME")
         write = Writer(resume)
         write.place(resume)
+        write("LOAD_DEREF", _GIVER)
+        write("UNPACK_SEQUENCE", len(_GIVEN))
+        for slot in _GIVEN:
+            write("STORE_FAST", slot)
         for slot in calls.variables:
             if slot in calls.doubtful and slot.name not in parameters(code):
                 self._unbind(write, slot)
@@ -85,14 +91,12 @@ class _Unrolling:
         instructions = [new for each in own for new in changes.get(each, (each,))]
         instructions += self._leave(resume) + self.rarely_run
 
-        count = len(parameters(code))
-        given = (slot.name for slot in _GIVEN)
-        names = (*code.co_varnames[:count], *given, *code.co_varnames[count:], SPARE.name, RESULT.name)
-        frame = code.replace(co_code=b"", co_varnames=names, co_nlocals=len(names))
-        frame = frame.replace(co_argcount=count + len(_GIVEN), co_posonlyargcount=0, co_kwonlyargcount=0)
-        written, offsets = assemble(
-            instructions, frame.replace(co_flags=code.co_flags & ~(CO_VARARGS | CO_VARKEYWORDS))
+        names = (*code.co_varnames, *(slot.name for slot in (*_GIVEN, SPARE, RESULT)))
+        frame = flattened(code).replace(
+            co_code=b"", co_varnames=names, co_nlocals=len(names), co_freevars=(*code.co_freevars, _GIVER.name)
         )
+        copying = Instruction("COPY_FREE_VARS", len(frame.co_freevars))
+        written, offsets = assemble([copying, *(kept for kept in instructions if kept.op != copying.op)], frame)
         units = bytearray(written.co_code)
         for each in self.restored_cells:
             units[offsets[each] - 2] = opmap["NOP"]

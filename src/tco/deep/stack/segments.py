@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import copy_context
 from functools import partial
+from itertools import compress, repeat, starmap
 from operator import methodcaller
 from types import FrameType, FunctionType
 from typing import TYPE_CHECKING, Any
@@ -28,18 +29,41 @@ Visit = Callable[[Callable[[], None]], object]
 """It makes a call on another C stack."""
 
 _MANY_SEGMENTS = 10
+"""After a descent of more, the memory that `_clear_lookups` frees is worth the lookups that it loses."""
 _DEFERRED_COUNT = 1 << 48
+"""A reference count above this marks an object that frames refer to without counting."""
 _clear_lookups = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 """Each name that the interpreter cached on the way down keeps the megabyte around it from going back to the system."""
 _callbacks: list[Any] = getattr(gc, "callbacks", [])
 
 
+_pinned: list[object] = []
+
+
+def _pinning() -> Iterator[object]:
+    """Each item adds to `_pinned` the objects whose references frames don't count: without the GIL, most functions.
+
+    The collector reads the stack to find those, and can't read a suspended segment. So it is given none to collect.
+    """
+    everything: list[object] = []
+    listing = map(everything.extend, starmap(gc.get_objects, repeat(())))
+    counts = map(partial(map, sys.getrefcount), repeat(everything))
+    deferred = map(partial(compress, everything), map(partial(map, _DEFERRED_COUNT.__lt__), counts))
+    return zip(listing, map(_pinned.extend, deferred), starmap(everything.clear, repeat(())), strict=False)
+
+
 class _Collector(ThreadLocal):
-    """Whether this thread has begun to collect garbage. It is told with no Python frame, where Ctrl-C would be lost."""
+    """What happens as a collection starts and stops. None of it runs a Python frame, where Ctrl-C would be lost."""
 
     running = False
+    """Whether this thread has begun to collect garbage."""
     start = property(methodcaller("__setattr__", "running", True))
     stop = property(methodcaller("__setattr__", "running", False))
+
+
+class _Pinner:
+    start = property(partial(next, _pinning()))
+    stop = property(partial(next, starmap(_pinned.clear, repeat(()))))
 
 
 class Descent:
@@ -48,10 +72,9 @@ class Descent:
     def __init__(self, origin: greenlet) -> None:
         self.origin = self.top = origin
         self.collector = _Collector()
-        self.watch: Callable[[str, object], object] = partial(getattr, self.collector)
-        """The entry in `gc.callbacks`."""
-        if DEFERS_REFERENCES:
-            self.watch = partial(_pin_deferred, self.collector, [])
+        watchers = [self.collector, _Pinner()] if DEFERS_REFERENCES else [self.collector]
+        self.watches = [partial(getattr, watcher) for watcher in watchers]
+        """Its entries in `gc.callbacks`, which are given the phase."""
         self.waiting: list[greenlet] = []
         self.started = 0
         # The root runs no Python code, so no signal handler can raise in it.
@@ -69,17 +92,6 @@ class Descent:
         self.root.throw()
         if self.started > _MANY_SEGMENTS:
             _clear_lookups()
-
-
-def _pin_deferred(collector: _Collector, pinned: list[object], phase: str, _: object) -> None:
-    """Without the GIL, frames don't count their references to most functions, classes and modules.
-
-    The collector reads the stack to find those, and can't read a suspended segment. So it is given none to collect.
-    """
-    getattr(collector, phase)
-    pinned[:] = (
-        [each for each in gc.get_objects() if sys.getrefcount(each) > _DEFERRED_COUNT] if phase == "start" else ()
-    )
 
 
 class Segment(greenlet):  # type: ignore[misc,unused-ignore]
@@ -121,15 +133,15 @@ def run_on_other_stack(call: Callable[[], Any], visit: Visit) -> Any:
 @hidden
 def _descend(call: Callable[[], Any], arrive: Callable[[], None], visit: Visit | None) -> Any:
     descent = Descent(getcurrent())
-    watch = descent.watch
+    unwatching = map(_callbacks.remove, descent.watches)
     try:
-        _callbacks.append(watch)
+        _callbacks.extend(descent.watches)
         if visit:
             greenlet(visit).switch(descent.start_root)
         return _Move(descent, call, arrive).make()
     finally:
         try:
-            _callbacks.remove(watch)  # The first call here, so no signal handler comes before it.
+            any(unwatching)  # One call, and the first here, so no signal handler comes before it ends.
         except ValueError:
             pass
         finally:
@@ -206,3 +218,6 @@ def _call(call: Callable[[], Any]) -> Any:
 
 
 _ONE_LINE = on_one_line(len(_call.__code__.co_code) // 2)
+
+IS_LOADED = True
+"""A signal handler may come upon this module half imported."""

@@ -5,12 +5,13 @@ from __future__ import annotations
 import sys
 from collections import deque
 from itertools import dropwhile, islice
-from types import TracebackType
+from types import CodeType, FunctionType, TracebackType
 
-from tco.core.frames import entries_from, is_ours, stand_in_entry
+from tco.core.frames import entries_from, is_ours
 
 _GAP = "<stacksafe>"
 _LONGEST = 400
+"""A traceback of more entries takes a noticeable time to print."""
 _KEPT_AT_EACH_END = 50
 MOST_HELD = 1000
 """A run of up to this many frames that is left out still keeps its variables alive."""
@@ -50,4 +51,17 @@ def _gap(count: int, rest: TracebackType | None, held: object) -> TracebackType:
     """An entry that stands for `count` frames. Unlike a note, it leaves the exception itself as it was."""
     name = f"[{count:,} {'frame' if count == 1 else 'frames'} left out]"
     namespace = {"count": count, "held": held if count <= MOST_HELD else None}
-    return stand_in_entry((_GAP, name, (1, 1, 0, 0)), namespace, {}, rest)
+    generator = FunctionType(_GAP_CODE.replace(co_name=name, co_qualname=name), namespace)()
+    return TracebackType(rest, generator.gi_frame, 0, 1)
+
+
+def _gap_code() -> CodeType:
+    """A generator's code, which gives a frame without running. It is made now: a gap may be needed at exit.
+
+    It is nested because, without the GIL, any other function waits for the collector.
+    """
+    code: CodeType = eval(compile("lambda: lambda: (yield)", _GAP, "eval"))().__code__
+    return code
+
+
+_GAP_CODE = _gap_code()

@@ -5,22 +5,22 @@ from __future__ import annotations
 import gc
 from collections.abc import Iterator
 from operator import is_
-from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from types import CellType, FunctionType
+from typing import Any
 
 from tco.core.binding import parameters
+from tco.core.log import debug
 from tco.core.marks import origin_of
 from tco.core.verdicts import Refusal
 from tco.deep.check.hidden import caller, hidden
+from tco.deep.check.mark import Mark, mark_of
 from tco.deep.check.state import WIDEST_BAND, unchecked
-from tco.deep.install.guard import Guard, guard_of
 from tco.deep.stack import tracebacks
-from tco.deep.stack.loans import Calls, Loan
+from tco.deep.stack.explicit import Unrolled, unroll
+from tco.deep.stack.loans import Loan
 from tco.deep.stack.memory import affordable_frames
-
-if TYPE_CHECKING:
-    from tco.deep.stack.explicit import Unrolled
-    from tco.deep.stack.self_calls import Spelling
+from tco.deep.stack.open_calls import Calls
+from tco.deep.stack.self_calls import Spelling
 
 _MOST_FUEL = 8192
 
@@ -28,14 +28,14 @@ _MOST_FUEL = 8192
 class Unroller:
     """Finds the function that is running some code, and keeps the code's unrolled forms."""
 
-    def __init__(self, guard: Guard) -> None:
+    def __init__(self, guard: Mark) -> None:
         self._guard, self._body = guard, guard.body
         self._forms: dict[Spelling, Unrolled | None] = {}
-        self._is_hopeless = guard.is_stand_in or origin_of(guard.body) is not None
+        self._is_hopeless = origin_of(guard.body) is not None
 
     def prepare(self, site: FunctionType, arguments: list[Any], loan: Loan) -> ExplicitStack | None:
-        """None if this call has to run on the real stack. Otherwise `arguments` are extended for the unrolled form."""
-        if self._is_hopeless or loan.called_by != self._body.co_qualname:
+        """None if this call has to run on the real stack."""
+        if self._is_hopeless:
             return None
         if loan.calls_left(self._guard.max_depth, 2 * WIDEST_BAND) < 2 * WIDEST_BAND:
             return None
@@ -45,16 +45,10 @@ class Unroller:
         if not function or not unrolled:
             self._is_hopeless = not any(self._forms.values())
             return None
-        stack = ExplicitStack(unrolled, site, loan, self._guard.max_depth)
-        arguments += function, function.__code__, function.__defaults__, function.__kwdefaults__
-        arguments += stack.items, iter(()), stack.refuel
-        return stack
+        return ExplicitStack(unrolled, function, loan, self._guard.max_depth)
 
     @unchecked
     def _form(self, function: FunctionType, names: frozenset[str], arguments: list[Any]) -> Unrolled | None:
-        from tco.deep.stack.explicit import unroll
-        from tco.deep.stack.self_calls import Spelling
-
         positional = self._body.co_varnames[: self._body.co_argcount]
         defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
         defaults |= function.__kwdefaults__ or {}
@@ -65,7 +59,8 @@ class Unroller:
         if spelling not in self._forms:
             try:
                 self._forms[spelling] = unroll(self._body, spelling)
-            except Refusal:
+            except Refusal as refusal:
+                debug("%s gets no explicit stack: %s", self._body.co_qualname, refusal)
                 self._forms[spelling] = None
         return self._forms[spelling]
 
@@ -89,7 +84,7 @@ class Unroller:
     def _is_running(self, function: Any, site: FunctionType) -> bool:
         return (
             type(function) is FunctionType
-            and guard_of(function.__code__) is self._guard
+            and mark_of(function.__code__) is self._guard
             and function.__globals__ is site.__globals__
             and all(map(is_, site.__closure__ or (), function.__closure__ or ()))
         )
@@ -98,11 +93,11 @@ class Unroller:
 class ExplicitStack:
     """The callers of one frame. `items` has a record of the same width for each."""
 
-    def __init__(self, unrolled: Unrolled, site: FunctionType, loan: Loan, max_depth: int) -> None:
-        self.copy = FunctionType(unrolled.code, site.__globals__, None, None, site.__closure__)
+    def __init__(self, unrolled: Unrolled, function: FunctionType, loan: Loan, max_depth: int) -> None:
+        self.function = function
         self.items: list[Any] = []
         self._unrolled, self._loan, self._max_depth = unrolled, loan, max_depth
-        loan.code = unrolled.code
+        loan.open_calls.first_code = unrolled.code
 
     def calls(self) -> Calls:
         return {self._max_depth: len(self.items) // self._unrolled.width}
@@ -115,15 +110,28 @@ class ExplicitStack:
         return iter((None,) * fuel) if fuel > 0 else None
 
     @hidden
-    def run(self, copy: FunctionType, arguments: list[Any]) -> Any:
-        self._loan.unrolled = self.calls
+    def run(self, function: FunctionType, arguments: list[Any]) -> Any:
+        given = (
+            function,
+            function.__code__,
+            function.__defaults__,
+            function.__kwdefaults__,
+            self.items,
+            iter(()),
+            self.refuel,
+        )
+        giver = CellType(given)
+        closure = (*(function.__closure__ or ()), giver)
+        copy = FunctionType(self._unrolled.code, function.__globals__, None, None, closure)
+        self._loan.open_calls.on_explicit_stack = self.calls
         try:
             return caller(len(arguments))(copy, arguments)
         except BaseException as error:
             self._unwind(error)
             raise
         finally:
-            self._loan.unrolled = None
+            self._loan.open_calls.on_explicit_stack = dict
+            giver.cell_contents = None  # Without the GIL, the copy lingers until a collection.
 
     def _unwind(self, error: BaseException) -> None:
         """An exception releases each caller's operands as it passes, and leaves the variables to the traceback."""

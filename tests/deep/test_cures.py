@@ -1,0 +1,91 @@
+"""A RecursionError that leaves a protected function says what else to protect."""
+
+import copy
+import functools
+import json
+import pickle
+import re
+import sys
+import traceback
+
+import pytest
+
+from tco import stacksafe
+
+
+def nested():
+    return functools.reduce(lambda inner, _: [inner], range(200_000), [])
+
+
+def endless():
+    return [endless() for _ in "1"]
+
+
+@stacksafe
+def under(levels, bottom):
+    return [under(levels - 1, bottom)] if levels else bottom()
+
+
+@stacksafe
+def yielding(bottom):
+    yield bottom()
+
+
+def notes(call):
+    with pytest.raises(RecursionError) as caught:
+        call()
+    return [note for note in getattr(caught.value, "__notes__", []) if "stacksafe" in note]
+
+
+@pytest.mark.parametrize(
+    "overflow, cure",
+    [
+        (lambda: re.compile("(?:x" * 2000 + ")" * 2000), "stacksafe(re)"),
+        (lambda: copy.deepcopy(nested()), "stacksafe(copy)"),
+        (lambda: pickle.dumps(nested()), "stacksafe(pickle)"),
+        (lambda: json.loads("[" * 200_000), "stacksafe(json)"),
+        (lambda: nested() == nested(), "stacksafe(operator.eq)"),
+        (lambda: repr(nested()), "stacksafe(repr)"),
+        (endless, "`endless`, which recurred: decorate it too"),
+    ],
+)
+def test_the_cure_is_named(overflow, cure):
+    (note,) = notes(lambda: under(3, overflow))
+    assert cure in note
+
+
+@pytest.mark.parametrize(
+    "call", [lambda: under(0, endless), lambda: under(3000, endless), lambda: [*yielding(endless)]]
+)
+def test_there_is_one_note_on_each_tier(call, each_tier):
+    assert len(notes(call)) == 1
+
+
+def test_other_errors_get_no_note():
+    def refuse(n):
+        if not n:
+            raise RecursionError("the user's own")
+        refuse(n - 1)
+
+    assert notes(lambda: under(3, lambda: refuse(50))) == []
+    bounded = stacksafe(lambda: bounded(), max_depth=700)
+    assert notes(bounded) == []
+
+
+@pytest.mark.parametrize("limit", [1000, 10**6])
+def test_the_error_is_short_to_print(limit):
+    @stacksafe(max_depth=20_000)
+    def one():
+        return other()
+
+    def other():
+        return one()
+
+    usual = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit)
+    try:
+        with pytest.raises(RecursionError) as caught:
+            one()
+    finally:
+        sys.setrecursionlimit(usual)
+    assert len(list(traceback.walk_tb(caught.value.__traceback__))) < 1000

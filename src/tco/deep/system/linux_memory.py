@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 _ADDRESSES_IN_32_BITS = 3 << 30
 """A 32-bit kernel keeps the fourth gigabyte."""
-_CHUNK = 1 << 16
+_CHUNK = 1 << 12
+"""Small, since these files are also read when no more memory can be mapped."""
 
 
 class _Version(namedtuple("_Version", "mount limit usage unfreeable")):

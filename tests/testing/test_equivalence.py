@@ -8,13 +8,15 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
+from support import DEEP
 
-from tco import tco
-from tco.testing import assert_equivalent, equivalence
+from tco import stacksafe, tco
+from tco.testing import assert_equivalent, budget, room
 
 SMALL = st.integers(0, 20)
 
@@ -29,10 +31,17 @@ def quick():
     settings.load_profile(previous)
 
 
+@pytest.fixture(autouse=True)
+def less_room(monkeypatch):
+    """An endless input then takes a few hundredths of a second."""
+    monkeypatch.setattr(budget, "_MOST_FRAMES", 4 * DEEP)
+    monkeypatch.setattr(budget, "_FEWEST_FRAMES", 4 * DEEP)
+
+
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(equivalence, "_REFERENCE_SECONDS", 0.2)
-    monkeypatch.setattr(equivalence, "_GRACE_SECONDS", 0.2)
+    monkeypatch.setattr(budget, "_REFERENCE_SECONDS", 0.2)
+    monkeypatch.setattr(budget, "_GRACE_SECONDS", 0.2)
 
 
 def failure(function, *strategies, **options):
@@ -198,7 +207,95 @@ def test_a_drawn_function_gives_both_runs_the_same_answers():
     assert_equivalent(apply)
 
 
-def test_inputs_on_which_the_original_overflows_are_discarded():
+@stacksafe
+def total(n):
+    return n and n + total(n - 1)
+
+
+@stacksafe
+def through_c(n):
+    return n and 1 + sum(map(through_c, [n - 1]))
+
+
+@stacksafe
+def delegates(n):
+    return (yield from delegates(n - 1)) + 1 if n else (yield) or 0
+
+
+@dataclass(frozen=True)
+class Link:
+    rest: object
+
+
+@stacksafe
+def links(n, end=None):
+    return Link(links(n - 1, end)) if n else end
+
+
+@stacksafe
+def length(link):
+    return 1 + length(link.rest) if link else 0
+
+
+@pytest.mark.parametrize("function", [countdown, total, through_c, delegates, links])
+def test_deep_inputs_are_compared(function):
+    limit = sys.getrecursionlimit()
+    assert_equivalent(function, st.just(DEEP))
+    assert sys.getrecursionlimit() == limit
+
+
+def test_a_deep_argument_is_copied():
+    assert_equivalent(length, st.just(DEEP).map(links))
+
+
+def test_a_difference_that_only_deep_inputs_show_is_shrunk():
+    def reference(n):
+        return n and (n != DEEP) * n + reference(n - 1)
+
+    assert failure(total, st.integers(0, 2 * DEEP), reference=reference).startswith(f"total({DEEP}) differs")
+
+
+def test_a_difference_deep_inside_a_value_is_shown():
+    message = failure(lambda n: links(n, "left"), st.just(DEEP), reference=lambda n: links(n, "right"))
+    assert "further in, has 'right'" in message
+    assert "further in, has 'left'" in message
+
+
+def unprotected(n):
+    return n and n + unprotected(n - 1)
+
+
+def test_overflowing_is_a_difference_only_if_the_reference_does_not():
+    assert "raised RecursionError" in failure(unprotected, st.just(DEEP), reference=lambda n: sum(range(n + 1)))
+    assert_equivalent(unprotected, st.sampled_from([3, DEEP]))
+    assert "nothing was compared" in failure(unprotected, st.just(DEEP))
+
+
+def test_a_function_that_handles_its_own_overflow_is_not_blamed():
+    def careful(n):
+        try:
+            return unprotected(n)
+        except RecursionError:
+            return "too deep"
+
+    assert_equivalent(careful, st.just(DEEP))
+
+
+def test_an_endless_reference_is_stopped_before_it_fills_the_memory(monkeypatch):
+    monkeypatch.setattr(room, "_MOST_MEMORY", 1 << 20)
+    monkeypatch.setattr(budget, "_REFERENCE_SECONDS", 1000)
+    rounds = itertools.count()
+    monkeypatch.setattr(room.system, "free_memory", lambda: SimpleNamespace(free=(1 << 33) - next(rounds) * (1 << 19)))
+    assert "nothing was compared" in failure(abs, st.just(-1), reference=countdown)
+
+
+def test_the_search_ends_when_its_time_for_endless_inputs_is_spent(impatient):
+    tried = []
+    assert "nothing was compared" in failure(abs, st.integers(), reference=lambda n: tried.append(n) or countdown(-1))
+    assert len(tried) < 30
+
+
+def test_endless_inputs_are_discarded(impatient):
     assert_equivalent(countdown, st.integers(-5, 5))
     assert_equivalent(countdown)
     assert "nothing was compared" in failure(countdown, st.integers(-5, -1))

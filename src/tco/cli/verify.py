@@ -7,9 +7,10 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from enum import Enum
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from tco.cli.targets import load_target
 from tco.cli.terminal import CommandError, counted, show
@@ -22,9 +23,24 @@ from tco.lint.source.files import SourceFile
 from tco.lint.source.outline import DEF
 from tco.testing.equivalence import Comparison, Difference, Inconclusive, require_hypothesis
 
-_STYLES = {"same": "bold green", "differs": "bold red", "skipped": "bold yellow"}
-_NESTED = object()
-"""Stands for a function that doesn't exist until another one runs."""
+
+class _Verdict(Enum):
+    """What is said of a function. The value is its style."""
+
+    SAME = "bold green"
+    DIFFERS = "bold red"
+    SKIPPED = "bold yellow"
+
+
+class _Subject(NamedTuple):
+    """A function to compare."""
+
+    name: str
+    function: Any
+    """None for a nested function, which doesn't exist until another one runs."""
+
+
+_MARGIN = len("differs ")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -53,27 +69,28 @@ def execute(arguments: argparse.Namespace) -> int:
         raise CommandError(str(error)) from None
     from hypothesis.configuration import set_hypothesis_home_dir
 
-    verdicts: Counter[str] = Counter()
+    verdicts: Counter[_Verdict] = Counter()
     with tempfile.TemporaryDirectory() as scratch:
         set_hypothesis_home_dir(scratch)  # Or it leaves its caches in the user's folder.
-        for name, function in [each for target in arguments.targets for each in _functions(target)]:
+        for name, function in [subject for target in arguments.targets for subject in _subjects(target)]:
             verdict, detail = _verify(function, arguments.examples)
             verdicts[verdict] += 1
             first, *rest = detail.split("\n")
-            show([[(f"{verdict:8}", _STYLES[verdict]), (name, "bold"), (f": {first}", "")]])
-            show([(f"{'':8}{line}", "")] for line in rest)
+            show([[(verdict.name.lower().ljust(_MARGIN), verdict.value), (name, "bold"), (f": {first}", "")]])
+            show([(" " * _MARGIN + line, "")] for line in rest)
             sys.stdout.flush()
-    summary = f"{verdicts['same']:,} same, {verdicts['differs']:,} different, {verdicts['skipped']:,} skipped."
-    show([[], [(summary, "bold")]])
-    if not verdicts["same"] and not verdicts["differs"]:
+    same, different, skipped = (verdicts[verdict] for verdict in _Verdict)
+    show([[], [(f"{same:,} same, {different:,} different, {skipped:,} skipped.", "bold")]])
+    if not same and not different:
         sys.stdout.flush()
         raise CommandError("nothing was compared")
-    return 1 if verdicts["differs"] else 0
+    return 1 if different else 0
 
 
-def _verify(function: Any, examples: int) -> tuple[str, str]:
-    if function is _NESTED:
-        return "skipped", "it is nested, so only the function around it can call it"
+def _verify(function: Any, examples: int) -> tuple[_Verdict, str]:
+    """Compare one function, and give the verdict with its grounds."""
+    if function is None:
+        return _Verdict.SKIPPED, "it is nested, so only the function around it can call it"
     from hypothesis import settings
 
     from tco.testing.inputs import NoInputs
@@ -82,53 +99,55 @@ def _verify(function: Any, examples: int) -> tuple[str, str]:
     try:
         comparison.run((), {}, settings(max_examples=examples))
     except Difference as difference:
-        return "differs", str(difference)
+        return _Verdict.DIFFERS, str(difference)
     except (Inconclusive, NoInputs) as obstacle:
-        return "skipped", str(obstacle)
+        return _Verdict.SKIPPED, str(obstacle)
     except Exception as error:  # Drawing an instance runs its class's own code.
-        return "skipped", f"drawing its arguments raised {type(error).__name__}: {error}"
+        return _Verdict.SKIPPED, f"drawing its arguments raised {type(error).__name__}: {error}"
     detail = counted(comparison.compared, "input")
     if comparison.raised:
         detail += f", of which {comparison.raised:,} raised an exception"
     if comparison.discarded:
-        detail += f"; {comparison.discarded:,} more too deep or too slow for the original"
-    return "same", detail
+        detail += f"; {comparison.discarded:,} more too deep or too slow"
+    return _Verdict.SAME, detail
 
 
-def _functions(target: str) -> list[tuple[str, Any]]:
-    """A function that is named is compared even if it has no decorator: it may call one that has."""
+def _subjects(target: str) -> list[_Subject]:
+    """The functions that a target stands for. One that is named needs no decorator: it may call one that has."""
     module, named = load_target(target)
     name = target.rpartition(":")[2]
     if named is not None and not isinstance(named, type | ModuleType):
         function = named.fget if isinstance(named, property) else named
         if not callable(function):
             raise CommandError(f"`{name}` is not a function or a class, but {type(named).__name__!r}")
-        return [(name, function), *_nested_in(module, f"{name}.", [function])]
-    found: dict[object, tuple[str, Any]] = {}
-    for each in _decorated_in(named or module, f"{name}." if named else "", module, set()):
-        found.setdefault(id(each[1]), each)
-    functions = list(found.values())
-    functions += _nested_in(module, f"{name}." if isinstance(named, type) else "", [each for _, each in functions])
-    if not functions:
+        return [_Subject(name, function), *_nested_in(module, f"{name}.", [function])]
+    found: dict[int, _Subject] = {}  # Each function once, under its first name.
+    for subject in _decorated_in(named or module, f"{name}." if named else "", module, set()):
+        found.setdefault(id(subject.function), subject)
+    functions = [subject.function for subject in found.values()]
+    subjects = [*found.values(), *_nested_in(module, f"{name}." if isinstance(named, type) else "", functions)]
+    if not subjects:
         raise CommandError(f"{target} has no function under @tco or @stacksafe")
-    return functions
+    return subjects
 
 
-def _nested_in(module: ModuleType, prefix: str, compared: list[Any]) -> list[tuple[str, Any]]:
+def _nested_in(module: ModuleType, prefix: str, compared: list[Any]) -> list[_Subject]:
     """The nested functions that the source shows to be under a decorator, less those that are `compared` anyway."""
     try:
         path = Path(module.__file__ or "")
         graph = CallGraph(Names([SourceFile(str(path), path.read_bytes())]))
     except (AttributeError, OSError, SourceError):  # It has no source.
         return []
-    reached = {each.__code__.co_qualname for function in compared for each in functions_in(function)}
+    reached = {layer.__code__.co_qualname for function in compared for layer in functions_in(function)}
     decorations = graph.decorations
-    covered = (each for each in graph.functions if decorations.under_tco(each) or decorations.under_stacksafe(each))
-    names = dict.fromkeys(each.qualified_name for each in covered if each.kind is DEF)
-    return [(name, _NESTED) for name in names if "<locals>" in name and name.startswith(prefix) and name not in reached]
+    covered = (scope for scope in graph.functions if decorations.under_tco(scope) or decorations.under_stacksafe(scope))
+    names = dict.fromkeys(scope.qualified_name for scope in covered if scope.kind is DEF)
+    nested = (name for name in names if "<locals>" in name and name.startswith(prefix))
+    return [_Subject(name, None) for name in nested if name not in reached]
 
 
-def _decorated_in(holder: Any, prefix: str, module: ModuleType, seen: set[int]) -> Iterator[tuple[str, Any]]:
+def _decorated_in(holder: Any, prefix: str, module: ModuleType, seen: set[int]) -> Iterator[_Subject]:
+    """The decorated functions that `module` defines in a module or class, and in the classes within that."""
     seen.add(id(holder))
     for name, member in list(vars(holder).items()):
         if isinstance(member, type):
@@ -140,5 +159,5 @@ def _decorated_in(holder: Any, prefix: str, module: ModuleType, seen: set[int]) 
         elif isinstance(member, property):
             member = member.fget
         layers = functions_in(member)
-        if any(origin_of(each.__code__) and each.__globals__ is vars(module) for each in layers):
-            yield prefix + name, member
+        if any(origin_of(layer.__code__) and layer.__globals__ is vars(module) for layer in layers):
+            yield _Subject(prefix + name, member)

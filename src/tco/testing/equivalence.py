@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import inspect
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
-from tco.testing.outcomes import Arguments, Outcome, observe
+from tco.core.log import debug
+from tco.testing.budget import Budget
+from tco.testing.outcomes import Arguments, Ending, Outcome, observe, shown
+from tco.testing.room import MemoryWatch, with_room
 from tco.testing.running import clear_of_event_loop
 from tco.testing.unoptimised import original
 from tco.testing.values import ValueRules
@@ -16,11 +20,6 @@ from tco.testing.values import ValueRules
 if TYPE_CHECKING:
     from hypothesis import settings as Settings
     from hypothesis.strategies import SearchStrategy
-
-_REFERENCE_SECONDS = 1.0
-_WASTE_PER_EXAMPLE = 0.04  # The share of that time that discarded inputs may take, for each input asked for.
-_GRACE_SECONDS = 5.0
-_GRACE_WHILE_SHRINKING = 0.1
 
 
 class Difference(AssertionError):
@@ -55,24 +54,24 @@ def require_hypothesis() -> None:
 
 
 class Comparison:
+    """A search for an input on which a function and its reference differ, with counts of the inputs tried."""
+
     def __init__(self, function: Callable[..., Any], reference: Callable[..., Any] | None = None) -> None:
-        for each in function, function if reference is None else reference:
-            if not callable(each):
-                raise TypeError(f"assert_equivalent compares functions, not {type(each).__name__!r}")
+        for given in function, function if reference is None else reference:
+            if not callable(given):
+                raise TypeError(f"assert_equivalent compares functions, not {type(given).__name__!r}")
         self.function = function
         self.reference = original(function) if reference is None else reference
         self.against_original = reference is None
         self.compared = self.raised = self.discarded = 0
         self._name = getattr(function, "__qualname__", type(function).__name__)
         self._values = ValueRules(function, self.reference)
-        self._patience = _REFERENCE_SECONDS
-        self._timeouts = 0
-        self._wasted = 0.0
         self._failure: AssertionError | None = None
 
     def run(
         self, positional: tuple[SearchStrategy[Any], ...], keywords: dict[str, Any], settings: Settings | None = None
     ) -> None:
+        """Search, with these strategies or else the type hints. Raises `Difference` or `Inconclusive`."""
         __tracebackhide__ = True
         require_hypothesis()
         from tco.testing import inputs
@@ -85,12 +84,12 @@ class Comparison:
         if self._failure:
             raise self._failure
         if not self.compared:
-            why = "every input was too deep or too slow for the reference" if self.discarded else "no input was drawn"
+            why = "every input was too deep or too slow" if self.discarded else "no input was drawn"
             raise Inconclusive(f"nothing was compared for `{self._name}`: {why}")
 
     def _reference_takes_the_same(self) -> bool:
         with suppress(ValueError):
-            names = [list(inspect.signature(each).parameters) for each in (self.function, self.reference)]
+            names = [list(inspect.signature(side).parameters) for side in (self.function, self.reference)]
             return names[0] == names[1]
         return False
 
@@ -101,9 +100,7 @@ class Comparison:
         from hypothesis.errors import Flaky, Unsatisfiable
 
         settings = hypothesis.settings(settings)
-        if settings.deadline:
-            self._patience = max(self._patience, settings.deadline.total_seconds())
-        allowance = self._patience * (1 + _WASTE_PER_EXAMPLE * settings.max_examples)
+        budget = Budget(settings.max_examples, settings.deadline.total_seconds() if settings.deadline else 0)
 
         @hypothesis.settings(
             settings,
@@ -116,8 +113,8 @@ class Comparison:
         )
         @hypothesis.given(strategy)
         def holds(arguments: Arguments) -> None:
-            if self._failure or not self.compared or self._wasted < allowance:
-                hypothesis.assume(clear_of_event_loop(self.function, lambda: self._compare(arguments)))
+            if not budget.is_spent:  # Otherwise the remaining inputs pass untried, and the search soon ends.
+                hypothesis.assume(clear_of_event_loop(self.function, lambda: self._is_of_use(arguments, budget)))
 
         try:
             holds()
@@ -127,25 +124,47 @@ class Comparison:
             if not self._failure:
                 raise
 
-    def _compare(self, arguments: Arguments) -> bool:
-        """False if the input is of no use. The reference goes first: where it overflows, the other may never end."""
-        # Each wait is shorter than the last, so a thousand slow inputs take seconds in all.
-        seconds = self._patience / (1 + self._timeouts)
-        expected = self._observe(self.reference, arguments, seconds)
-        if expected.overflowed:
-            self._timeouts += expected.ending is None
-            self._wasted += expected.seconds
-            self.discarded += 1
-            return False
-        grace = _GRACE_WHILE_SHRINKING if self._failure else _GRACE_SECONDS
-        actual = self._observe(self.function, arguments, grace + 10 * expected.seconds)
-        self.compared += 1
-        if actual.matches(expected, self._values):
-            self.raised += expected.ending is not None and expected.ending[0] == "raised"
+    def _is_of_use(self, arguments: Arguments, budget: Budget) -> bool:
+        """Compare the two on one input, or else charge for it. Raises `_Failed` if they differ."""
+        start = time.perf_counter()
+        unfinished = self._compare(arguments, budget)
+        if unfinished is None:
             return True
+        unfinished.release()  # Freeing a deep traceback is part of the cost.
+        debug("discarded an input of %s, with room for %s frames", self._name, budget.frames or "the usual")
+        budget.discard(time.perf_counter() - start, unfinished)
+        self.discarded += 1
+        return False
 
+    def _compare(self, arguments: Arguments, budget: Budget) -> Outcome | None:
+        """Return None if the two agree, or the unfinished run that makes the input useless, or raise `_Failed`.
+
+        The reference goes first: where it overflows, the other may never end. Only the reference is given room, so that
+        the function under test goes deep as it would in use.
+        """
+        expected = self._observe(self.reference, arguments, budget.reference_seconds(), budget.frames)
+        if expected.overflowed:
+            return expected
+        seconds = budget.seconds_after(expected)
+        actual = self._observe(self.function, arguments, seconds)
+        if not actual.matches(expected, self._values):
+            # It is no fault to be no better than the reference is under the same limit.
+            cramped = self._observe(self.reference, arguments, seconds)
+            if actual.ending is not None and actual.overflowed and cramped.overflowed:
+                return actual
+            if cramped.overflowed or not actual.matches(cramped, self._values):
+                again = self._observe(self.reference, arguments, seconds, budget.frames)
+                self._note_failure(arguments, expected, actual, again)
+                budget.start_shrinking()
+                raise _Failed
+        self.compared += 1
+        if actual.error is not None:
+            self.raised += 1
+        return None
+
+    def _note_failure(self, arguments: Arguments, expected: Outcome, actual: Outcome, again: Outcome) -> None:
+        """Word a failure. `again` is a second run of the reference, which shows whether it agrees with itself."""
         label = "original" if self.against_original else "reference"
-        again = self._observe(self.reference, arguments, grace + 10 * expected.seconds)
         if again.overflowed or again.matches(expected, self._values):
             outcomes = self._side_by_side({label: expected, "under test": actual})
             self._failure = Difference(f"{self._name}{arguments!r} differs from its {label}\n{outcomes}")
@@ -153,19 +172,21 @@ class Comparison:
             outcomes = self._side_by_side({"first": expected, "then": again})
             heading = f"{self._name}{arguments!r} can't be compared, as its {label} behaves differently each time"
             self._failure = Inconclusive(f"{heading}\n{outcomes}")
-        raise _Failed
 
-    def _observe(self, function: Callable[..., Any], arguments: Arguments, seconds: float) -> Outcome:
-        """Each run has its own copy of the arguments, and of a bound method's object."""
+    def _observe(
+        self, function: Callable[..., Any], arguments: Arguments, seconds: float, frames: int | None = None
+    ) -> Outcome:
+        """Run a function on its own copy of the arguments, and of its object if it is a bound method."""
+        memory = MemoryWatch() if function is self.reference else None
         try:
             arguments = self._values.copy(arguments)
         except RecursionError as error:
-            return Outcome(0, ("raised", error))
+            return Outcome(0, Ending("raised", error))
         except Exception as error:
             raise Inconclusive(f"the arguments {arguments!r} can't be copied for each run: {error}") from None
         if isinstance(function, MethodType):
             function = MethodType(function.__func__, self._values.snapshot(function.__self__))
-        outcome = observe(function, arguments, seconds, self._values)
+        outcome = with_room(lambda: observe(function, arguments, seconds, self._values, memory), frames)
         if self.against_original and isinstance(function, MethodType):
             outcome.effects["left its object as"] = function.__self__
         return outcome
@@ -173,9 +194,13 @@ class Comparison:
     def _side_by_side(self, outcomes: dict[str, Outcome]) -> str:
         width = max(map(len, outcomes)) + 1
         one, other = outcomes.values()
+        accounts = [list(one.contrast(other, self._values)), list(other.contrast(one, self._values))]
+        if accounts[0] == accounts[1]:  # Values are shown only in part, and these differ further in.
+            for account, part in zip(accounts, one.difference(other, self._values) or (), strict=False):
+                account.append(f"which, further in, has {shown(part)}")
         rows = []
-        for (label, outcome), opposite in zip(outcomes.items(), (other, one), strict=True):
-            for number, line in enumerate(outcome.contrast(opposite, self._values)):
+        for label, account in zip(outcomes, accounts, strict=True):
+            for number, line in enumerate(account):
                 rows.append(f"  {'' if number else label + ':':{width}} {line}")
         return "\n".join(rows)
 

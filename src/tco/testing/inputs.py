@@ -32,9 +32,9 @@ class NoInputs(TypeError):
 def from_strategies(
     function: Callable[..., Any], positional: tuple[Strategy, ...], keywords: dict[str, Strategy]
 ) -> st.SearchStrategy[Arguments]:
-    for each in (*positional, *keywords.values()):
-        if not isinstance(each, st.SearchStrategy):
-            raise NoInputs(f"{each!r} is not a hypothesis strategy: for one fixed value, use `just`")
+    for given in (*positional, *keywords.values()):
+        if not isinstance(given, st.SearchStrategy):
+            raise NoInputs(f"{given!r} is not a hypothesis strategy: for one fixed value, use `just`")
     try:  # Two functions that both reject every call would pass as equivalent.
         with suppress(ValueError):  # A builtin may have no signature.
             inspect.signature(function, follow_wrapped=False).bind(*positional, **keywords)
@@ -50,23 +50,25 @@ def from_hints(function: Callable[..., Any], required_only: bool, values: ValueR
     except Exception as error:
         raise NoInputs(f"its type hints can't be read: {error}") from None
     parameters = signature.parameters.values()
-    spreads = any(each.kind is Parameter.VAR_POSITIONAL and each.name in hints for each in parameters)
+    spreads = any(parameter.kind is Parameter.VAR_POSITIONAL and parameter.name in hints for parameter in parameters)
     required: dict[str, Strategy] = {}
     optional: dict[str, Strategy] = {}
-    for each in parameters:
-        name, has_default = each.name, each.default is not Parameter.empty
-        collects = each.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-        by_place = each.kind is Parameter.POSITIONAL_ONLY or (spreads and each.kind is Parameter.POSITIONAL_OR_KEYWORD)
+    for parameter in parameters:
+        name, has_default = parameter.name, parameter.default is not Parameter.empty
+        collects = parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+        by_place = parameter.kind is Parameter.POSITIONAL_ONLY or (
+            spreads and parameter.kind is Parameter.POSITIONAL_OR_KEYWORD
+        )
         if name not in hints or (has_default and required_only):
             if not (has_default or collects):
                 raise NoInputs(f"`{name}` has no type hint")
             if by_place:
-                required[name] = st.just(each.default)
+                required[name] = st.just(parameter.default)
             continue
         drawn = _from_hint(name, hints[name], values)
-        if each.kind is Parameter.VAR_POSITIONAL:
+        if parameter.kind is Parameter.VAR_POSITIONAL:
             drawn = st.lists(drawn).map(tuple)
-        elif each.kind is Parameter.VAR_KEYWORD:
+        elif parameter.kind is Parameter.VAR_KEYWORD:
             drawn = st.dictionaries(st.sampled_from([key for key in "abcxyz" if key not in hints] or ["key"]), drawn)
         (optional if has_default and not by_place else required)[name] = drawn
 

@@ -8,15 +8,19 @@ import ctypes
 import inspect
 import sys
 import threading
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any, TypeVar
 
+from tco.testing.room import MemoryWatch
+
 Result = TypeVar("Result")
 
 _BEAT = 0.005  # Seconds for which an event loop may sleep.
+_GLANCE = 0.02  # Seconds between looks at the memory, in which a program can fill about 100 MB.
 _RESPITE = 0.1  # Seconds between interruptions. It is many beats, so that a loop can wake and close in between.
 
 
@@ -39,8 +43,11 @@ class _Insisting(TimedOut):
         sys.settrace(lambda *_: None)
 
 
-def within(seconds: float, call: Callable[[], Result]) -> Result:
-    """`call()`, or `TimedOut`. Unlike a signal this works in any thread, and unlike a tracer it changes no code."""
+def within(seconds: float, call: Callable[[], Result], memory: MemoryWatch | None = None) -> Result:
+    """Make a call, and raise `TimedOut` in it if it takes too long or too much `memory`.
+
+    Unlike a signal this works in any thread, and unlike a tracer it changes no code.
+    """
     caller = ctypes.c_ulong(threading.get_ident())
     raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
     firing, unstarted, unfinished = (threading.Lock() for _ in range(3))
@@ -51,11 +58,13 @@ def within(seconds: float, call: Callable[[], Result]) -> Result:
     def watch() -> None:
         nonlocal fired
         unstarted.release()
-        while running and not unfinished.acquire(timeout=_RESPITE if fired else seconds):
-            with firing:
-                if running:
-                    kind, fired = _Insisting if fired else TimedOut, True
-                    raise_in(caller, ctypes.py_object(kind))
+        deadline = time.monotonic() + seconds
+        while running and not unfinished.acquire(timeout=_RESPITE if fired else min(seconds, _GLANCE)):
+            if fired or time.monotonic() >= deadline or (memory and memory.is_exceeded()):
+                with firing:
+                    if running:
+                        kind, fired = _Insisting if fired else TimedOut, True
+                        raise_in(caller, ctypes.py_object(kind))
 
     try:
         _thread.start_new_thread(watch, ())  # `Thread.start` waits on locks that an interruption would break.
@@ -86,7 +95,7 @@ def ignoring_timeouts() -> Iterator[None]:
 
 
 def _take_pending_exception() -> None:
-    """Entering a function does. Withdrawing it through the C API makes 3.11 hang under the next tracer."""
+    """Let an interruption that is on its way arrive. Withdrawing it instead makes 3.11 hang under the next tracer."""
 
 
 def finish(result: Any, take: Callable[[Any], bool]) -> Any:
@@ -125,7 +134,7 @@ async def _finish_async(result: Awaitable[Any] | AsyncIterator[Any], take: Calla
 def clear_of_event_loop(function: Callable[..., Any], job: Callable[[], Result]) -> Result:
     """`job()`, in another thread if `function` needs an event loop and this thread's is busy, as in a notebook."""
     forms = function, inspect.unwrap(function)
-    is_async = any(inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each) for each in forms)
+    is_async = any(inspect.iscoroutinefunction(form) or inspect.isasyncgenfunction(form) for form in forms)
     if not is_async or asyncio._get_running_loop() is None:
         return job()
     with ThreadPoolExecutor(1) as pool:

@@ -29,8 +29,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _Cache = type(lru_cache(len))
 _ITERATING = (itertools.dropwhile, itertools.filterfalse, itertools.starmap, itertools.takewhile)
-_CALLS_ITS_FIRST = {id(each) for each in (filter, map, operator.call, reduce, *_ITERATING)}
-_CALLS_ITS_KEY = {id(each) for each in (itertools.groupby, max, min, sorted)}
+_CALLS_ITS_FIRST = {id(builtin) for builtin in (filter, map, operator.call, reduce, *_ITERATING)}
+_CALLS_ITS_KEY = {id(builtin) for builtin in (itertools.groupby, max, min, sorted)}
 
 
 def original(function: Function, /) -> Function:
@@ -77,6 +77,7 @@ class _Routed(Origin):
 
 
 def _copy(function: FunctionType) -> FunctionType:
+    """A function like this one that runs its routed code."""
     code = function.__code__
     module = function.__globals__.get("__name__")
     is_machinery = type(module) is str and module.startswith("tco.") and not module.startswith("tco.trampoline")
@@ -90,7 +91,7 @@ def _copy(function: FunctionType) -> FunctionType:
 
 
 def _routed(code: CodeType) -> CodeType:
-    """Nested functions are routed at once, since C may call them, as it does a generator expression or a sort key."""
+    """The compiler's code with its calls routed. Nested functions are too, since C may call them, as a sort key."""
     code = routed = original_code(code)
     for backend in ("bytecode", "ast") if code.co_flags & CO_OPTIMIZED else ():
         with suppress(Refusal, ImportError):
@@ -101,16 +102,17 @@ def _routed(code: CodeType) -> CodeType:
 
 def _marked(routed: CodeType, code: CodeType) -> CodeType:
     """`routed`, and all code within it, with its origin. What a backend has left alone is routed now."""
-    inner = (each for each in code.co_consts if type(each) is CodeType)
+    inner = (constant for constant in code.co_consts if type(constant) is CodeType)
     constants = list(routed.co_consts)
-    for place, each in enumerate(constants):
-        if type(each) is CodeType:
+    for place, constant in enumerate(constants):
+        if type(constant) is CodeType:
             written = next(inner)
-            constants[place] = _routed(each) if each is written else _marked(each, written)
+            constants[place] = _routed(constant) if constant is written else _marked(constant, written)
     return routed.replace(co_consts=(*constants, _Routed(code)))
 
 
 def _special(kind: type, name: str) -> Any:
+    """Look up a special method as Python does, without running a descriptor or a metaclass's hook."""
     return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
 
 
@@ -136,8 +138,8 @@ def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _private_cache(cache: Any) -> Any:
-    """A cache around a decorated function calls optimised code and holds its results, so it gets a twin."""
-    if not any(origin_of(each.__code__) for each in functions_in(cache)):
+    """A twin of a cache around a decorated function, since the cache calls optimised code and holds its results."""
+    if not any(origin_of(layer.__code__) for layer in functions_in(cache)):
         return cache
     owner, twin = vars(cache).get("_tco_twin", (None, None))
     if owner is not cache:  # `functools.wraps` copies attributes.

@@ -24,7 +24,7 @@ AnyCallable = Callable[..., Any]
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
 
-_FRAMES_PER_LEVEL = 4
+FRAMES_PER_LEVEL = 4
 _LARGEST_INT = 2**31 - 1
 _MANY_PERIODS = 4 * PERIOD
 _UNTOUCHED = bytes(PROBE_SIZE)
@@ -191,7 +191,7 @@ class Room:
         top = bounds.end + bounds.size
         start = top if self.stack.is_separate else self._own.end
         end = max(bounds.end, start - stack_for(max_depth, share=2))
-        stack, frames = Stack(end, top - end), affordable_lift(_FRAMES_PER_LEVEL * max_depth + PERIOD)
+        stack, frames = Stack(end, top - end), affordable_lift(FRAMES_PER_LEVEL * max_depth + PERIOD)
         terms = self._terms_by_depth[max_depth] = _Terms(stack, start, frames, self._limits_for(stack))
         return terms
 

@@ -12,6 +12,7 @@ import types
 import weakref
 
 import pytest
+from support import python
 
 from tco import original, stacksafe, tco
 from tco.core.verdicts import Refusal
@@ -300,3 +301,20 @@ def test_nothing_is_kept_alive():
 def test_what_is_no_function(target, words):
     with pytest.raises(TypeError, match=words):
         original(target)
+
+
+def test_deep_tracebacks_through_copies_are_freed_safely():
+    program = """if True:
+        import sys
+        from tco import original
+        def function(n): return function(n - 1)
+        class Holder:
+            def method(self, n): return self.method(n - 1)
+        sys.setrecursionlimit(20_000)
+        for endless in [function, Holder().method] * 4:
+            try:
+                original(endless)(0)
+            except RecursionError:
+                print(end=".")
+    """
+    assert python("-X", "dev", "-c", program).stdout == "." * 8

@@ -333,11 +333,11 @@ def test_a_function_that_a_long_chain_has_met_is_freed_by_one_collection(load):
     assert alive() is None
 
 
-@pytest.mark.parametrize("method", ["from_code", "to_code"])
+@pytest.mark.parametrize("method", ["from_code", "_encode_varint"])
 def test_a_failure_in_the_bytecode_library_falls_back(method):
     from bytecode import ConcreteBytecode
 
-    from tco.assembler.handlers import exception_table
+    from tco.assembler import handlers
 
     def go(n):
         try:
@@ -347,7 +347,8 @@ def test_a_failure_in_the_bytecode_library_falls_back(method):
         return go(n) if n else "done"
 
     go.__code__ = go.__code__.replace()
-    exception_table.cache_clear()
+    handlers.protected_ranges.cache_clear()
+    handlers._encoded.cache_clear()
     with (
         mock.patch.dict("os.environ", TCO_BACKEND="auto"),
         mock.patch.object(ConcreteBytecode, method, side_effect=OSError),

@@ -5,7 +5,7 @@ It is slow to import, so that waits for a table that is not empty.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -28,29 +28,35 @@ class Protected(NamedTuple):
         return Protected(self.start + units, self.end + units, self.target + units, self.depth, self.push_lasti)
 
 
-def protected_ranges(table: bytes) -> list[Protected]:
-    if not table:
-        return []
-    with _refusing_on_failure():  # Given instructions too, the library would make an object for each code unit.
-        entries = _library().ConcreteBytecode.from_code(_EMPTY.replace(co_exceptiontable=table)).exception_table
-    return [Protected(e.start_offset, e.stop_offset + 1, e.target, e.stack_depth, e.push_lasti) for e in entries]
-
-
 @lru_cache(1024)
-def exception_table(ranges: tuple[Protected, ...]) -> bytes:
-    if not ranges:
-        return b""
+def protected_ranges(table: bytes) -> tuple[Protected, ...]:
+    if not table:
+        return ()
+    with _refusing_on_failure():  # Given instructions too, the library would make an object for each code unit.
+        entries = _library().from_code(_EMPTY.replace(co_exceptiontable=table)).exception_table
+    return tuple([Protected(e.start_offset, e.stop_offset + 1, e.target, e.stack_depth, e.push_lasti) for e in entries])
+
+
+def exception_table(ranges: Iterable[tuple[int, int, int, int, bool]]) -> bytes:
+    """The table for some ranges, each as in `Protected`."""
+    parts: list[bytes] = []
+    for start, end, target, depth, push_lasti in ranges:
+        parts += _encoded(start, True), _encoded(end - start), _encoded(target), _encoded(2 * depth + push_lasti)
+    return b"".join(parts)
+
+
+@lru_cache(8192)
+def _encoded(number: int, starts_an_entry: bool = False) -> bytes:
+    """One number of a table. The library's way to a whole table builds a code object, and is several times slower."""
     with _refusing_on_failure():
-        concrete, entry = _library().ConcreteBytecode(), _library().ExceptionTableEntry
-        concrete.exception_table = [entry(start, end - 1, *rest) for start, end, *rest in ranges]
-        return bytes(concrete.to_code(stacksize=0, compute_exception_stack_depths=False).co_exceptiontable)
+        return bytes(_library()._encode_varint(number, starts_an_entry))
 
 
 @cache
 def _library() -> Any:
-    import bytecode.concrete
+    from bytecode import ConcreteBytecode
 
-    return bytecode.concrete
+    return ConcreteBytecode
 
 
 @contextmanager

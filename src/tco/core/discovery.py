@@ -18,7 +18,9 @@ from tco.core.marks import origin_of
 from tco.core.verdicts import TailCallWarning
 
 _UNSHARED = 3
-"""The holder's reference, a variable's and an argument's. Without the GIL a count may be a huge mark instead."""
+"""The holder's reference, a variable's and an argument's."""
+_LEAST_MARK = 1 << 30
+"""Without the GIL, a reference count may be a huge mark instead."""
 _MAKING_A_FUNCTION = "MAKE_FUNCTION", "SET_FUNCTION_ATTRIBUTE", "EXTENDED_ARG"
 _HOLDERS = {
     (MethodType, staticmethod, classmethod): ("__func__",),
@@ -32,23 +34,23 @@ def functions_in(target: object) -> list[FunctionType]:
     found: list[FunctionType] = []
     seen, waiting = set(), [target]
     while waiting:
-        each = waiting.pop()
-        if id(each) in seen:
+        holder = waiting.pop()
+        if id(holder) in seen:
             continue
-        seen.add(id(each))
-        kind = type(each)
-        marks = ("__get__", "__call__") if each is target and not issubclass(kind, type) else ("__get__",)
-        if type(each) is FunctionType:
-            found.append(each)
+        seen.add(id(holder))
+        kind = type(holder)
+        marks = ("__get__", "__call__") if holder is target and not issubclass(kind, type) else ("__get__",)
+        if type(holder) is FunctionType:
+            found.append(holder)
         waiting += (
-            getattr(each, name) for kinds, names in _HOLDERS.items() if issubclass(kind, kinds) for name in names
+            getattr(holder, name) for kinds, names in _HOLDERS.items() if issubclass(kind, kinds) for name in names
         )
-        if type(each) is FunctionType and "dispatch" in vars(each):  # From `functools.singledispatch`.
-            waiting += getattr(vars(each).get("registry"), "values", tuple)()
-        if callable(each) and "__wrapped__" in _attributes(each):
-            waiting.append(_attributes(each)["__wrapped__"])
+        if type(holder) is FunctionType and "dispatch" in vars(holder):  # From `functools.singledispatch`.
+            waiting += getattr(vars(holder).get("registry"), "values", tuple)()
+        if callable(holder) and "__wrapped__" in _attributes(holder):
+            waiting.append(_attributes(holder)["__wrapped__"])
         elif kind is not FunctionType and any(name in vars(base) for base in kind.__mro__ for name in marks):
-            waiting += filter(callable, _attributes(each).values())  # Such as `cached_property`, or a memoiser.
+            waiting += filter(callable, _attributes(holder).values())  # Such as `cached_property`, or a memoiser.
     return found
 
 
@@ -65,14 +67,15 @@ def rewrite_modules(modules: list[ModuleType], new_code: Callable[[FunctionType]
     """Give new code to every function that was defined in some modules, wherever it is kept now. Return them."""
     namespaces = {id(vars(module)): vars(module) for module in modules}
     for namespace in namespaces.values():
-        for name in [name for name, value in list(namespace.items()) if _is_defined_in(namespaces, value)]:
-            replace_if_unshared(namespace, name, new_code)
-    found = {each for each in gc.get_objects() if type(each) is FunctionType}
+        for name in [name for name, value in list(namespace.items()) if type(value) is FunctionType]:
+            if _is_defined_in(namespaces, namespace.get(name)):
+                replace_if_unshared(namespace, name, new_code)
+    found = {function for function in gc.get_objects() if type(function) is FunctionType}
     is_frozen = gc.get_freeze_count()  # The collector doesn't list what `gc.freeze` has hidden.
     for namespace in namespaces.values() if is_frozen else ():
         for value in list(namespace.values()):
             found.update(functions_of_class(value) if issubclass(type(value), type) else functions_in(value))
-    own = [each for each in found if _is_defined_in(namespaces, each)]
+    own = [function for function in found if _is_defined_in(namespaces, function)]
     for function in own:
         if (code := new_code(function)) is not function.__code__:
             function.__code__ = code
@@ -87,7 +90,7 @@ def replace_if_unshared(holder: dict[str, Any], name: str, new_code: Callable[[F
     function = holder.get(name)
     if type(function) is not FunctionType or origin_of(function.__code__) or weakref.getweakrefcount(function):
         return
-    if _UNSHARED < sys.getrefcount(function) < 1 << 30:  # This only saves making the copy.
+    if _UNSHARED < sys.getrefcount(function) < _LEAST_MARK:  # This only saves making the copy.
         return
     code = new_code(function)
     if code is not function.__code__:

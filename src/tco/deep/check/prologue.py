@@ -14,22 +14,22 @@ from typing import Any, NamedTuple
 
 from tco.assembler.codec import decode, encode
 from tco.assembler.flow import Flow
-from tco.assembler.handlers import Protected, protected_ranges
+from tco.assembler.handlers import exception_table, protected_ranges
 from tco.assembler.instructions import Handler, Instruction, Slot, Writer, label
 from tco.assembler.verify import assemble
 from tco.assembler.versions import cache_size, takes_and_leaves
 from tco.core.binding import parameters
 from tco.core.flags import KIND
 from tco.deep.check.hidden import with_exits_announced
-from tco.deep.check.templates import prologue_template
+from tco.deep.check.templates import GUARD, filled, prologue_template
 
 _MOVE = ("LOAD_FAST", "STORE_FAST")
 _MOVE_FROM_CELL = ("LOAD_DEREF", "STORE_DEREF")
 _SHARE = ("LOAD_FAST",)
 FEWEST_SLOTS = 16
 """Of constants or of names, once they are padded. Most functions have fewer."""
-_SMALLEST_GAP = 32
-"""In bytes. Most functions' moves fit in it, or in twice as much."""
+_SMALLEST_GAP = 64
+"""In bytes. Most functions' moves fit in it."""
 _RELAY = Slot("relay")
 
 
@@ -38,17 +38,18 @@ class Prologue(NamedTuple):
 
     code: bytes
     """Its last unit is never run."""
-    handlers: tuple[Protected, ...]
+    handlers: bytes
+    """Its exception table."""
     last_resort: int
     """Where it has a handler for each exception that is about to leave the function."""
     constants: tuple[Any, ...]
     names: tuple[str, ...]
-    """Those that follow the function's own."""
+    """Those that follow the function's own, and its guard."""
     stack_size: int
 
 
-def prologue_for(code: CodeType, constants: int, names: int) -> Prologue:
-    """The check for a function that has that many constants and names, once they are padded.
+def prologue_for(code: CodeType, slots: int) -> Prologue:
+    """The check for a function that has that many constants and as many names, once they are padded.
 
     A deep call lists the cells of its closure, and then its arguments. It sets each parameter to None, so that the copy
     is the only owner.
@@ -56,12 +57,12 @@ def prologue_for(code: CodeType, constants: int, names: int) -> Prologue:
     taken, cell_names, free = parameters(code), code.co_cellvars, len(code.co_freevars)
     first_free = len({*code.co_varnames, *cell_names}) if free else 0
     cells = tuple([number for number, name in enumerate(taken) if name in cell_names]) if cell_names else ()
-    return _filled(bool(code.co_flags & KIND), constants, names, len(taken), cells, first_free, free)
+    return _filled(bool(code.co_flags & KIND), slots, len(taken), cells, first_free, free)
 
 
 def require_prologue() -> None:
     """Raise if one can't be written here."""
-    _with_gap(False, FEWEST_SLOTS, FEWEST_SLOTS, _SMALLEST_GAP)
+    _with_gap(False, FEWEST_SLOTS, _SMALLEST_GAP)
 
 
 def start_of_resume(code: CodeType) -> int:
@@ -80,42 +81,40 @@ def rounded_up(size: int, smallest: int) -> int:
 
 
 @cache
-def _filled(
-    resumable: bool, constants: int, names: int, arity: int, cells: tuple[int, ...], first_free: int, free: int
-) -> Prologue:
-    moves = [_move(_SHARE, first_free + number, constants) for number in range(free)]
-    moves += (_move(_MOVE_FROM_CELL if number in cells else _MOVE, number, constants) for number in range(arity))
+def _filled(resumable: bool, slots: int, arity: int, cells: tuple[int, ...], first_free: int, free: int) -> Prologue:
+    moves = [_move(_SHARE, first_free + number, slots) for number in range(free)]
+    moves += (_move(_MOVE_FROM_CELL if number in cells else _MOVE, number, slots) for number in range(arity))
     filling = b"".join(moves)
     room = rounded_up(len(filling), _SMALLEST_GAP)
-    written, gap = _with_gap(resumable, constants, names, room)
+    written, gap = _with_gap(resumable, slots, room)
     filling += bytes([opmap["NOP"], 0]) * ((room - len(filling)) // 2)
     return written._replace(code=written.code[:gap] + filling + written.code[gap + room :])
 
 
 @cache
-def _move(ops: tuple[str, ...], number: int, constants: int) -> bytes:
+def _move(ops: tuple[str, ...], number: int, slots: int) -> bytes:
     """Append a variable to the list on the stack and, given an instruction to store with, set it to None."""
     load, *stores = ops
     slot = Slot(f"local{number}")
     steps = [Instruction(load, slot), Instruction("LIST_APPEND", 1)]
     for store in stores:
         steps += Instruction("LOAD_CONST", None), Instruction(store, slot)
-    return encode(steps, _frame(prologue_template(False), number + 1, constants, 0))[0].co_code
+    return encode(steps, _frame(prologue_template(False), number + 1, slots))[0].co_code
 
 
-def _frame(template: CodeType, variables: int, constants: int, names: int) -> CodeType:
-    """A frame of that size. The padding of a function's constants ends with None."""
+def _frame(template: CodeType, variables: int, slots: int) -> CodeType:
+    """A frame of that size. The padding of a function's constants ends with None, and is followed by its guard."""
     return template.replace(
         co_code=b"",
         co_varnames=tuple(f"local{number}" for number in range(variables)),
         co_nlocals=variables,
-        co_consts=(*(object() for _ in range(constants - 1)), None),
-        co_names=tuple(f".{number}" for number in range(names)),
+        co_consts=(*(object() for _ in range(slots - 1)), None, GUARD),
+        co_names=tuple(f".{number}" for number in range(slots)),
     )
 
 
 @cache
-def _with_gap(resumable: bool, constants: int, names: int, room: int) -> tuple[Prologue, int]:
+def _with_gap(resumable: bool, slots: int, room: int) -> tuple[Prologue, int]:
     """A prologue with `room` bytes in place of the moves, and the byte offset at which they start."""
     instructions, last_resort, body = _instructions(resumable)
     at = next(at for at, load in enumerate(instructions) if load.op == "LOAD_CONST" and load.arg == "moved")
@@ -126,14 +125,14 @@ def _with_gap(resumable: bool, constants: int, names: int, room: int) -> tuple[P
     for _ in range(room // 2 - 2):
         write("NOP")
     instructions = [*instructions[:at], *write.instructions, *instructions[at + 2 :]]
-    code, offsets = assemble(instructions, _frame(prologue_template(resumable), 0, constants, names))
+    code, offsets = assemble(instructions, _frame(prologue_template(resumable), 0, slots))
     start = end_of_head(code)
     written = Prologue(
         code.co_code[start : offsets[body]],
-        tuple(covered.moved(-start // 2) for covered in protected_ranges(code.co_exceptiontable)),
+        exception_table(covered.moved(-start // 2) for covered in protected_ranges(code.co_exceptiontable)),
         (offsets[last_resort] - start) // 2,
-        code.co_consts[constants:],
-        code.co_names[names:],
+        tuple(filled(code.co_consts[slots + 1 :], None)),
+        code.co_names[slots:],
         code.co_stacksize - 1,  # No call in it has keywords, and a larger stack would be part of every frame.
     )
     return written, offsets[gap] - start
@@ -173,6 +172,8 @@ def _adapted(flow: Flow, body: Instruction) -> list[Instruction]:
             adapted.append(instruction.becomes("POP_TOP"))
         elif op.startswith("LOAD_FAST") and instruction.arg == _RELAY:
             adapted.append(instruction.becomes("COPY", len(flow.stacks[instruction])))  # It is the loop's iterator too.
+        elif op == "LOAD_CONST" and instruction.arg == GUARD:
+            adapted.append(instruction.becomes(op, GUARD))  # The frame's own, which `encode` finds by identity.
         elif op == "CLEANUP_THROW":  # It would take a StopIteration that is thrown in for the delegate's result.
             adapted.append(instruction.becomes("RERAISE"))
         else:
@@ -203,7 +204,7 @@ def _suggesting_a_cure() -> list[Instruction]:
     write("LOAD_CONST", "RecursionError")
     write("CHECK_EXC_MATCH")
     write("POP_JUMP_IF_FALSE", done)
-    write("LOAD_CONST", "guard")
+    write("LOAD_CONST", GUARD)
     write("LOAD_METHOD", "suggest_cure")
     write("COPY", 3)
     write.call(1)

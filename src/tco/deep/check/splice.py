@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from functools import cache, lru_cache
 from types import CodeType
-from typing import Any
+from typing import NamedTuple
 
-from tco.assembler.handlers import Protected, exception_table, protected_ranges
+from tco.assembler.handlers import exception_table, protected_ranges
 from tco.assembler.instructions import NOWHERE
 from tco.assembler.locations import location_table, on_one_line
 from tco.core.flags import KIND
@@ -30,60 +30,64 @@ def with_check(guard: Mark, origin: Origin) -> CodeType:
     A plain function gets it before its RESUME, where its frame is still hidden. A generator's never is.
     """
     body = guard.body
-    constants, names = _padded(body.co_consts, None), _padded(body.co_names, "")
-    prologue = prologue_for(body, len(constants), len(names))
-    own, at = body.co_code, end_of_head(body) if body.co_flags & KIND else start_of_resume(body)
-    added = len(prologue.code) // 2
+    own, constants, names, table = body.co_code, body.co_consts, body.co_names, body.co_exceptiontable
+    slots = rounded_up(max(len(constants), len(names)), FEWEST_SLOTS)
+    prologue = prologue_for(body, slots)
+    at = end_of_head(body) if body.co_flags & KIND else start_of_resume(body)
+    place = _place(at // 2, len(prologue.code) // 2, prologue.last_resort)
     checked = body.replace(
         co_code=own[:at] + prologue.code + own[at:],
-        co_consts=(*constants, *filled(prologue.constants, guard), guard, origin),
-        co_names=names + prologue.names,
-        co_exceptiontable=_head_of_table(body.co_exceptiontable if at else b"", prologue.handlers, added, at // 2)
-        + _rest_of_table(body.co_exceptiontable, len(own) // 2, prologue.last_resort, added, at // 2),
-        co_linetable=_line_table(body, prologue.last_resort, added, at // 2),
+        co_consts=constants + (None,) * (slots - len(constants)) + (guard, *prologue.constants, guard, origin),
+        co_names=names + ("",) * (slots - len(names)) + prologue.names,
+        co_exceptiontable=_head_of_table(table if at else b"", prologue.handlers, place)
+        + _rest_of_table(table, len(own) // 2, place),
+        co_linetable=_line_table(body, place),
         co_stacksize=max(body.co_stacksize, prologue.stack_size),
     )
     return ready_for_tracers(checked)
 
 
-def filled(constants: tuple[Any, ...], guard: Mark) -> list[Any]:
-    """A template's constants, with each string replaced by what it stands for."""
-    meanings = {"guard": guard, "RecursionError": RecursionError}
-    return [meanings.get(constant, constant) if type(constant) is str else constant for constant in constants]
+class _Place(NamedTuple):
+    """Where a prologue goes, in code units."""
+
+    start: int
+    length: int
+    last_resort: int
+    """Counted from its start."""
 
 
-def _padded(items: tuple[Any, ...], filler: object) -> tuple[Any, ...]:
-    return items + (filler,) * (rounded_up(len(items), FEWEST_SLOTS) - len(items))
+_place = cache(_Place)
 
 
 @lru_cache(1024)
-def _head_of_table(table: bytes, handlers: tuple[Protected, ...], added: int, at: int) -> bytes:
-    """The exception table up to the end of a prologue of `added` units, which is put in at unit `at`."""
+def _head_of_table(table: bytes, handlers: bytes, place: _Place) -> bytes:
+    """The exception table up to the end of the prologue."""
     head = [
-        covered._replace(end=min(covered.end, at), target=covered.target + added)
+        covered._replace(end=min(covered.end, place.start), target=covered.target + place.length)
         for covered in protected_ranges(table)
-        if covered.start < at
+        if covered.start < place.start
     ]
-    return exception_table((*head, *(covered.moved(at) for covered in handlers)))
+    return exception_table([*head, *(covered.moved(place.start) for covered in protected_ranges(handlers))])
 
 
-@lru_cache(4096)  # Most functions have no handlers, or only the one that each generator has.
-def _rest_of_table(table: bytes, length: int, last_resort: int, added: int, at: int) -> bytes:
+def _rest_of_table(table: bytes, length: int, place: _Place) -> bytes:
     """The exception table from there on. Whatever the function doesn't handle goes to the prologue's last resort."""
-    ranges, reached = [], at + added
-    for covered in protected_ranges(table):
-        if covered.end > at:
-            covered = covered.moved(added)
-            ranges.append(Protected(reached, covered.start, at + last_resort, 0, True))
-            ranges.append(covered._replace(start=max(covered.start, reached)))
-            reached = covered.end
-    ranges.append(Protected(reached, length + added, at + last_resort, 0, True))
-    return exception_table(tuple([covered for covered in ranges if covered.start < covered.end]))
+    added, last_resort = place.length, place.start + place.last_resort
+    ranges, reached = [], place.start
+    for start, end, target, depth, push_lasti in protected_ranges(table) if table else ():
+        if start > reached:
+            ranges.append((reached + added, start + added, last_resort, 0, True))
+        if end > reached:
+            ranges.append((max(start, reached) + added, end + added, target + added, depth, push_lasti))
+            reached = end
+    if length > reached:
+        ranges.append((reached + added, length + added, last_resort, 0, True))
+    return exception_table(ranges)
 
 
-def _line_table(code: CodeType, last_resort: int, added: int, at: int) -> bytes:
+def _line_table(code: CodeType, place: _Place) -> bytes:
     """The check is on the line of the first statement, so that a debugger or a coverage tool sees no extra line."""
-    table = code.co_linetable
+    table, at = code.co_linetable, place.start
     cut = _end_of_locations(table, at) if at else 0
     last = first = code.co_firstlineno
     for start, _, line in code.co_lines():
@@ -92,7 +96,7 @@ def _line_table(code: CodeType, last_resort: int, added: int, at: int) -> bytes:
             if start >= 2 * at:
                 break
             last = line
-    return table[:cut] + _locations(last_resort, added, first - last) + table[cut:]
+    return table[:cut] + _locations(place, first - last) + table[cut:]
 
 
 def _end_of_locations(table: bytes, units: int) -> int:
@@ -106,7 +110,7 @@ def _end_of_locations(table: bytes, units: int) -> int:
 
 
 @cache
-def _locations(last_resort: int, added: int, down: int) -> bytes:
+def _locations(place: _Place, down: int) -> bytes:
     """The last resort has no line. The unit after it goes back to the line from which the rest of the table counts."""
-    nowhere = location_table([(NOWHERE, added - last_resort - 1)], 0)
-    return on_one_line(last_resort, down) + nowhere + on_one_line(1, -down)
+    nowhere = location_table([(NOWHERE, place.length - place.last_resort - 1)], 0)
+    return on_one_line(place.last_resort, down) + nowhere + on_one_line(1, -down)

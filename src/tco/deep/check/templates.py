@@ -8,8 +8,11 @@ from __future__ import annotations
 
 from functools import cache
 from types import CodeType
+from typing import Any
 
 from tco.deep.check.state import FEWEST_C_BLOCKS, HAS_C_COUNTER
+
+GUARD = "guard"
 
 _BYTES = '"guard".thread.second_bytes'
 _SHORTCUT_FOR_ONE_COUNTER = f"""\
@@ -76,6 +79,12 @@ def prologue_template(resumable: bool) -> CodeType:
         deep = _CALL.format(moved=moved)
     shortcut = _SHORTCUT_FOR_TWO_COUNTERS if HAS_C_COUNTER else _SHORTCUT_FOR_ONE_COUNTER
     return compiled(_PROLOGUE.format(shortcut=indented(shortcut, 2), deep=indented(deep)))
+
+
+def filled(constants: tuple[Any, ...], guard: object) -> list[Any]:
+    """A template's constants, with each string replaced by what it stands for."""
+    meanings = {GUARD: guard, "RecursionError": RecursionError}
+    return [meanings.get(constant, constant) if type(constant) is str else constant for constant in constants]
 
 
 def deep_call(moved: str) -> str:

@@ -16,9 +16,8 @@ from tco.core.binding import parameters
 from tco.core.flags import KIND
 from tco.core.frames import frames_from
 from tco.core.marks import Origin
-from tco.deep.check.splice import filled
 from tco.deep.check.state import USUAL_LIMIT, is_unchecked
-from tco.deep.check.templates import compiled, deep_call, indented, relayed_call, tidied
+from tco.deep.check.templates import compiled, deep_call, filled, indented, relayed_call, tidied
 from tco.deep.install.guard import Guard
 from tco.deep.stack.loans import Loan, innermost, segments
 from tco.deep.stack.open_calls import Calls

@@ -11,7 +11,7 @@ from operator import is_
 from types import CodeType, FunctionType
 from typing import Any
 
-from tco.core.flags import CO_OPTIMIZED
+from tco.core.flags import CO_NESTED, CO_OPTIMIZED
 from tco.core.frames import is_ours
 from tco.core.log import debug
 from tco.core.marks import Origin, Protection, origin_of
@@ -71,16 +71,19 @@ class Protector(Protection):
     def code_for(self, function: FunctionType) -> CodeType:
         """The code that a user's function is to have. This package's own functions keep theirs."""
         code = function.__code__
-        return code if is_ours(code) else self.protected(code)
+        return code if is_ours(code) else self.protected(code, is_shared=bool(code.co_flags & CO_NESTED))
 
-    def protected(self, code: CodeType) -> CodeType:
-        mark = mark_of(code)
-        if mark and self._max_depth in (mark.max_depth, MAX_DEPTH):
+    def protected(self, code: CodeType, is_shared: bool = True) -> CodeType:
+        """The result is remembered if other functions may have the same code."""
+        origin = origin_of(code)
+        if origin and (mark := mark_of(code)) and self._max_depth in (mark.max_depth, MAX_DEPTH):
             return code
         if not code.co_code[::2].translate(None, _INERT):
             return code
         if code.co_flags & CO_OPTIMIZED and not code.co_name.startswith(_MADE_BY_THE_COMPILER):
-            return once(code, self._max_depth, self._with_check, code)
+            if is_shared:
+                return once(code, self._max_depth, self._with_check, code, origin)
+            return self._with_check(code, origin)
         constants = self._constants(code)
         return code if all(map(is_, constants, code.co_consts)) else code.replace(co_consts=constants)
 
@@ -91,13 +94,14 @@ class Protector(Protection):
             return constants
         return tuple([self.protected(constant) if type(constant) is CodeType else constant for constant in constants])
 
-    def _with_check(self, code: CodeType) -> CodeType:
-        earlier, earlier_origin = mark_of(code), origin_of(code)
-        body, origin = earlier.body if earlier else code, earlier_origin or Origin(code)
-        constants = self._constants(body)
+    def _with_check(self, code: CodeType, origin: Origin | None) -> CodeType:
         # The guard never holds `code` itself, whose life decides how long the result is remembered.
-        is_original = not earlier_origin and constants is code.co_consts
-        body = origin.code if is_original else body.replace(co_consts=constants)
+        if origin:
+            body = earlier.body if (earlier := mark_of(code)) else code
+            body = body.replace(co_consts=self._constants(body))
+        else:
+            origin, constants = Origin(code), self._constants(code)
+            body = origin.code if constants is code.co_consts else code.replace(co_consts=constants)
         if not (obstacle := _obstacle()):
             return with_check(Guard(body, self._max_depth, self, self._is_starved), origin)
         from tco.deep.install.fallback import StandInGuard, stand_in

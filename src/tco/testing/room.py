@@ -6,8 +6,6 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from tco.deep import system
-from tco.deep.c_calls.large_stacks import on_large_stack
-from tco.deep.c_calls.room import FRAMES_PER_LEVEL
 from tco.deep.limits import MAX_DEPTH
 
 Result = TypeVar("Result")
@@ -20,6 +18,10 @@ def with_room(call: Callable[[], Result], frames: int | None = MAX_DEPTH) -> Res
     """Make a call on this thread with room for that many frames, or under the usual recursion limit for None."""
     if frames is None:
         return call()
+    # Importing `original` imports this package, and must stay light.
+    from tco.deep.c_calls.large_stacks import on_large_stack
+    from tco.deep.c_calls.room import FRAMES_PER_LEVEL
+
     result: Result = on_large_stack(call, frames // FRAMES_PER_LEVEL)()
     return result
 

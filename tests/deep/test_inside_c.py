@@ -299,6 +299,13 @@ def test_a_hook_sees_its_real_callers_and_the_usual_limits_return():
     assert callers == ["caller"] * 2
 
 
+def test_a_protected_hook_keeps_its_limit():
+    down = stacksafe(lambda n: n and 1 + down(n - 1), max_depth=3000)
+    assert stacksafe(max)([2999], key=down) == 2999
+    with pytest.raises(RecursionError, match="max_depth=3000"):
+        stacksafe(max)([3000], key=down)
+
+
 def test_hooks_that_call_the_library_without_end():
     holds("""
 stacksafe(pickle, max_depth=10_000)
@@ -331,6 +338,27 @@ before = resident()
 assert same(*values) and resident() - before < 12 << 20
 resource.setrlimit(resource.RLIMIT_AS, (2500 << 20,) * 2)
 assert bytearray(50 << 20) and same(nest(), nest())
+""")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs an interval timer, and Linux's main thread")
+@pytest.mark.parametrize("first", ["", "import tco.deep.system; tco.deep.system._system._extension = lambda *_: None"])
+def test_a_signal_handler_makes_a_call_and_raises_at_any_moment(first):
+    holds(f"""{first}
+import random, signal
+def handler(*_):
+    raise KeyboardInterrupt(same([1], [1]))
+assert same(nest(), nest())
+signal.signal(signal.SIGALRM, handler)
+for _ in range(2000):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 1e-4))
+        for _ in range(10**6):
+            same(1, 2)
+        raise AssertionError("it was lost")
+    except KeyboardInterrupt:
+        pass
+assert same(nest(), nest())
 """)
 
 

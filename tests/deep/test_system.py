@@ -1,5 +1,6 @@
 """What the operating system is asked."""
 
+import ctypes
 import os
 import sys
 import threading
@@ -10,6 +11,7 @@ import pytest
 from support import python
 
 from tco.deep import system
+from tco.deep.c_calls import stack_limits
 from tco.deep.check import counters
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's own files")
@@ -39,6 +41,7 @@ def test_free_memory_is_known():
 def test_the_main_stack_from_the_kernels_map_is_the_one_that_glibc_reports():
     """With musl, the map is all that there is."""
     script = """
+from tco.deep.c_calls import stack_limits
 from tco.deep.check import counters
 from tco.deep.system import linux, own_stack
 print(abs(linux.main_stack().end - own_stack(counters.stack_position()).end) <= 1 << 20)
@@ -53,6 +56,13 @@ def test_the_main_threads_large_stack_is_an_extension_of_its_own():
         pytest.skip("addresses are not random")
     script = "import logging, tco; logging.basicConfig(level=logging.DEBUG); tco.stacksafe(repr)(0)"
     assert "as Extension" in python("-c", script).stderr
+
+
+def test_a_threads_number_is_not_taken_for_a_stack_limit():
+    own = system.Stack(1 << 30, 8 << 20)
+    top, soft, hard = own.end + own.size, own.end + 2 * 16384, own.end + 16384
+    state = (ctypes.c_size_t * 300)(top - 64, 8192, 0, top, soft, hard)
+    assert list(stack_limits.find(ctypes.addressof(state), top - 4096, own).cast("N")) == [soft, hard]
 
 
 MB = 1 << 20

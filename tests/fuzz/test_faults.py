@@ -2,6 +2,7 @@
 
 import opcode
 import re
+import sys
 
 import pytest
 from fuzz.campaign import Campaign, run
@@ -41,6 +42,7 @@ def test_a_leak_is_caught():
     assert "bytecode: leak" in failure_with("immortal_cache")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="shrinking forks")
 def test_a_failing_program_is_shrunk():
     found, shrunk = failure_with("idle_trampoline", shrinks=True).split("Shrunk:")
     assert "stack grows" in shrunk

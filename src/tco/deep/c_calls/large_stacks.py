@@ -104,7 +104,7 @@ def _new_room(max_depth: int, size: int) -> Room | None:
         return None
     position = counters.stack_position()
     own = Stack(*(thread.stack or system.own_stack(position)))
-    limits = stack_limits.find(counters.thread_state(), position) if MEASURES_C_STACK else memoryview(bytearray())
+    limits = stack_limits.find(counters.thread_state(), position, own) if MEASURES_C_STACK else memoryview(bytearray())
     if limits is None:
         return None
     return Room.if_possible(size, own, limits, max_depth, _close_room)

@@ -60,7 +60,7 @@ class Room:
         """A room of up to `size` bytes. `limits` is where the interpreter keeps its own; `close` drops the room."""
         jobs: list[_Job] = []
         depth, c_remaining = sys.getrecursionlimit() - thread.remaining[0], thread.c_remaining[0]
-        stack = system.large_stack(size, own, partial(_do_last, jobs))
+        stack = system.large_stack(size, own, partial(_do_job, jobs))
         # A new fiber leaves a few calls waiting on its stack, which would be counted for good.
         thread.remaining[0], thread.c_remaining[0] = sys.getrecursionlimit() - depth, c_remaining
         return cls(stack, jobs, own, limits, max_depth, close) if stack else None
@@ -74,7 +74,7 @@ class Room:
         max_depth: int,
         close: Callable[[], None],
     ) -> None:
-        """Entering `stack` does the last of the `jobs`."""
+        """Entering `stack` does the one job in `jobs`."""
         self._close = close
         self.stack, self.max_depth, self.open_calls = stack, max_depth, 0
         self.is_kept = True
@@ -85,6 +85,8 @@ class Room:
         self._is_lower = stack.bounds.end < own.end
         self._terms_by_depth: dict[int, _Terms] = {}
         self._outermost: _Terms
+        self._has_left = False
+        """Whether the thread is on the separate stack, or on its way there or back."""
 
     @hidden
     def call(self, function: AnyCallable, arguments: Arguments, keywords: Keywords, max_depth: int) -> Any:
@@ -164,8 +166,13 @@ class Room:
         job.function, job.arguments, job.keywords, job.error = function, arguments, keywords, None
         if MEASURES_C_STACK and not self._is_lower:
             job.function = partial(self._within_limits, function)
-        self._jobs.append(job)
-        self._enter()
+        self._has_left = True
+        try:
+            self._jobs[:] = [job]
+            self._enter()
+        finally:
+            self._has_left = False
+            del self._jobs[:]
         if job.error is not None:
             raise_unchanged(job.take_error())
         return job.result
@@ -200,6 +207,8 @@ class Room:
         assert counters, "a thread has a room only where its counters can be reached"
         outermost, position = self._outermost, counters.stack_position()
         if not self.stack.bounds.holds(position):
+            if self._has_left:  # A signal handler or a finaliser has come between the steps of a move.
+                return _Terms(self._own, position, outermost.frames, outermost.limits), False
             return outermost, self.stack.is_separate
         terms = _Terms(outermost.stack, position, outermost.frames, outermost.limits)
         if self.open_calls >= max_depth or terms.c_calls < WORKING_ROOM:
@@ -235,9 +244,8 @@ class _Job:
 
 
 @hidden
-def _do_last(jobs: list[_Job]) -> None:
-    job = jobs[-1]
-    del jobs[-1]  # Not by a call, where a signal handler could raise with nothing to catch it.
+def _do_job(jobs: list[_Job]) -> None:
+    (job,) = jobs
     try:
         job.result = job.function(*job.arguments, **job.keywords)
     except BaseException as error:

@@ -19,13 +19,15 @@ _SLACK = 1 << 20
 """Where the interpreter can't ask the system, the top that it records is only near the true one."""
 
 
-def find(state: int, position: int) -> memoryview | None:
-    """The bytes of a thread's state that hold its limits. They follow the top of the stack that holds `position`."""
+def find(state: int, position: int, own: Stack) -> memoryview | None:
+    """The bytes of a thread's state that hold its limits. They follow the top of its stack, which holds `position`."""
     import ctypes
 
     for address in range(state, state + _MOST_WORDS * _WORD, _WORD):
         top, soft, hard = (ctypes.c_size_t * 3).from_address(address)
-        if soft - hard in _MARGINS and soft < position < top + _SLACK:
+        is_top = position - _SLACK < top < own.end + own.size + _SLACK
+        # With `hard` at 0, a thread's identifier would pass for the top, and its number for the soft limit.
+        if is_top and 0 < hard < soft < position and soft - hard in _MARGINS:
             return memoryview((ctypes.c_char * (2 * _WORD)).from_address(address + _WORD)).cast("B")
     return None
 

@@ -20,6 +20,8 @@ from tco.core.functions import with_code
 from tco.core.memo import once
 from tco.deep.check.state import Function, unchecked
 
+_AFTER_YIELD_FROM = 2
+"""The kind of RESUME that runs no signal handler, whose exception would be lost in a callback from C."""
 _TOOLS = 4, 3, 5, 2, 1, 0
 """The identifiers of `sys.monitoring`, starting with those that no kind of tool has a claim on."""
 
@@ -83,7 +85,7 @@ def with_exits_announced(instructions: list[Instruction], resume: Instruction) -
         exits[returning] = "RETURN_VALUE"
     for start, end in exits.items():
         write.place(start)
-        write("RESUME")
+        write("RESUME", _AFTER_YIELD_FROM)
         write(end)
     return instructions + write.instructions
 

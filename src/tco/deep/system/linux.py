@@ -99,14 +99,13 @@ class Linux(Posix):
 def main_stack() -> Stack | None:
     """As far as the main thread's stack can grow, going by the kernel's map of the process."""
     limit, previous_stop = resource.getrlimit(resource.RLIMIT_STACK)[0], 0
-    for line in linux_memory.read("/proc/self/maps").splitlines():
-        start, stop = (int(address, 16) for address in line.split()[0].split(b"-"))
+    for region, line in linux_memory.mapped_regions():
         if line.endswith(b" [stack]"):
-            end = min(previous_stop + _GUARD_GAP, start)
+            end = min(previous_stop + _GUARD_GAP, region.start)
             if limit != resource.RLIM_INFINITY:
-                end = max(end, stop - limit + limit % resource.getpagesize())
-            return Stack(end, stop - end)
-        previous_stop = stop
+                end = max(end, region.stop - limit + limit % resource.getpagesize())
+            return Stack(end, region.stop - end)
+        previous_stop = region.stop
     return None
 
 

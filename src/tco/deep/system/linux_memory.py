@@ -68,7 +68,7 @@ def free_under_each_limit() -> Iterator[Memory]:
     size, resident, _, _, _, data, _ = usage
     leap = resident // 8
     if IS_32_BIT:
-        yield Memory(_ADDRESSES_IN_32_BITS - size - leap, "the address space of a 32-bit process")
+        yield Memory(_free_addresses() - leap, "the address space of a 32-bit process")
     for kind, used, name in (resource.RLIMIT_AS, size, "address space"), (resource.RLIMIT_DATA, data, "data size"):
         if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
             yield Memory(limit - used - leap, f"the process's limit on its {name}")
@@ -79,6 +79,20 @@ def free_under_each_limit() -> Iterator[Memory]:
     _, found, rest = read("/proc/meminfo").partition(b"MemAvailable:")
     if found:
         yield Memory(1024 * int(rest.split(maxsplit=1)[0]) - leap, "the machine's memory")
+
+
+def _free_addresses() -> int:
+    """For a 32-bit process. Under an emulator, `statm` describes the emulator, and only the map is the program's."""
+    regions = list(mapped_regions())
+    top = max((region.stop for region, line in regions if line.endswith(b"[stack]")), default=0)
+    return max(top, _ADDRESSES_IN_32_BITS) - sum(region.stop - region.start for region, _ in regions)
+
+
+def mapped_regions() -> Iterator[tuple[range, bytes]]:
+    """The addresses of each of the process's mappings, from the lowest, with its line of the kernel's map."""
+    for line in read("/proc/self/maps").splitlines():
+        start, stop = line.partition(b" ")[0].split(b"-")
+        yield range(int(start, 16), int(stop, 16)), line
 
 
 def _fields(path: str) -> dict[bytes, int]:

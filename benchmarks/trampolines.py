@@ -121,7 +121,7 @@ def workloads():
         ("non-tail recursion, 200,000 deep", "depth", DEEP, 1, DEEP, DEEP),
         ("naive Fibonacci", "fib", 19, 1, 13_529, 4181),
     ]:
-        contestants = {each: Prepared(partial(composed, each, name, n, times)) for each in ("Trampoline", "pfun")}
+        contestants = {lib: Prepared(partial(composed, lib, name, n, times)) for lib in ("Trampoline", "pfun")}
         yield Workload(f"flat_map, {title}", contestants, {answer}, [Bar("Trampoline", 0.5, "pfun")], steps * times)
 
     for title, name, n, times, steps, answer in [

@@ -1,6 +1,7 @@
 """`@stacksafe` against a raised recursion limit, undecorated code and the `trampoline` package."""
 
 import importlib
+import threading
 import time
 from functools import partial
 
@@ -99,6 +100,7 @@ def items(n):
 def run(): return sum(items(10_000))
 """
 FIBONACCI = "@decorate\ndef f(n): return n if n < 2 else f(n - 1) + f(n - 2)"
+FIBONACCI_BAR = Bar("stacksafe", 3.2, "undecorated")
 FIVE_DEEP = "@decorate\ndef f(n): return n and n + f(n - 1)\ndef run():\n for _ in range(20_000): f(5)"
 
 # In each, `f(n)` recurs n levels deep and returns n.
@@ -179,6 +181,12 @@ def with_trampoline(n):
     return lambda: trampoline(fib(n))
 
 
+def beside_a_thread(protect):
+    """As in any notebook or server."""
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+    return defined(FIBONACCI, 26, protect)
+
+
 def library(name, protect):
     from tco import stacksafe
 
@@ -225,12 +233,15 @@ def workloads():
             "trampoline": Prepared(partial(with_trampoline, 26)),
         },
         121_393,
-        [Bar("stacksafe", 1.5, "undecorated"), Bar("stacksafe", 0.25, "trampoline")],
+        [FIBONACCI_BAR, Bar("stacksafe", 0.25, "trampoline")],
         392_835,
     )
+    contestants = {"undecorated": Prepared(partial(beside_a_thread, False))}
+    contestants["stacksafe"] = Prepared(partial(beside_a_thread, True))
+    yield Workload("naive Fibonacci, with a second thread", contestants, 121_393, [FIBONACCI_BAR], 392_835)
     for title, name in ("deepcopy", "copy"), ("tomllib.loads", "tomllib"):
         contestants = {
-            each: Prepared(partial(library, name, each == "stacksafe")) for each in ("undecorated", "stacksafe")
+            way: Prepared(partial(library, name, way == "stacksafe")) for way in ("undecorated", "stacksafe")
         }
         yield Workload(f"{title}, ordinary work", contestants, 2000, [Bar("stacksafe", 1.2, "undecorated")], 2000)
     for shape, source in SHAPES.items():

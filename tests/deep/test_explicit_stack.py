@@ -111,6 +111,11 @@ CASES = {
                 go.__kwdefaults__ = {"b": 20}
             return n and (a, b, go(n - 1))
         """,
+    "a keyword default that is changed in place": """
+        def go(n, *, b=2):
+            go.__kwdefaults__["b"] = n
+            return n and (b, go(n - 1))
+        """,
     "collectors": "def go(n, *rest, **more): return n and (rest, more.setdefault(n, 1), go(n - 1, n, rest), more)",
     "a parameter that is passed on": "def go(n, seen=[], k=2): return n and (seen.append(n), go(n - 1, seen, k), k)",
     "a temporary in a loop": """

@@ -1,13 +1,12 @@
-"""`@stacksafe`: any recursion, at any depth.
+"""`@stacksafe` and `tco run`: any recursion, at any depth.
 
-For the `decorator`, `targets` and `imports` find the functions, and `protect` starts each with a depth check: one of
-the `templates`, assembled by `prologue` and put in by `splice`. That `check` reads the interpreter's own `counters`.
+Each part imports only from those above it here. docs/internals.md has the terms.
 
-A call that fails it asks its `guard`, and `calls` then runs a copy of the function on one of the `loans`: more frames,
-in place. Past the recursion limit, a function's `self_calls` go on an `explicit` stack, which `unrolled` runs. A
-generator runs behind a `relay`, which skips the levels of mere `delegation`. Only when the C stack is short does a loan
-move to one of the `segments`. `hidden` keeps the frames of all this from the program's sight.
-
-Recursion `inside_c`, as in the `serialisers`, is given one of the `large_stacks`, on the same thread.
-`tco run` gives one to a whole `program`, by way of its `launch`, and to its `workers`. Only `system` knows the system.
+    system, limits   what differs between operating systems, and the default bound on a recursion
+    check            the depth check: the interpreter's counters, and the code that reads them at a function's start
+    stack            room for a call that fails the check: a loan of frames, an explicit stack, or a segment of C stack
+    generators       the relay that resumes a deep generator on its loan, and skips levels that only pass items on
+    c_calls          recursion inside C, which is given a large stack
+    install          the decorator, which finds functions and gives each the check, with a guard that uses those parts
+    run              `tco run`, which covers a whole program
 """

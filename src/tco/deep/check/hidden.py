@@ -14,7 +14,7 @@ from typing import Any, cast
 
 from tco.assembler import versions
 from tco.assembler.codec import decode
-from tco.assembler.instructions import Handler, Instruction, Writer, label
+from tco.assembler.instructions import Handler, Instruction, label
 from tco.assembler.verify import assemble
 from tco.core.functions import with_code
 from tco.core.memo import once
@@ -75,7 +75,7 @@ def with_exits_announced(instructions: list[Instruction], resume: Instruction) -
 
     A profiler or a coverage tool would otherwise see a frame end that never began, and lose its place.
     """
-    write, raising, returning = Writer(resume), label(), label()
+    raising, returning = label(), label()
     for instruction in instructions:
         if instruction.op == "RETURN_VALUE" and versions.TRACES_HIDDEN_RETURNS:
             instruction.op, instruction.arg = "JUMP", returning
@@ -84,10 +84,8 @@ def with_exits_announced(instructions: list[Instruction], resume: Instruction) -
     if versions.TRACES_HIDDEN_RETURNS:
         exits[returning] = "RETURN_VALUE"
     for start, end in exits.items():
-        write.place(start)
-        write("RESUME", _AFTER_YIELD_FROM)
-        write(end)
-    return instructions + write.instructions
+        instructions = [*instructions, start, resume.becomes("RESUME", _AFTER_YIELD_FROM), resume.becomes(end)]
+    return instructions
 
 
 @cache

@@ -15,9 +15,10 @@ from typing import Any, NamedTuple
 from tco.assembler.codec import decode, encode
 from tco.assembler.flow import Flow
 from tco.assembler.handlers import exception_table, protected_ranges
-from tco.assembler.instructions import Handler, Instruction, Slot, Writer, label
+from tco.assembler.instructions import Handler, Instruction, Slot, label
 from tco.assembler.verify import assemble
 from tco.assembler.versions import cache_size, takes_and_leaves
+from tco.assembler.writer import StackWriter
 from tco.core.binding import parameters
 from tco.core.flags import KIND
 from tco.deep.check.hidden import with_exits_announced
@@ -118,7 +119,7 @@ def _with_gap(resumable: bool, slots: int, room: int) -> tuple[Prologue, int]:
     """A prologue with `room` bytes in place of the moves, and the byte offset at which they start."""
     instructions, last_resort, body = _instructions(resumable)
     at = next(at for at, load in enumerate(instructions) if load.op == "LOAD_CONST" and load.arg == "moved")
-    write, gap = Writer(instructions[at]), label()
+    write, gap = StackWriter(instructions[at]), label()
     write.place(gap)
     write("COPY", 1)  # This shows the verifier how much stack a move takes.
     write("POP_TOP")
@@ -200,14 +201,13 @@ def _jump_straight_to(body: Instruction, instructions: list[Instruction]) -> Non
 
 def _suggesting_a_cure() -> list[Instruction]:
     """`except RecursionError as error: guard.suggest_cure(error); raise`, for a handler that is told the place."""
-    write, done = Writer(Instruction("NOP")), label()
-    write("LOAD_CONST", "RecursionError")
+    write, done = StackWriter(Instruction("NOP"), depth=2), label()
+    error = write.top
+    write.constant("RecursionError")
     write("CHECK_EXC_MATCH")
     write("POP_JUMP_IF_FALSE", done)
-    write("LOAD_CONST", GUARD)
-    write("LOAD_METHOD", "suggest_cure")
-    write("COPY", 3)
-    write.call(1)
+    with write.calling(GUARD, "suggest_cure"):
+        write.copy(error)
     write("POP_TOP")
     write.place(done)
     write("RERAISE", 1)

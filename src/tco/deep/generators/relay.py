@@ -117,8 +117,8 @@ class Relay:
         copy, loan, is_thrown, self._is_thrown = self._copy, self._loan, self._is_thrown, False
         if is_thrown and getattr(copy, "cr_frame", copy) is None:  # The collector has closed the copy first.
             raise_unchanged(self.take())
-        if loan and ((enclosing := innermost()) or is_thrown or loan.must_be_measured):
-            loan.measure_stack(enclosing)
+        if loan:
+            loan.prepare_to_resume(is_thrown)
             if loan.needs_segment and sys.is_finalizing() and isinstance(self._values[0], GeneratorExit):
                 self._close_without_segments()
         try:

@@ -47,7 +47,7 @@ class SegmentLoan(Loan):
     """A loan that always moves to a segment."""
 
     __slots__ = ()
-    must_be_measured = True
+    unmeasured_nesting = 0
 
     def __init__(self, caller: FrameType | None, own: Calls, working_room: int, is_resumable: bool) -> None:
         super().__init__(caller, own, 0, is_resumable)
@@ -69,6 +69,7 @@ class StandInGuard(Guard):
     """The guard of a stand-in, which asks it at every call."""
 
     loan_class = SegmentLoan
+    hides_plain_frames = False
 
     def is_deep(self) -> bool:
         if is_unchecked():

@@ -47,6 +47,8 @@ class Guard(Mark):
     """
 
     loan_class = Loan
+    hides_plain_frames = True
+    """Whether the frame of a plain function is hidden while it makes a deep call."""
     drop_own_entry = staticmethod(drop_own_entry)
 
     # A package has thousands of guards, and few ever make a deep call. What that takes is made at the first.
@@ -152,11 +154,8 @@ class Guard(Mark):
             self._ready_for_tracers()
         if self._is_starved and not frames_fit():
             raise exhausted(self.loan_class.depth_under(innermost()) + working_room)
-        caller = sys._getframe().f_back
-        own = {
-            self.max_depth: 0 if is_resumable or self.loan_class is not Loan else 1
-        }  # Only a hidden frame is missed.
-        loan = self.loan_class(caller, own, working_room, is_resumable)
+        is_hidden = self.hides_plain_frames and not is_resumable  # A count of frames would then miss this call.
+        loan = self.loan_class(sys._getframe().f_back, {self.max_depth: int(is_hidden)}, working_room, is_resumable)
         loan.limit_calls(self.body.co_qualname, self.max_depth)
         return loan
 

@@ -1,4 +1,4 @@
-"""A function whose calls to itself keep their callers on a list, and so run in one frame.
+"""Rewriting a function so that its calls to itself keep their callers on a list, and so run in one frame.
 
     return n + f(n - 1)     =>      if f is <this function>:
                                         <push the variables, and what the expression has so far>
@@ -12,27 +12,43 @@ may be unbound at a call holds `UNBOUND` instead, throughout.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from opcode import opmap
-from types import CodeType, MethodType
-from typing import NamedTuple, NoReturn
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple, NoReturn
 
 from tco.assembler import versions
-from tco.assembler.codec import decode
-from tco.assembler.instructions import Handler, Instruction, Replacements, Slot, Writer, label
+from tco.assembler.binding import ParameterWriter
+from tco.assembler.calls import Access, CallWriter
+from tco.assembler.instructions import Instruction, Replacements, Slot, label
 from tco.assembler.verify import assemble
+from tco.assembler.writer import SPARE, Handle, StackWriter
 from tco.core.binding import parameters
-from tco.core.flags import CO_VARARGS, CO_VARKEYWORDS
 from tco.deep.check.hidden import hidden
 from tco.deep.stack.copies import flattened
-from tco.deep.stack.self_calls import CalleeForm, Form, SelfCall, Spelling, self_calls
+from tco.deep.stack.self_calls import Form, SelfCall, Spelling, self_calls
 
-_GIVEN = [Slot(f".{name}") for name in ("function", "code", "defaults", "kwdefaults", "stack", "fuel", "refuel")]
-"""What the run needs. They come in one more cell of the closure, since a debugger would list them as arguments."""
+
+class Given(NamedTuple):
+    """What one run needs. It comes in one more cell of the closure, since a debugger would list it among arguments."""
+
+    function: FunctionType
+    code: CodeType
+    defaults: tuple[Any, ...] | None
+    """Those two as the function had them at the start."""
+    stack: list[Any]
+    fuel: Iterator[None]
+    """An item for each call that may be pushed."""
+    refuel: Callable[[], Iterator[None] | None]
+
+
 _GIVER = Slot(".given", free=True)
-FUNCTION, CODE, DEFAULTS, KWDEFAULTS, STACK, FUEL, REFUEL = _GIVEN
-SPARE, RESULT = Slot(".spare"), Slot(".result")
+_GIVEN = FUNCTION, CODE, DEFAULTS, STACK, FUEL, REFUEL = [Slot(f".{name}") for name in Given._fields]
+RESULT = Slot(".result")
 
 UNBOUND = object()
+_READS_OF_DOUBTFUL = "LOAD_FAST_CHECK", "DELETE_FAST", "LOAD_FAST_AND_CLEAR"
 
 
 class Unrolled(NamedTuple):
@@ -44,7 +60,7 @@ class Unrolled(NamedTuple):
 
 
 def unroll(code: CodeType, spelling: Spelling) -> Unrolled:
-    """Raises `Refusal` if no call can be served."""
+    """The form of a function that runs on an explicit stack. Raises `Refusal` if no call can be served."""
     return _Unrolling(code, spelling).result()
 
 
@@ -53,239 +69,186 @@ def _raise_unbound(name: str) -> NoReturn:
     raise UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
 
 
+def _unhandled(instruction: Instruction) -> Instruction:
+    """A model for instructions at the same place in the source, under no handler."""
+    return Instruction("NOP", position=instruction.position)
+
+
 class _Unrolling:
     def __init__(self, code: CodeType, spelling: Spelling) -> None:
         self.code = code
         self.calls = calls = self_calls(code, spelling)
         self.cells = frozenset(map(Slot, code.co_cellvars))
+        self.parameters = frozenset(map(Slot, parameters(code)))
         self.is_numbered = len(calls.sites) > 1
-        self.width = max(1, max(site.saved for site in calls.sites) + self.is_numbered)
-        # Reading `__code__` is slow, and only worth it where there is something that might assign to it.
-        actions = sum(each.op.startswith(("CALL", "STORE_ATTR")) for each in calls.flow.instructions)
-        self.may_change = actions > len(calls.sites)
+        """Whether a record has to say which site pushed it."""
+        self.width = max(1, max(site.saved for site in calls.sites) + int(self.is_numbered))
+        actions = [step for step in calls.flow.instructions if step.op.startswith(("CALL", "STORE_ATTR"))]
+        self.may_change = len(actions) > len(calls.sites)
+        """Whether anything but its own calls could assign to the function's attributes, which are slow to read."""
         self.start, self.leave = label(), label()
         self.backs = [label() for _ in calls.sites]
-        self.rarely_run: list[Instruction] = []
         self.restored_cells: list[Instruction] = []
         """A label after each MAKE_CELL that is there only to show the verifier that the list gave back a cell."""
-        loop = decode(compile("for _ in a: pass", "", "exec"))
-        self.get_iterator, step = (next(each for each in loop if each.op == op) for op in ("GET_ITER", "FOR_ITER"))
-        self.end_of_loop = loop[loop.index(step.arg) + 1 : -2]
 
     def result(self) -> Unrolled:
-        code, calls = self.code, self.calls
-        own = calls.flow.instructions
-        resume = next(each for each in own if each.op == "RESUME")
-        write = Writer(resume)
+        flow, sites = self.calls.flow, self.calls.sites
+        resume = next(instruction for instruction in flow.instructions if instruction.op == "RESUME")
+        changes: Replacements = {resume: self._entry(resume)}
+        for instruction, stack in flow.stacks.items():
+            if instruction.op == "RETURN_VALUE":
+                changes[instruction] = self._return(instruction)
+            elif instruction.op in _READS_OF_DOUBTFUL and instruction.arg in self.calls.doubtful:
+                changes[instruction] = self._read_doubtful(instruction, len(stack))
+        changes |= {site.call: self._call(number, site) for number, site in enumerate(sites)}
+        instructions = [new for old in flow.instructions for new in changes.get(old, (old,))]
+        if self.is_numbered:
+            instructions += self._leave(resume)
+        operands = [range(len(site.variables), site.saved) for site in sites]
+        return Unrolled(self._assembled(instructions), self.width, operands)
+
+    def _assembled(self, instructions: list[Instruction]) -> CodeType:
+        code = self.code
+        names = (*code.co_varnames, *(slot.name for slot in (*_GIVEN, SPARE, RESULT)))
+        free = (*code.co_freevars, _GIVER.name)
+        frame = flattened(code).replace(co_code=b"", co_varnames=names, co_nlocals=len(names), co_freevars=free)
+        copying = Instruction("COPY_FREE_VARS", len(free))
+        written, offsets = assemble([copying, *(kept for kept in instructions if kept.op != copying.op)], frame)
+        units = bytearray(written.co_code)
+        for after in self.restored_cells:
+            units[offsets[after] - 2] = opmap["NOP"]
+        return written.replace(co_code=bytes(units))
+
+    def _entry(self, resume: Instruction) -> list[Instruction]:
+        write = StackWriter(resume)
         write.place(resume)
-        write("LOAD_DEREF", _GIVER)
+        write.variable(_GIVER)
         write("UNPACK_SEQUENCE", len(_GIVEN))
         for slot in _GIVEN:
             write("STORE_FAST", slot)
-        for slot in calls.variables:
-            if slot in calls.doubtful and slot.name not in parameters(code):
-                self._unbind(write, slot)
-        changes: Replacements = {resume: [*write.instructions, self.start]}
-        changes |= {each: new for each in own if each in calls.flow.stacks and (new := self._replacement(each))}
-        changes |= {site.call: self._call(number, site) for number, site in enumerate(calls.sites)}
-        instructions = [new for each in own for new in changes.get(each, (each,))]
-        instructions += self._leave(resume) + self.rarely_run
+        for slot in self.calls.variables:
+            if slot in self.calls.doubtful and slot not in self.parameters:
+                write.assign(slot, UNBOUND)
+        write.place(self.start)
+        return write.instructions
 
-        names = (*code.co_varnames, *(slot.name for slot in (*_GIVEN, SPARE, RESULT)))
-        frame = flattened(code).replace(
-            co_code=b"", co_varnames=names, co_nlocals=len(names), co_freevars=(*code.co_freevars, _GIVER.name)
-        )
-        copying = Instruction("COPY_FREE_VARS", len(frame.co_freevars))
-        written, offsets = assemble([copying, *(kept for kept in instructions if kept.op != copying.op)], frame)
-        units = bytearray(written.co_code)
-        for each in self.restored_cells:
-            units[offsets[each] - 2] = opmap["NOP"]
-        operands = [range(len(site.variables), site.saved) for site in calls.sites]
-        return Unrolled(written.replace(co_code=bytes(units)), self.width, operands)
+    def _return(self, instruction: Instruction) -> list[Instruction]:
+        """Go back to the caller on top of the list, if there is one."""
+        write, outermost = StackWriter(_unhandled(instruction), depth=1), label()
+        write.variable(STACK)
+        write(*versions.truth_test())
+        write("POP_JUMP_IF_FALSE", outermost)
+        if self.is_numbered:  # With the result on the stack, verifying would take quadratic time.
+            write("STORE_FAST", RESULT)
+        write("JUMP", self.leave if self.is_numbered else self.backs[0])
+        write.place(outermost)
+        write("RETURN_VALUE")
+        return write.instructions
 
-    def _replacement(self, each: Instruction) -> list[Instruction]:
-        write = Writer(each)
-        if each.op == "RETURN_VALUE":
-            write.like = Instruction("NOP", position=each.position)  # No handler of the callee's is in force any more.
-            outermost = label()
-            write("LOAD_FAST", STACK)
-            write(*versions.truth_test())
-            write("POP_JUMP_IF_FALSE", outermost)
-            if self.is_numbered:  # With the result on the stack, verifying would take quadratic time.
-                write("STORE_FAST", RESULT)
-            write("JUMP", self.leave if self.is_numbered else self.backs[0])
-            write.place(outermost)
-            write("RETURN_VALUE")
-        elif each.op in ("LOAD_FAST_CHECK", "DELETE_FAST", "LOAD_FAST_AND_CLEAR") and each.arg in self.calls.doubtful:
-            if each.op != "LOAD_FAST_AND_CLEAR" and each.arg not in self.calls.surely_bound[each]:
-                bound = label()
-                write("LOAD_FAST", each.arg)
-                write.jump_if_is(UNBOUND, False, bound)
-                versions.start_call(write, _raise_unbound)
-                write("LOAD_CONST", each.arg.name)
-                write.call(1)
-                write("POP_TOP")
-                write.place(bound)
-            if each.op != "DELETE_FAST":
-                write("LOAD_FAST", each.arg)
-            if each.op != "LOAD_FAST_CHECK":
-                self._unbind(write, each.arg)
+    def _read_doubtful(self, instruction: Instruction, depth: int) -> list[Instruction]:
+        """Do what an instruction does to a variable, with `UNBOUND` standing for no value."""
+        write, op, slot = StackWriter(instruction, depth), instruction.op, instruction.arg
+        if op != "LOAD_FAST_AND_CLEAR" and slot not in self.calls.surely_bound[instruction]:
+            bound = label()
+            write.variable(slot)
+            write.jump_unless_is(UNBOUND, bound)
+            with write.calling(_raise_unbound):
+                write.constant(slot.name)
+            write("POP_TOP")
+            write.place(bound)
+        if op != "DELETE_FAST":
+            write.variable(slot)
+        if op != "LOAD_FAST_CHECK":
+            write.assign(slot, UNBOUND)
         return write.instructions
 
     def _call(self, number: int, site: SelfCall) -> list[Instruction]:
-        write, ordinary, done = Writer(site.call), label(), label()
+        """Each way to push the call, then the call as it stood, and then the place that a pushed one comes back to."""
+        write, ordinary, done = CallWriter(site.call, len(self.calls.flow.stacks[site.call])), label(), label()
         # A comprehension's handler would find its stack gone, and has nothing to do for a call that isn't made.
-        write.like = Instruction("NOP", position=site.call.position)
+        write.like = _unhandled(site.call)
         for form in site.forms:
-            other = label()
-            self._check(write, site, form, other)
-            refuel = self._use_fuel(write, ordinary)
+            other, again, empty = label(), label(), label()
+            self._guard(write, form, other)
+            write.place(again)
+            _use_fuel(write, empty)
             self._push(write, site, form, number)
             write("JUMP", self.start)
-            write.place(*refuel, other)
+            write.place(empty)
+            _refuel(write, again, ordinary)
+            write.place(other)
         write.place(ordinary, site.call)
         write("JUMP", done)
-        write.place(self.backs[number])
-        self._pop(write, site)
-        write.place(done)
-        return write.instructions
+        return [*write.instructions, self.backs[number], *self._pop(site), done]
 
-    def _check(self, write: Writer, site: SelfCall, form: Form, other: Instruction) -> None:
-        taken = versions.takes_and_leaves(site.call)[0]
-        depth = taken - (versions.NULL_UNDER_CALLEE and form.access is not CalleeForm.PAIRED)
-        if form.access is CalleeForm.PAIRED:
-            self._jump_if_null(write, site, taken - (not versions.NULL_UNDER_CALLEE), other)
-        elif form.access is CalleeForm.BOUND:
-            versions.start_call(write, type)
-            write("COPY", depth + 2)
-            write.call(1)
-            write.jump_if_is(MethodType, False, other)
-        write("COPY", depth)
-        if form.access is CalleeForm.BOUND:
-            write("LOAD_ATTR", "__func__")
-        tests = [("", FUNCTION)]
-        if self.may_change:
-            tests.append(("__code__", CODE))
-            for name in form.placement.missing:
-                tests.append(
-                    ("__defaults__", DEFAULTS) if self._is_positional(name) else ("__kwdefaults__", KWDEFAULTS)
-                )
-        for attribute, expected in dict.fromkeys(tests):
-            if attribute:
-                write("LOAD_FAST", FUNCTION)
-                write("LOAD_ATTR", attribute)
-            write("LOAD_FAST", expected)
-            write("IS_OP")
-            write("POP_JUMP_IF_FALSE", other)
+    def _guard(self, write: CallWriter, form: Form, other: Instruction) -> None:
+        """Jump unless the call reaches this function, with the code and any defaults that are taken for granted."""
+        if form.access is Access.METHOD:
+            write.jump_unless_receiver(other)
+        write.guard(form.access, partial(write.variable, FUNCTION), other)
+        if not self.may_change:
+            return
+        expected = {"__code__": CODE}
+        if not self.calls.constant.isdisjoint(map(Slot, form.placement.missing)):
+            expected["__defaults__"] = DEFAULTS
+        for attribute, slot in expected.items():
+            write.variable(FUNCTION, attribute)
+            write.variable(slot)
+            write.jump_unless_identical(other)
 
-    def _jump_if_null(self, write: Writer, site: SelfCall, depth: int, target: Instruction) -> None:
-        """Only the load of a variable can tell a NULL, and it does so by raising."""
-        is_null, swap = label(), ("SWAP" if depth > 1 else "NOP", depth * (depth > 1))
-        write(*swap)
-        write("STORE_FAST", SPARE)
-        with write.under(Handler(is_null, len(self.calls.flow.stacks[site.call]) - 1, False)):
-            write("LOAD_FAST_CHECK", SPARE)
-        write(*swap)
-        write.unbind(SPARE)
-        handle = Writer(write.like)
-        handle.place(is_null)
-        handle("POP_TOP")
-        handle("PUSH_NULL")
-        handle(*swap)
-        handle("JUMP", target)
-        self.rarely_run += handle.instructions
+    def _push(self, write: CallWriter, site: SelfCall, form: Form, number: int) -> None:
+        """Save the caller, and make the frame look new.
 
-    def _use_fuel(self, write: Writer, ordinary: Instruction) -> list[Instruction]:
-        """Each call takes an item from an iterator, which is quicker than counting. Gives the code that refills it."""
-        again, empty, refused = label(), label(), label()
-        write.place(again)
-        write("LOAD_FAST", FUEL)
-        slots = versions.takes_and_leaves(self.get_iterator)[1]
-        if slots > 1:
-            write(self.get_iterator.op, self.get_iterator.arg)
-        write("FOR_ITER", empty)
-        for _ in range(1 + slots):
-            write("POP_TOP")
-
-        refuel = Writer(write.like)
-        refuel.place(empty)
-        for each in self.end_of_loop:
-            refuel(each.op, each.arg)
-        refuel.place(*versions.callee_pair(write.like.becomes("LOAD_FAST", REFUEL)))
-        refuel.call(0)
-        refuel("COPY", 1)
-        refuel("POP_JUMP_IF_NONE", refused)
-        refuel("STORE_FAST", FUEL)
-        refuel("JUMP", again)
-        refuel.place(refused)
-        refuel("POP_TOP")
-        refuel("JUMP", ordinary)
-        return refuel.instructions
-
-    def _push(self, write: Writer, site: SelfCall, form: Form, number: int) -> None:
-        """A record is the variables in reverse, the operands from top to bottom, any filler, and the site's number."""
-
-        def append(op: str, args: list[Slot] | list[int | None]) -> None:
-            if args:
-                write("LOAD_FAST", STACK)
-                for arg in args:
-                    write(op, arg)
-                    write("LIST_APPEND", 1)
-                write("POP_TOP")
-
-        append("LOAD_FAST", site.variables[::-1])
-        self._bind(write, form)
+        A record is the variables in reverse, the operands from top to bottom, any filler, and the site's number.
+        """
+        _append(write, "LOAD_FAST", site.variables[::-1])
+        self._bind(write, site, form)
         for slot in site.variables:
-            if slot.name not in parameters(self.code):
+            if slot not in self.parameters:
                 self._unbind(write, slot)
-            if slot in self.cells:
-                write("MAKE_CELL", slot)
+                if slot in self.cells:
+                    write("MAKE_CELL", slot)
         for load in reversed(site.operands):
             if load is None:
-                write("LOAD_FAST", STACK)
-                write("SWAP", 2)
+                operand = write.top
+                write.variable(STACK)
+                write.swap(operand)
                 write("LIST_APPEND", 1)
-            write("STORE_FAST", SPARE) if load and load.op == "PUSH_NULL" else write("POP_TOP")
-        append("LOAD_CONST", [None] * self._filler(site) + [number] * self.is_numbered)
-
-    def _bind(self, write: Writer, form: Form) -> None:
-        """Take the callee and the arguments off the stack, and give each parameter its value."""
-        code, (receivers, surplus, missing) = self.code, form.placement
-        collectors = iter(map(Slot, parameters(code)[code.co_argcount + code.co_kwonlyargcount :]))
-        for flag, op, count in (CO_VARARGS, "BUILD_TUPLE", surplus), (CO_VARKEYWORDS, "BUILD_MAP", 0):
-            if code.co_flags & flag:
-                write(op, count)
-                write("STORE_FAST", next(collectors))
-        for slot in map(Slot, reversed(receivers[form.is_bound :])):
-            write("POP_TOP") if slot in self.calls.constant else write("STORE_FAST", slot)
-        for is_callee in versions.NULL_UNDER_CALLEE, not versions.NULL_UNDER_CALLEE:
-            if form.access is CalleeForm.PAIRED:
-                write("STORE_FAST", Slot(receivers[0])) if is_callee == versions.NULL_UNDER_CALLEE else write("POP_TOP")
-            elif is_callee and form.is_bound:
-                write("LOAD_ATTR", "__self__")
-                write("STORE_FAST", Slot(receivers[0]))
+            if load and load.op == "PUSH_NULL":
+                write.discard()
             else:
-                write("POP_TOP") if is_callee else write("STORE_FAST", SPARE)  # Only a store accepts a NULL.
-        for name in (name for name in missing if Slot(name) not in self.calls.constant):
-            is_positional = self._is_positional(name)
-            write("LOAD_FAST", DEFAULTS if is_positional else KWDEFAULTS)
-            write("LOAD_CONST", code.co_varnames.index(name) - code.co_argcount if is_positional else name)
-            write(*versions.operator("a[b]"))
-            write("STORE_FAST", Slot(name))
+                write("POP_TOP")
+        ending: list[int | None] = [None] * self._filler(site)
+        if self.is_numbered:
+            ending.append(number)
+        _append(write, "LOAD_CONST", ending)
 
-    def _pop(self, write: Writer, site: SelfCall) -> None:
-        """The callee's variables are released in the same order as at a real return."""
-        for _ in range(self._filler(site)):
-            self._take(write)
+    def _bind(self, write: CallWriter, site: SelfCall, form: Form) -> None:
+        """Take the callee and the arguments off the stack, and give each parameter its value."""
+        binding = ParameterWriter(write, self.code, partial(write.variable, FUNCTION))
+        if form.access is Access.BOUND_METHOD:
+            write.unpack_bound_method()
+        binding.store_arguments(form.placement)
+        if form.is_bound:
             write("POP_TOP")
-        kept = site.operands.count(None)
-        for _ in range(kept):
-            self._take(write)
+        else:
+            write.drop_pair()
+        missing = [name for name in form.placement.missing if Slot(name) not in self.calls.constant]
+        binding.store_defaults(site.call.arg.with_receiver(form.is_bound), missing)
+
+    def _pop(self, site: SelfCall) -> list[Instruction]:
+        """Restore a caller. The callee's variables are released in the same order as at a real return."""
+        write = StackWriter(_unhandled(site.call), depth=0 if self.is_numbered else 1)
+        for _ in range(self._filler(site)):
+            _take(write)
+            write("POP_TOP")
+        for _ in range(site.operands.count(None)):
+            _take(write)
         for slot in self.calls.variables:
             if slot not in site.variables:
                 self._unbind(write, slot)
                 continue
-            self._take(write)
+            _take(write)
             write("STORE_FAST", slot)
             if slot in self.cells:
                 write("MAKE_CELL", slot)
@@ -293,59 +256,96 @@ class _Unrolling:
                 write.place(self.restored_cells[-1])
 
         # The stack holds the saved operands, over the result if that is not in its slot. Add the rest, and sort.
-        places = [len(site.operands)] * (not self.is_numbered)
-        places += (index for index, load in enumerate(site.operands) if load is None)
-        for index, load in enumerate(site.operands):
+        destinations = [] if self.is_numbered else [len(site.operands)]
+        destinations += (place for place, load in enumerate(site.operands) if load is None)
+        for place, load in enumerate(site.operands):
             if load:
                 write(load.op, load.arg)
-                places.append(index)
-        while misplaced := [index for index, wanted in enumerate(places) if wanted != index]:
-            index = places[-1] if places[-1] != len(places) - 1 else misplaced[0]
-            write("SWAP", len(places) - index)
-            places[index], places[-1] = places[-1], places[index]
+                destinations.append(place)
+        _sort(write, destinations)
         if self.is_numbered:
-            write("LOAD_FAST", RESULT)
-            write.unbind(RESULT)
+            write.take(RESULT)
+        return write.instructions
 
     def _leave(self, like: Instruction) -> list[Instruction]:
         """Go back to the site whose number is on top of the list, by binary search."""
-        write = Writer(Instruction("NOP", position=like.position))
+        write = StackWriter(_unhandled(like))
 
         def search(low: int, high: int) -> None:
             if high - low == 1:
                 write("JUMP", self.backs[low])
                 return
             middle, upper = (low + high) // 2, label()
-            write("LOAD_FAST", SPARE)
-            write("LOAD_CONST", middle)
-            write(*versions.operator("a < b"))
-            write(*versions.truth_test())
-            write("POP_JUMP_IF_FALSE", upper)
+            write.variable(SPARE)
+            write.constant(middle)
+            write.jump_unless("a < b", upper)
             search(low, middle)
             write.place(upper)
             search(middle, high)
 
-        if self.is_numbered:
-            write.place(self.leave)
-            self._take(write)
-            write("STORE_FAST", SPARE)
-            search(0, len(self.backs))
+        write.place(self.leave)
+        _take(write)
+        write("STORE_FAST", SPARE)
+        search(0, len(self.backs))
         return write.instructions
 
-    def _take(self, write: Writer) -> None:
-        write("LOAD_FAST", STACK)
-        write("LOAD_METHOD", "pop")
-        write.call(0)
-
-    def _unbind(self, write: Writer, slot: Slot) -> None:
+    def _unbind(self, write: StackWriter, slot: Slot) -> None:
         if slot in self.calls.doubtful:
-            write("LOAD_CONST", UNBOUND)
-            write("STORE_FAST", slot)
+            write.assign(slot, UNBOUND)
         else:
             write.unbind(slot)
 
     def _filler(self, site: SelfCall) -> int:
-        return self.width - site.saved - self.is_numbered
+        """How many items a site's record falls short of the width."""
+        return self.width - site.saved - int(self.is_numbered)
 
-    def _is_positional(self, name: str) -> bool:
-        return self.code.co_varnames.index(name) < self.code.co_argcount
+
+def _use_fuel(write: StackWriter, empty: Instruction) -> None:
+    """Take an item from the fuel, which is quicker than counting, or jump if it has none."""
+    depth, (starting, _) = write.depth, versions.around_a_loop()
+    write.variable(FUEL)
+    if versions.SLOTS_FOR_A_LOOP > 1:  # Otherwise the iterator is all that a loop needs.
+        write(*starting)
+    write("FOR_ITER", empty)
+    write.pop_to(depth)
+
+
+def _refuel(write: StackWriter, again: Instruction, refused: Instruction) -> None:
+    """At the end of the fuel, ask for more."""
+    none_given, (_, ending) = label(), versions.around_a_loop()
+    for op, arg in ending:
+        write(op, arg)
+    write.place(*versions.callee_pair(write.like.becomes("LOAD_FAST", REFUEL)))
+    write.copy(write.call(0))
+    write("POP_JUMP_IF_NONE", none_given)
+    write("STORE_FAST", FUEL)
+    write("JUMP", again)
+    write.place(none_given)
+    write("POP_TOP")
+    write("JUMP", refused)
+
+
+def _append(write: StackWriter, load: str, arguments: list[Slot] | list[int | None]) -> None:
+    """Put on the list what an instruction loads for each of some arguments."""
+    if arguments:
+        write.variable(STACK)
+        for argument in arguments:
+            write(load, argument)
+            write("LIST_APPEND", 1)
+        write("POP_TOP")
+
+
+def _take(write: StackWriter) -> None:
+    """Move the last item of the list to the stack."""
+    write.variable(STACK)
+    write("LOAD_METHOD", "pop")
+    write.call(0)
+
+
+def _sort(write: StackWriter, destinations: list[int]) -> None:
+    """Move each value of the stack to its destination, by swaps with the top."""
+    top = write.top
+    while misplaced := [place for place, destination in enumerate(destinations) if destination != place]:
+        place = destinations[top] if destinations[top] != top else misplaced[0]
+        write.swap(Handle(place))
+        destinations[place], destinations[top] = destinations[top], destinations[place]

@@ -59,14 +59,17 @@ class Loan:
     """The terms on which one deep call runs. A generator's loan is run again each time that it is resumed."""
 
     __slots__ = (
-        *("_c_allowance", "_position", "_start", "_width"),
+        *("_c_allowance", "_nesting", "_position", "_start", "_width"),
         *("called_by", "depth", "instalment", "is_beyond_limit", "needs_segment", "offers", "open_calls"),
     )
 
     lowest_max_depth = MAX_DEPTH
     """Of those that are checked only at loans. While a recursion has fewer frames, its calls need not be counted."""
-    must_be_measured = 0 < C_TOP < 5 * USUAL_LIMIT
-    """Otherwise a generator that is resumed under no other loan is sure to have enough calls through C."""
+    unmeasured_nesting = 0 if 0 < C_TOP < 5 * USUAL_LIMIT else 3
+    """Under fewer loans than this, a generator is resumed no deeper than plain Python goes, and has stack enough.
+
+    Not where the counter of calls through C starts low.
+    """
 
     def __init__(self, caller: FrameType | None, own: Calls, working_room: int, is_resumable: bool) -> None:
         """`own` is this call, unless it is `caller` itself. `working_room` frames have been lent already."""
@@ -81,6 +84,7 @@ class Loan:
         """For a generator's loan: the relays under it that ask to be resumed directly."""
         top = thread.limit[0] + band.offset
         self._width = band_width(top)
+        self._nesting = 0
         self.instalment = self._width
         """How many frames may follow before the check fails again."""
         if is_resumable:
@@ -118,6 +122,12 @@ class Loan:
         # Segments take turns on the stack that is left when the first one starts.
         self.needs_segment = is_short(room, needed) or (is_short(room, 2 * needed) and not _is_on_segment())
         self._c_allowance = self._c_calls_in(room)
+
+    def prepare_to_resume(self, is_thrown: bool) -> None:
+        """Measure the stack for a generator, unless there is sure to be enough. An exception may take more."""
+        enclosing = _innermost.get(_running())
+        if is_thrown or (enclosing._nesting if enclosing else 0) >= self.unmeasured_nesting:
+            self.measure_stack(enclosing)
 
     def _c_calls_in(self, room: int) -> int:
         """What to raise the counter of calls through C to, with that many bytes of stack. 0 if there is none."""
@@ -165,6 +175,7 @@ class Loan:
         remaining[0] += lent
         if c_lent:
             c_remaining[0] += c_lent
+        self._nesting = enclosing._nesting + 1 if enclosing else 1
         _innermost[key] = self
         try:
             if self.needs_segment:

@@ -1,4 +1,4 @@
-"""Which of a function's calls to itself an explicit stack can serve, and what must be saved at each.
+"""Which of a function's calls to itself an explicit stack can serve, and what must be saved at step.
 
 The explicit stack is only a quicker way to do what loans do, so any call in doubt stays an ordinary call: one in a
 `try` or `with`, or with `*` or `**` arguments.
@@ -6,12 +6,12 @@ The explicit stack is only a quicker way to do what loans do, so any call in dou
 
 from __future__ import annotations
 
-from enum import Enum, auto
 from types import CodeType
 from typing import NamedTuple
 
 from tco.analysis.bytecode_calls import Found, find
 from tco.assembler import versions
+from tco.assembler.calls import Access
 from tco.assembler.codec import decode
 from tco.assembler.flow import Flow, Stack, Value, maker
 from tco.assembler.instructions import Instruction, Slot
@@ -29,30 +29,20 @@ class Spelling(NamedTuple):
     defaults: frozenset[str]
     """The parameters that have one."""
     at_default: frozenset[str]
-    """Those of them that hold it in the outermost call."""
+    """The positional ones that hold it in the outermost call."""
     is_method: bool
     """Whether the class of its first argument has it."""
-
-
-class CalleeForm(Enum):
-    """How a call holds the function."""
-
-    PLAIN = auto()
-    BOUND = auto()
-    """In a bound method."""
-    PAIRED = auto()
-    """Beside its first argument, as a method load leaves it."""
 
 
 class Form(NamedTuple):
     """One way for a call to reach the function."""
 
-    access: CalleeForm
+    access: Access
     placement: Placement
 
     @property
     def is_bound(self) -> bool:
-        return self.access is not CalleeForm.PLAIN
+        return self.access is not Access.FUNCTION
 
 
 class SelfCall(NamedTuple):
@@ -81,47 +71,56 @@ class SelfCalls(NamedTuple):
 
 
 def self_calls(code: CodeType, spelling: Spelling) -> SelfCalls:
-    """Raises `Refusal` if there is none to serve."""
+    """Find the calls to serve. Raises `Refusal` if there is none."""
     if _SEES_FRAMES.intersection(code.co_names) - spelling.names:
         raise Refusal("it looks at frames")
-    flow = Flow(decode(code))
-    calls = [each for each in find(code, flow) if each.call.callee.name in spelling.names and _is_plain(flow, each)]
-    # A method load may leave a NULL, which no list can hold.
-    unpaired = {load for each in calls for load in _method_loads(_under(flow, each.instruction))}
-    forms = {}
-    for each in calls:
-        loads = _method_loads(each.pair)
-        paired = _forms(code, each, spelling, [CalleeForm.PAIRED]) if spelling.is_method and loads - unpaired else []
-        unpaired |= set() if paired else loads
-        accesses = [CalleeForm.BOUND, CalleeForm.PLAIN] if each.call.callee.attribute else [CalleeForm.PLAIN]
-        forms[each.instruction] = paired or _forms(code, each, spelling, accesses)
-    loops = {made_by for call in forms for value in _under(flow, call) for made_by in _two_slot_loops(value)}
-    flow = _with_plain_values(flow, unpaired, loops)
-    under = {call: _under(flow, call) for call in forms}
-    forms = {call: each for call, each in forms.items() if each and all(map(_can_be_saved, under[call]))}
-
+    flow, forms = _servable_calls(code, spelling)
     cells = frozenset(map(Slot, code.co_cellvars))
-    put_aside = {each.arg for each in flow.instructions if each.op == "LOAD_FAST_AND_CLEAR"}
+    put_aside = _slots_of(flow, "LOAD_FAST_AND_CLEAR")
     if not forms or not cells.isdisjoint(put_aside):
         raise Refusal("it has no plain call to itself")
     taken = frozenset(map(Slot, parameters(code)))
     surely, maybe = _bound(flow, taken | cells)
-    doubtful = frozenset(put_aside).union(*(maybe[call] - surely[call] for call in forms))
-    steady = taken - cells - {each.arg for each in flow.instructions if each.op in ("STORE_FAST", "DELETE_FAST")}
+    doubtful = put_aside.union(*(maybe[call] - surely[call] for call in forms))
+    steady = taken - cells - _slots_of(flow, "STORE_FAST", "DELETE_FAST")
     constant = steady.intersection(*(_unchanged(flow, call, form, spelling) for call in forms for form in forms[call]))
     own = [slot for slot in versions.slots_of(code) if not slot.free and slot not in constant]
     variables = own[::-1] if versions.RELEASES_LAST_FIRST else own
-    sites = [
-        SelfCall(
-            call, each, [slot for slot in variables if slot in maybe[call]], [_again(v, steady) for v in under[call]]
-        )
-        for call, each in forms.items()
-    ]
+    sites = []
+    for call, ways in forms.items():
+        saved = [slot for slot in variables if slot in maybe[call]]
+        sites.append(SelfCall(call, ways, saved, [_again(value, steady) for value in _under(flow, call)]))
     return SelfCalls(flow, sites, variables, constant, doubtful, surely)
 
 
+def _servable_calls(code: CodeType, spelling: Spelling) -> tuple[Flow, dict[Instruction, list[Form]]]:
+    """The code with only objects and NULLs under those calls, and the ways in which each may reach the function."""
+    flow = Flow(decode(code))
+    named = [found for found in find(code, flow) if found.call.callee.name in spelling.names and _is_plain(flow, found)]
+    # A method load may leave a NULL, which no list can hold.
+    unpaired = {load for found in named for load in _method_loads(_under(flow, found.instruction))}
+    forms = {}
+    for found in named:
+        loads = _method_loads(found.pair)
+        ways = _forms(code, found, spelling, [Access.METHOD]) if spelling.is_method and loads - unpaired else []
+        if not ways:
+            unpaired |= loads
+            accesses = [Access.BOUND_METHOD, Access.FUNCTION] if found.call.callee.attribute else [Access.FUNCTION]
+            ways = _forms(code, found, spelling, accesses)
+        if ways:
+            forms[found.instruction] = ways
+    loops = {made_by for call in forms for value in _under(flow, call) for made_by in _two_slot_loops(value)}
+    flow = _with_plain_values(flow, unpaired, loops)
+    return flow, {call: ways for call, ways in forms.items() if all(map(_can_be_saved, _under(flow, call)))}
+
+
+def _slots_of(flow: Flow, *ops: str) -> frozenset[Slot]:
+    """The variables that some kinds of instruction are applied to."""
+    return frozenset(instruction.arg for instruction in flow.instructions if instruction.op in ops)
+
+
 def _is_plain(flow: Flow, found: Found) -> bool:
-    """The only handler that may be passed over is a comprehension's, which just puts a variable back."""
+    """Whether a call has no `*` and no handler but a comprehension's, which just puts a variable back."""
     handler = found.instruction.handler
     while handler and flow.next[handler.target].op == "SWAP":
         handler = flow.next[handler.target].handler
@@ -129,6 +128,7 @@ def _is_plain(flow: Flow, found: Found) -> bool:
 
 
 def _under(flow: Flow, call: Instruction) -> Stack:
+    """The values that wait for a call's result."""
     return flow.stacks[call][: -versions.takes_and_leaves(call)[0]]
 
 
@@ -143,17 +143,17 @@ def _two_slot_loops(value: Value) -> set[Instruction]:
 
 def _with_plain_values(flow: Flow, loads: set[Instruction], loops: set[Instruction]) -> Flow:
     """Have each of those method loads and loops leave an object and a NULL."""
-    changes = {each: [versions.as_attribute_load(each), *versions.pair_with_null(each)] for each in loads}
-    for each in loops:
+    changes = {load: [versions.as_attribute_load(load), *versions.pair_with_null(load)] for load in loads}
+    for loop in loops:
         steps = ("LOAD_CONST", iter), ("SWAP", 2), ("CALL", Shape(0)), ("PUSH_NULL", 0)
-        changes[each] = [each.becomes(*step) for step in steps]
-    return Flow([new for each in flow.instructions for new in changes.get(each, (each,))]) if changes else flow
+        changes[loop] = [loop.becomes(*step) for step in steps]
+    return Flow([new for old in flow.instructions for new in changes.get(old, (old,))]) if changes else flow
 
 
-def _forms(code: CodeType, found: Found, spelling: Spelling, accesses: list[CalleeForm]) -> list[Form]:
+def _forms(code: CodeType, found: Found, spelling: Spelling, accesses: list[Access]) -> list[Form]:
     shape, forms = found.instruction.arg, []
     for access in accesses:
-        is_bound = access is not CalleeForm.PLAIN
+        is_bound = access is not Access.FUNCTION
         placement = place(code, shape.with_receiver(is_bound))
         if placement and spelling.defaults.issuperset(placement.missing) and code.co_argcount >= is_bound:
             forms.append(Form(access, placement))
@@ -161,6 +161,7 @@ def _forms(code: CodeType, found: Found, spelling: Spelling, accesses: list[Call
 
 
 def _unchanged(flow: Flow, call: Instruction, form: Form, spelling: Spelling) -> set[Slot]:
+    """The parameters that a call gives the values which they have."""
     arguments = flow.stacks[call][-versions.takes_and_leaves(call)[0] :][2:]
     pairs = zip(map(Slot, form.placement.receivers[form.is_bound :]), map(maker, arguments), strict=False)
     passed_on = {slot for slot, load in pairs if load and load.op.startswith("LOAD_FAST") and load.arg == slot}
@@ -170,14 +171,14 @@ def _unchanged(flow: Flow, call: Instruction, form: Form, spelling: Spelling) ->
 def _bound(flow: Flow, at_start: frozenset[Slot]) -> tuple[dict[Instruction, frozenset[Slot]], ...]:
     """The variables that are surely bound before each instruction, and those that may be."""
 
-    def after(each: Instruction, bound: frozenset[Slot], surely: bool) -> frozenset[Slot]:
-        if each.op == "STORE_FAST":
-            is_put_back = any(made_by.op == "LOAD_FAST_AND_CLEAR" for made_by, _ in flow.stacks[each][-1])
-            return bound - {each.arg} if surely and is_put_back else bound | {each.arg}
-        return bound - {each.arg} if each.op in ("DELETE_FAST", "LOAD_FAST_AND_CLEAR") else bound
+    def after(step: Instruction, bound: frozenset[Slot], surely: bool) -> frozenset[Slot]:
+        if step.op == "STORE_FAST":
+            is_put_back = any(made_by.op == "LOAD_FAST_AND_CLEAR" for made_by, _ in flow.stacks[step][-1])
+            return bound - {step.arg} if surely and is_put_back else bound | {step.arg}
+        return bound - {step.arg} if step.op in ("DELETE_FAST", "LOAD_FAST_AND_CLEAR") else bound
 
-    surely = flow.on_all_paths(at_start, lambda each, bound: after(each, bound, True))
-    return surely, flow.on_some_path(at_start, lambda each, bound: after(each, bound, False))
+    surely = flow.on_all_paths(at_start, lambda step, bound: after(step, bound, True))
+    return surely, flow.on_some_path(at_start, lambda step, bound: after(step, bound, False))
 
 
 def _can_be_saved(value: Value) -> bool:
@@ -186,6 +187,7 @@ def _can_be_saved(value: Value) -> bool:
 
 
 def _again(value: Value, steady: frozenset[Slot]) -> Instruction | None:
+    """The instruction that made a value, if it would give the same after the call."""
     load = maker(value)
     if load and load.op in ("LOAD_FAST", "LOAD_FAST_CHECK") and load.arg in steady:
         return load

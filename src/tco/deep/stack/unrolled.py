@@ -16,13 +16,14 @@ from tco.deep.check.hidden import caller, hidden
 from tco.deep.check.mark import Mark, mark_of
 from tco.deep.check.state import WIDEST_BAND, unchecked
 from tco.deep.stack import tracebacks
-from tco.deep.stack.explicit import Unrolled, unroll
+from tco.deep.stack.explicit import Given, Unrolled, unroll
 from tco.deep.stack.loans import Loan
 from tco.deep.stack.memory import affordable_frames
 from tco.deep.stack.open_calls import Calls
 from tco.deep.stack.self_calls import Spelling
 
 _MOST_FUEL = 8192
+"""How many calls may be pushed between two looks at the memory."""
 
 
 class Unroller:
@@ -39,7 +40,7 @@ class Unroller:
             return None
         if loan.calls_left(self._guard.max_depth, 2 * WIDEST_BAND) < 2 * WIDEST_BAND:
             return None
-        found = {name: each for name, each in self._candidates(site, arguments) if self._is_running(each, site)}
+        found = {name: value for name, value in self._candidates(site, arguments) if self._is_running(value, site)}
         function = next(iter(found.values()), None)
         unrolled = function and self._form(function, frozenset(found), arguments)
         if not function or not unrolled:
@@ -51,11 +52,10 @@ class Unroller:
     def _form(self, function: FunctionType, names: frozenset[str], arguments: list[Any]) -> Unrolled | None:
         positional = self._body.co_varnames[: self._body.co_argcount]
         defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
-        defaults |= function.__kwdefaults__ or {}
-        given = zip(parameters(self._body), arguments, strict=True)
+        given = zip(positional, arguments, strict=False)
         at_default = frozenset(name for name, value in given if name in defaults and value is defaults[name])
-        is_method = any(member is function for each in arguments[:1] for member in self._members(type(each)))
-        spelling = Spelling(names, frozenset(defaults), at_default, is_method)
+        is_method = bool(arguments) and any(member is function for member in self._members(type(arguments[0])))
+        spelling = Spelling(names, frozenset([*defaults, *(function.__kwdefaults__ or ())]), at_default, is_method)
         if spelling not in self._forms:
             try:
                 self._forms[spelling] = unroll(self._body, spelling)
@@ -69,7 +69,7 @@ class Unroller:
         body = self._body
         cells = zip(body.co_freevars, site.__closure__ or (), strict=True)
         variables = [(name, dict.get(site.__globals__, name)) for name in body.co_names]
-        variables += [(name, each) for name, cell in cells for each in gc.get_referents(cell)]  # It may be empty.
+        variables += [(name, value) for name, cell in cells for value in gc.get_referents(cell)]  # It may be empty.
         variables += zip(parameters(body), arguments, strict=True)
         yield from variables
         for _, holder in variables if body.co_name in body.co_names else ():
@@ -111,16 +111,7 @@ class ExplicitStack:
 
     @hidden
     def run(self, function: FunctionType, arguments: list[Any]) -> Any:
-        given = (
-            function,
-            function.__code__,
-            function.__defaults__,
-            function.__kwdefaults__,
-            self.items,
-            iter(()),
-            self.refuel,
-        )
-        giver = CellType(given)
+        giver = CellType(Given(function, function.__code__, function.__defaults__, self.items, iter(()), self.refuel))
         closure = (*(function.__closure__ or ()), giver)
         copy = FunctionType(self._unrolled.code, function.__globals__, None, None, closure)
         self._loan.open_calls.on_explicit_stack = self.calls
@@ -135,11 +126,12 @@ class ExplicitStack:
 
     def _unwind(self, error: BaseException) -> None:
         """An exception releases each caller's operands as it passes, and leaves the variables to the traceback."""
-        items, (_, width, operands) = self.items, self._unrolled
+        items, width, operands = self.items, self._unrolled.width, self._unrolled.operands
         count = len(items) // width
         if any(operands):
             for start in reversed(range(0, count * width, width)):
-                for index in operands[items[start + width - 1] if len(operands) > 1 else 0]:
+                site = items[start + width - 1] if len(operands) > 1 else 0
+                for index in operands[site]:
                     items[start + index] = None
         tracebacks.add_callers(error, count, items[:] if count <= tracebacks.MOST_HELD else None)
         items.clear()

@@ -248,3 +248,23 @@ def test_a_debugger_lists_only_the_functions_own_arguments():
     go(DEEP)
     sys.settrace(tracer)
     assert re.findall(r"(\S+) = ", output.getvalue()) == ["n", "step"]
+
+
+def test_a_tracer_sees_no_exception_at_a_threads_first_call():
+    def trace(frame, event, _):
+        events.add(event)
+        return trace
+
+    def traced(function):
+        earlier = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            return function()
+        finally:
+            sys.settrace(earlier)
+
+    events = set()
+    go = traced(lambda: defined("itself"))
+    events.clear()
+    assert in_a_thread(lambda: traced(lambda: go(3, int))) == 0
+    assert "exception" not in events

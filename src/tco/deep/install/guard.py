@@ -61,7 +61,7 @@ class Guard(Mark):
         self.body, self.max_depth, self._protector, self._is_starved = body, max_depth, protector, is_starved
         self._is_low = max_depth <= WIDEST_BAND or is_starved
         """Whether `max_depth`, or the end of the memory, may be reached with the counter still in its band."""
-        self.thread = quick_thread
+        self.thread = thread if is_watched() else quick_thread  # A tracer would see that raise in each new thread.
         self.holds = _NO_BLOCKS if self._is_low else band.holds
         self.last_passed = None if self._is_low else band.last_passed
         """These three are what the shortcut reads."""

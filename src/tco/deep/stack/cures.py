@@ -30,10 +30,11 @@ def suggest_cure(error: RecursionError, protected: FrameType) -> None:
     message = error.args[0] if type(error) is RecursionError and error.args else None
     if type(message) is not str or not message.startswith(_OVERFLOWS) or message.startswith(f"{_OVERFLOWS[0]}:"):
         return
+    notes = getattr(error, "__notes__", [])
+    if type(notes) is not list or any(str(note).startswith("@stacksafe") for note in reversed(notes)):
+        return
     frames = (entry.tb_frame for entry in entries_from(error.__traceback__) if entry.tb_frame is not protected)
     unprotected = list(takewhile(lambda frame: not mark_of(frame.f_code), frames))
-    if any(note.startswith("@stacksafe") for note in getattr(error, "__notes__", ())):
-        return
     if cure := _cure_in_python(unprotected, protected) or _cure_in_c(message):
         error.add_note(f"@stacksafe doesn't cover {cure}, or start the program with `tco run`")
 

@@ -2,8 +2,10 @@
 
 import ast
 import copy
+import dataclasses
 import inspect
 import textwrap
+import typing
 
 PYTHON = inspect.getsource(textwrap)
 DATA = {"a": [1, {"b": [2, {"c": {"d": [3, [4, 5]]}}], "e": "x"}], "f": {"g": {"h": None}}}
@@ -246,11 +248,326 @@ def sympy():
     s.simplify(e.diff(x)), s.expand(e), s.latex(e), str(e), e.subs(x, 2).evalf(), s.factor(x**4 - y**4)
 
 
+def voluptuous():
+    import voluptuous as v
+
+    inner = v.Schema({"c": v.Any(int, [v.All(int, v.Range(0))], {str: v.Any(None, v.Self)})})
+    v.Schema({v.Required("a"): [{"b": v.All(inner, v.Any(inner, v.All(dict)))}]})(
+        {"a": [{"b": {"c": {"d": {"c": [1]}}}}]}
+    )
+
+
+@dataclasses.dataclass
+class Branch:
+    name: str
+    children: list["Branch"]
+    links: dict[str, list[list[int]]]
+    parent: typing.Optional["Branch"] = None
+
+
+Branch.__annotations__.update(typing.get_type_hints(Branch))  # Not every library resolves a name in quotes.
+for field in dataclasses.fields(Branch):
+    field.type = Branch.__annotations__[field.name]
+
+
+def branch(depth=3):
+    return Branch("a", [branch(depth - 1)], {"k": [[1]]}, branch(depth - 1)) if depth else Branch("b", [], {})
+
+
+def cattrs():
+    import cattrs
+
+    for converter in cattrs.Converter(), cattrs.BaseConverter():
+        converter.structure(converter.unstructure(branch()), Branch)
+
+
+def dacite():
+    import dacite
+
+    dacite.from_dict(Branch, dataclasses.asdict(branch()))
+
+
+def schema():
+    from schema import And, Optional, Or, Schema
+
+    rule = Schema({"a": [Or(int, {"b": [Or(int, And(dict, {"c": {"d": list}}))], Optional("e"): str})], "f": dict})
+    rule.validate(DATA), repr(rule), Schema({"a": {"b": [{"c": Or(int, str)}]}}).json_schema("x")
+
+
+def mistletoe():
+    import mistletoe
+    from mistletoe import ast_renderer, markdown_renderer
+
+    for renderer in mistletoe.HtmlRenderer, ast_renderer.AstRenderer, markdown_renderer.MarkdownRenderer:
+        mistletoe.markdown(MARKDOWN, renderer)
+
+
+def jsonpickle():
+    import jsonpickle
+
+    jsonpickle.decode(jsonpickle.encode([branch(), DATA, (1, (2, {(3,)}))]))
+
+
+def dill():
+    import dill
+
+    def outer(value):
+        return lambda: value
+
+    dill.loads(dill.dumps([outer(outer(outer(DATA))), branch()])), dill.copy(outer(outer(1)), recurse=True)
+
+
+def graphql():
+    import graphql
+
+    types = graphql.build_schema("input F {f: [F!]} type N {n(f: F): N, l: [[N!]], v: Int} type Query {n: N}")
+    node = {"v": 1}
+    node.update(n=node, l=[[node]])
+    query = "{n {n(f: {f: [{f: [{}]}]}) {l {...P}}}} fragment P on N {n {... on N {l {v}}}}"
+    graphql.graphql_sync(types, query, {"n": node}), graphql.print_ast(graphql.parse(query))
+
+
+def anytree():
+    import anytree
+    from anytree import exporter, importer
+
+    tree = importer.DictImporter().import_({"name": "a", "children": [{"name": "b", "children": [{"name": "c"}]}]})
+    exporter.DictExporter().export(tree), str(anytree.RenderTree(tree)), tree.height, tree.leaves
+    list(anytree.PostOrderIter(tree)), anytree.Resolver().glob(tree, "*/*")
+
+
+def jsonpath_ng():
+    from jsonpath_ng.ext import parse
+
+    for text in "a[*].b[*].c.d[0]", "$..h", "a[?(@.b[1].c.d[0] > 1)].e":
+        path = parse(text)
+        [str(match.full_path) for match in path.find(DATA)], repr(path), path == parse(text)
+    parse("f.g.h").update(copy.deepcopy(DATA), 1)
+
+
+def cssselect():
+    import cssselect
+
+    selector = "div > ul li:not(.a.b#c) + p:is(.x.y, b)[k]:first-child"
+    cssselect.HTMLTranslator().css_to_xpath(selector)
+    [parsed] = cssselect.parse(selector)
+    parsed.specificity(), parsed.canonical(), repr(parsed)
+
+
+def parsy():
+    import parsy
+
+    value = parsy.forward_declaration()
+    value.become(
+        parsy.regex(r"\d+").map(int) | parsy.string("(") >> value.sep_by(parsy.string(" ")) << parsy.string(")")
+    )
+    value.parse("(1 (2 (3)) 4)")
+
+
+def pyrsistent():
+    import pyrsistent
+
+    frozen = pyrsistent.freeze(DATA)
+    pyrsistent.thaw(frozen.transform(["f", "g", "h"], 1)), repr(frozen), hash(frozen), frozen == pyrsistent.freeze(DATA)
+
+
+def typeguard():
+    import typeguard
+
+    typeguard.check_type({"a": [({"b": [(1,)]},)]}, dict[str, list[tuple[dict[str, list[tuple[int | None]]] | None]]])
+
+
+def commonmark():
+    import commonmark
+
+    commonmark.commonmark(MARKDOWN), commonmark.dumpJSON(commonmark.Parser().parse(MARKDOWN))
+
+
+def simpleeval():
+    import simpleeval
+
+    simpleeval.EvalWithCompoundTypes().eval("[[-(1 + -(2 * int(int(3)))) if (1 and (2 or 3)) else 0 for x in [1]]]")
+
+
+def funcparserlib():
+    from funcparserlib.parser import a, finished, forward_decl, many, maybe
+
+    value = forward_decl()
+    value.define(a("1") >> int | -a("(") + many(value + -maybe(a(" "))) + -a(")") >> list)
+    (value + finished).parse("(1 (1 (1)) 1)")
+
+
+def arpeggio():
+    import arpeggio
+    from arpeggio.cleanpeg import ParserPEG
+
+    tree = ParserPEG('value = r"[0-9]+" / ("(" (value ","?)* ")")', "value").parse("(1, (2, (3)), 4)")
+    arpeggio.visit_parse_tree(tree, arpeggio.PTNodeVisitor()), str(tree), repr(tree), tree.tree_str()
+
+
+def trafaret():
+    import trafaret as t
+
+    node = t.Forward()
+    node << t.Dict({t.Key("a"): t.List(t.Int() | node) & list})
+    node.check({"a": [1, {"a": [{"a": []}]}]}), repr(t.Dict(a=t.List(t.Dict(b=t.List(t.Int)))))
+
+
+def typedload():
+    import typedload
+
+    typedload.load(typedload.dump(branch()), Branch)
+
+
+def markdownify():
+    import markdownify
+
+    markdownify.markdownify(HTML)
+
+
+def liquid():
+    import liquid
+
+    text = "{% for x in xs %}{% if x and x.size > 0 or x %}{% for y in x %}{% if y %}{{ y[k[0]] | upcase }}"
+    template = liquid.parse(text + "{% endif %}{% endfor %}{% endif %}{% endfor %}")
+    template.render({"xs": [[{"a": "b"}]], "k": ["a"]}), str(template)
+
+
+def dominate():
+    from dominate import tags
+
+    page = tags.div(tags.ul(tags.li(tags.p("a"), [[tags.b("b")]])))
+    page.render(), page.get(tags.b)
+
+
+def marko():
+    import marko
+    from marko import ast_renderer, md_renderer
+
+    for renderer in marko.HTMLRenderer, ast_renderer.ASTRenderer, md_renderer.MarkdownRenderer:
+        marko.Markdown(renderer=renderer)(MARKDOWN)
+
+
+def json5():
+    import json5
+
+    json5.loads(json5.dumps(DATA))
+
+
+def asteval():
+    import asteval
+
+    source = (
+        "def f(n):\n for i in [1]:\n  if n:\n   return [[-(n * (1 + f(n - 1)[0][0]))]]\n return [[{1: {2: 0}}[1][2]]]"
+    )
+    asteval.Interpreter()(source + "\nf(3)", raise_errors=True)
+
+
+def colander():
+    import colander as c
+
+    node, value = c.SchemaNode(c.Int(), name="a"), 1
+    for _ in range(3):
+        node, value = c.SchemaNode(c.Mapping(), c.SchemaNode(c.Sequence(), node, name="a"), name="a"), {"a": [value]}
+    node.clone().bind().deserialize(node.serialize(value)), node.flatten(value)
+
+
+def dataclasses_json():
+    from dataclasses_json import dataclass_json
+
+    described = dataclass_json(Branch)
+    described.from_json(branch().to_json())
+
+
+def construct():
+    import construct as c
+
+    leaf = c.Struct("n" / c.Byte, "items" / c.Array(c.this.n * 1 + 0, c.Array(1, c.Int16ub)))
+    layout = c.Struct("a" / c.Prefixed(c.Byte, c.Struct("b" / c.Sequence(c.Sequence(leaf)))))
+    parsed = layout.parse(layout.build({"a": {"b": [[{"n": 1, "items": [[2]]}]]}}))
+    str(parsed), parsed == parsed.copy(), c.Struct("a" / c.Struct("b" / c.Byte)).sizeof()
+
+
+def genshi():
+    from genshi.template import MarkupTemplate
+
+    body = '<p py:for="x in [[1, 2]]"><b py:for="y in x" py:if="y"><i py:if="x">${(y + (1 * -y))}</i></b></p>'
+    MarkupTemplate(f'<div xmlns:py="http://genshi.edgewall.org/">{body}</div>').generate().select("p//i").render()
+
+
+def pystache():
+    import pystache
+
+    renderer = pystache.Renderer(partials={"node": "{{name}}{{#children}}{{#name}}{{>node}}{{/name}}{{/children}}"})
+    renderer.render("{{>node}}", branch())
+
+
+def peewee():
+    import peewee as p
+
+    class Row(p.Model):
+        value = p.IntegerField()
+
+        class Meta:
+            database = p.SqliteDatabase(":memory:")
+
+    Row.create_table()
+    inner = Row.select(Row.id).where(Row.id.in_(Row.select(Row.id).where((Row.value + 1) * 2 > 3)))
+    list(Row.select(p.fn.abs(p.fn.abs(Row.value))).where(Row.id.in_(inner) & ~((Row.value == 1) | (Row.value == 2))))
+
+
+def omegaconf():
+    from omegaconf import OmegaConf
+
+    config = OmegaConf.create({**DATA, "x": "${y}", "y": "${a.1.e}"})
+    merged = OmegaConf.merge(config, DATA)
+    OmegaConf.to_container(merged, resolve=True), OmegaConf.resolve(copy.deepcopy(merged)), merged == config
+
+
+def parsimonious():
+    from parsimonious import Grammar, NodeVisitor
+
+    class Leaves(NodeVisitor):
+        def generic_visit(self, node, children):
+            return children or node.text
+
+    grammar = Grammar('value = number / ("(" (value " "?)* ")")\nnumber = ~"[0-9]+"')
+    tree = grammar.parse("(1 (2 (3)) 4)")
+    Leaves().visit(tree), str(tree), repr(tree), str(grammar), tree == grammar.parse("(1 (2 (3)) 4)")
+
+
+def jsondiff():
+    import jsondiff
+
+    other = copy.deepcopy(DATA)
+    other["a"][1]["b"][1]["c"]["d"][1].append(6)
+    jsondiff.patch(DATA, jsondiff.diff(DATA, other)), jsondiff.diff(DATA, other, syntax="symmetric", dump=True)
+
+
+def box():
+    from box import Box
+
+    value = Box(DATA, box_dots=True)
+    value.merge_update(DATA), value["f.g.h"], value.to_dict(), repr(value), copy.deepcopy(value)
+
+
+def pypika():
+    from pypika import Query, Table, functions
+
+    table = Table("t")
+    inner = Query.from_(Query.from_(table).select("a", "b")).select("a")
+    query = Query.from_(table).select(functions.Abs(functions.Abs((table.a + 1) * 2)))
+    str(query.where(table.a.isin(inner) & ((table.b == 1) | (table.b == 2))))
+
+
 TUNED_ON = [
     sqlglot, jinja2, mistune, docutils, pyparsing, lark, yaml, jsonschema, tomlkit, pycparser, bs4, markdown, glom,
-    markdown_it,
+    markdown_it, parso, rich, marshmallow, jmespath, sqlparse, pyflakes, astroid, cerberus, deepdiff, mako, soupsieve,
+    pygments, html5lib, networkx, sympy, voluptuous, cattrs, dacite, schema, mistletoe, jsonpickle, dill, graphql,
+    anytree, jsonpath_ng, cssselect, parsy, pyrsistent, typeguard, commonmark, simpleeval, funcparserlib, arpeggio,
+    trafaret, typedload, markdownify, liquid, dominate,
 ]  # fmt: skip
 HELD_OUT = [
-    parso, rich, marshmallow, jmespath, sqlparse, pyflakes, astroid, cerberus, deepdiff, mako, soupsieve, pygments,
-    html5lib, networkx, sympy,
+    marko, json5, asteval, colander, dataclasses_json, construct, genshi, pystache, peewee, omegaconf, parsimonious,
+    jsondiff, box, pypika,
 ]  # fmt: skip

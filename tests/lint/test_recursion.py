@@ -307,13 +307,14 @@ NAMES = {
             def root(self, value):
                 self.parent.root = value  # possible
             def __eq__(self, other):
-                return self.next == other.next  # possible
+                return self.parent == other.parent  # possible
             def __repr__(self):
-                return f"{self.next!r}"  # possible
+                return f"{self.parent!r}"  # possible
             def __iter__(self):
-                yield from self.left  # possible
+                yield from self.parent  # possible
             def __len__(self):
-                len(self.next)  # possible
+                len(self.parent)  # possible
+                len(self.name)  # none
                 len([1])  # none
         """,
     "a decorator's wrapper": """

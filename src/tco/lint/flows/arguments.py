@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tco.core.verdicts import Shape
 from tco.lint.names.meanings import Parameter
-from tco.lint.source.outline import UNPACKED, Call, Expression, Scope, Signature, Site
+from tco.lint.source.outline import UNPACKED, Attribute, Call, Expression, Scope, Signature, Site
 from tco.lint.source.places import Place
 
 
@@ -61,14 +61,28 @@ def call_shape(call: Call) -> Shape | None:
     return None if len(names) < len(call.keywords) or UNPACKED in call.arguments else Shape(len(call.arguments), names)
 
 
-def accepts(signature: Signature, shape: Shape | None, may_be_bound: bool = True) -> bool:
-    """Whether the arguments fit, with or without a receiver: a method may be static, or got from its class."""
+def fits(signature: Signature, shape: Shape | None, filled: int) -> bool:
+    """Whether a call's arguments suit a function, of which `filled` parameters had theirs before."""
     if shape is None:
         return True
     if shape.keywords and not signature.more_keywords:
         named = signature.positional + signature.keyword_only
         if any(keyword not in named for keyword in shape.keywords):
             return False
-    if shape.positional > len(signature.positional) and not signature.more_positional:
-        return False
-    return shape.with_receiver(may_be_bound).positional + len(shape.keywords) >= signature.required
+    given = filled + shape.positional
+    is_too_many = given > len(signature.positional) and not signature.more_positional
+    return not is_too_many and given + len(shape.keywords) >= signature.required
+
+
+def fits_method(signature: Signature, shape: Shape | None) -> bool:
+    """Whether the arguments suit a method with or without a receiver: it may be static, or got from its class."""
+    return fits(signature, shape, filled=1) or fits(signature, shape, filled=0)
+
+
+def has_same_names(call: Call, signature: Signature, filled: int) -> bool:
+    """Whether half of a call's arguments, or more, are named like the parameters that they would go to."""
+    same = 0
+    for argument, parameter in zip(call.arguments, signature.positional[filled:], strict=False):
+        if parameter == (argument.name if type(argument) is Attribute else argument):
+            same += 1
+    return same > 0 and 2 * same >= len(call.arguments)

@@ -96,12 +96,15 @@ class Handovers:
         innermost = scope.decorators[0]
         application = Site(innermost.scope, Call(OPAQUE, (Lambda(scope),)), innermost.start, innermost.end)
         for function in self._decorator_functions(scope):
-            self.applications[function.scope].append(Invocation(application, function.filled))
+            self._note(self.applications, function.scope, Invocation(application, function.filled))
 
     def _decorator_functions(self, scope: Scope) -> Iterator[KnownFunction]:
         """The project's functions that are given `scope` to decorate, a factory's among them."""
         for site, decorator in zip(scope.decorators, self._names.decorators(scope), strict=True):
             candidates = [decorator]
+            if type(decorator) is ClassOrInstance:
+                methods = self.methods_run_by(decorator)
+                candidates = [method._replace(filled=1) for method in methods if type(method) is KnownFunction]
             if decorator is None and type(site.expression) is Call:
                 factory = self._names.evaluate(site.expression.callee, site.scope, site.start)
                 if type(factory) is KnownFunction:
@@ -119,19 +122,24 @@ class Handovers:
             if type(call.callee) is Attribute:
                 self._note_method_call(site, call.callee)
         elif type(callee) is KnownFunction:
-            self.invocations[callee.scope].append(Invocation(site, callee.filled))
+            self._note(self.invocations, callee.scope, Invocation(site, callee.filled))
         elif type(callee) is ClassOrInstance:
-            self.invocations[callee.owner].append(Invocation(site, 0))
+            self._note(self.invocations, callee.owner, Invocation(site, 0))
             for method in self.methods_run_by(callee):
                 if type(method) is KnownFunction:
-                    self.invocations[method.scope].append(Invocation(site, 1))
+                    self._note(self.invocations, method.scope, Invocation(site, 1))
         elif type(callee) is Registrar and call.arguments:
             self._register(callee, self._names.evaluate(call.arguments[-1], site.scope, site.start), site)
         elif callee == PARTIAL and call.arguments:
             subject = self._names.evaluate(call.arguments[0], site.scope, site.start)
             if type(subject) is KnownFunction:
                 rest = Site(site.scope, Call(OPAQUE, call.arguments[1:], call.keywords), site.start, site.end)
-                self.applications[subject.scope].append(Invocation(rest, subject.filled))
+                self._note(self.applications, subject.scope, Invocation(rest, subject.filled))
+
+    def _note(self, index: dict[Scope, list[Invocation]], callee: Scope, invocation: Invocation) -> None:
+        """Index a call, unless its callee is a separate library's, which would join all the users of that library."""
+        if invocation.site.scope.outline in self._names.neighbourhoods.of(callee.outline):
+            index[callee].append(invocation)
 
     def _note_method_call(self, site: Site[Call], method: Attribute) -> None:
         call = site.expression

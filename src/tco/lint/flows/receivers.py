@@ -243,6 +243,21 @@ class Receivers:
         return self._known[key]
 
 
+def instances_among(types: Types, with_items: bool) -> list[ClassOrInstance] | None:
+    """The project's instances that an object may be, or hold too if `with_items`. None if that isn't known."""
+    if not types:
+        return None
+    instances = []
+    for kind in types:
+        if type(kind) is ClassOrInstance and kind.instance:
+            instances.append(kind)
+        elif type(kind) is Container and with_items:
+            if (held := instances_among(kind.items, with_items)) is None:
+                return None
+            instances += held
+    return instances
+
+
 def _as_types(value: Meaning) -> Types:
     if type(value) is ClassOrInstance or type(value) is Module:
         return (value,)

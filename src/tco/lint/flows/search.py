@@ -10,24 +10,32 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from fnmatch import fnmatchcase
 
 from tco.core.verdicts import Shape
-from tco.lint.flows.arguments import Written, accepts, argument_at, arguments_for, call_shape, position_of
-from tco.lint.flows.handovers import ContainerKey, Handovers
+from tco.lint.flows.arguments import (
+    Written,
+    argument_at,
+    arguments_for,
+    call_shape,
+    fits_method,
+    has_same_names,
+    position_of,
+)
+from tco.lint.flows.handovers import Handovers
 from tco.lint.flows.name_patterns import name_patterns
-from tco.lint.flows.receivers import Container, Receivers
+from tco.lint.flows.receivers import Container, Receivers, instances_among
 from tco.lint.flows.uses import CALLED, Reach, Use
 from tco.lint.flows.value_flows import Destination, ValueFlow
 from tco.lint.names.library import (
     BUILT_IN_METHODS,
     CHOOSERS,
     ITEM_GETTERS,
-    PASSED_TO_ITEMS,
     SPECIAL_FALLBACKS,
-    TEXT_METHODS,
     VIEWS,
     VISITOR_ENTRIES,
+    Slot,
 )
 from tco.lint.names.meanings import ClassOrInstance, External, KnownFunction, Meaning, Module, Parameter, Variable
 from tco.lint.names.members import Members
+from tco.lint.names.neighbourhoods import Neighbourhood
 from tco.lint.names.resolver import Names
 from tco.lint.names.visibility import visible
 from tco.lint.source.outline import (
@@ -54,6 +62,9 @@ from tco.lint.source.outline import (
 )
 from tco.lint.source.places import NEVER, Place
 
+_LISTERS = {"builtins.vars", "inspect.getmembers"}
+"""The library functions that give all the attributes of an object."""
+_REFLECTORS = {*_LISTERS, "builtins.getattr", "builtins.type", "operator.methodcaller"}
 _MOST_MEANINGS = 3
 """The result of an unknown object's method is followed only if so few classes have a method of that name."""
 
@@ -65,7 +76,7 @@ class Flows:
         self._names = names
         self._members = members
         self._handovers = handovers
-        self._receivers = Receivers(names, members)
+        self.receivers = Receivers(names, members)
         self._flows: dict[Hashable, ValueFlow] = {}
 
     def held_by(self, expression: Expression, scope: Scope, place: Place, use: Use = CALLED) -> list[Destination]:
@@ -73,7 +84,9 @@ class Flows:
         found: list[Destination] = []
         pending = [(expression, scope, place, use)]
         for expression, scope, place, use in pending:
-            if type(expression) is str:
+            if not use.is_call and (known := self._known_instances(expression, scope, place, use)) is not None:
+                found += [target for instance in known for target in self.method_of(instance, use.method)]
+            elif type(expression) is str:
                 found += self._named(expression, scope, place, use)
             elif type(expression) is Attribute:
                 found += self.attribute(expression, scope, place, use) or ()
@@ -99,7 +112,7 @@ class Flows:
     ) -> list[Destination] | None:
         """What calling an attribute may run, as in `call`. None if its object is known to be from outside."""
         name = attribute.name
-        if holders := self._receivers.types(attribute.holder, scope, place):
+        if holders := self.receivers.types(attribute.holder, scope, place):
             found: list[Destination] = []
             for holder in holders:
                 if type(holder) is ClassOrInstance:
@@ -112,43 +125,43 @@ class Flows:
         if is_private(name):
             owner = next((around for around in scope.outwards() if around.kind is CLASS), None)
             return [self._flow(self._member, ClassOrInstance(owner, True), name, use)] if owner else []
-        # Most calls of `get` or `append` are to built-in objects. Those that aren't tend to be near the class.
-        near = scope.outline if name in BUILT_IN_METHODS and name != scope.function.name else None
-        return [self._flow(self._any_member, name, use, call and call_shape(call), near)]
+        shape, near = call and call_shape(call), self._names.neighbourhoods.of(scope.outline)
+        if use.is_call and (name not in BUILT_IN_METHODS or name == scope.function.name):
+            return [self._flow(self._any_member, name, use, shape, near)]
+        # Most calls of `get` or `read` are to built-in objects. Others tend to be near the class, or to look like it.
+        found = [self._flow(self._any_member, name, use, shape, frozenset([scope.outline]))]
+        if call and call.arguments:
+            methods = self._flow(self._any_member, name, use, shape, near).targets
+            found += [held for held in methods if type(held) is Scope and has_same_names(call, held.signature, 1)]
+        return found
 
     def accessors(self, site: Site[Attribute], accessors: dict[Scope, Scope]) -> list[Destination]:
         """Those of a property's `accessors`, by class, that an attribute may run."""
         name = site.expression.name
-        holders = self._receivers.types(site.expression.holder, site.scope, site.start)
+        holders = self.receivers.types(site.expression.holder, site.scope, site.start)
         if not holders:
-            return [self._flow(self._all_accessors, name, accessors is self._members.getters.get(name))]
+            near = self._names.neighbourhoods.of(site.scope.outline)
+            return [self._flow(self._all_accessors, name, accessors is self._members.getters.get(name), near)]
         instances = (holder for holder in holders if type(holder) is ClassOrInstance and holder.instance)
         owners = (owner for instance in instances for owner in self._members.definers_for(instance, name))
         return [accessors[owner] for owner in owners if owner in accessors]
 
-    def special_methods(self, operand: Expression, method: str, scope: Scope, place: Place) -> list[Destination]:
-        """What an operator or a built-in function may run by a special method, of `operand` or of what it holds."""
-        wanted = [name for name in (method, *SPECIAL_FALLBACKS.get(method, ())) if name in self._members.definers]
-        if not wanted:
-            return []
-        types = self._receivers.types(operand, scope, place)
-        if types and not any(type(each) is Container for each in types):
-            receivers = [each for each in types if type(each) is ClassOrInstance and each.instance]
-            return [self._flow(self._member, each, name, CALLED) for each in receivers for name in wanted]
-        if types and PASSED_TO_ITEMS.isdisjoint(wanted):
-            return []
-        caller = scope.function.name
-        if caller in wanted or (caller in TEXT_METHODS and not TEXT_METHODS.isdisjoint(wanted)):
-            return [self._flow(self._any_member, name, CALLED, None, None) for name in wanted]
-        is_followed = scope.outline.mentions_tco or not PASSED_TO_ITEMS.isdisjoint(wanted)
-        return [self._flow(self._any_member, name, CALLED, None, scope.outline) for name in wanted if is_followed]
+    def method_of(self, instance: ClassOrInstance, method: str) -> list[Destination]:
+        """An instance's method, and the special ones that Python turns to if its class may lack that."""
+        found: list[Destination] = []
+        for name in (method, *SPECIAL_FALLBACKS.get(method, ())):
+            if name in self._members.definers:
+                found.append(self._flow(self._member, instance, name, CALLED))
+                if type(self._names.attribute(instance, name)) is KnownFunction:
+                    break
+        return found
 
-    def tabled(self, call: Call, outline: Outline) -> ValueFlow:
-        """The functions that fit a call, of those that the tables of a module's package hold."""
-        return self._flow(self._tabled, self._names.modules.package_of(outline), call_shape(call))
+    def any_method(self, name: str, outline: Outline) -> ValueFlow:
+        """The methods of one name in a module."""
+        return self._flow(self._any_member, name, CALLED, None, frozenset([outline]))
 
-    def callable_instances(self, call: Call, near: Outline | None) -> ValueFlow:
-        """The `__call__` methods that fit a call, of one module or of all."""
+    def callable_instances(self, call: Call, near: Neighbourhood) -> ValueFlow:
+        """The `__call__` methods that fit a call."""
         return self._flow(self._any_member, "__call__", Use(reach=Reach.HOME), call_shape(call), near)
 
     def visitor_methods(self, visitor: ClassOrInstance) -> list[Destination]:
@@ -168,11 +181,27 @@ class Flows:
             flow = self._flows[key] = ValueFlow(find, arguments)
         return flow
 
+    def _known_instances(
+        self, expression: Expression, scope: Scope, place: Place, use: Use
+    ) -> list[ClassOrInstance] | None:
+        """The instances that a variable or attribute gives for a use, if its type is known."""
+        if use.result or (type(expression) is not str and type(expression) is not Attribute):
+            return None
+        types = self.receivers.types(expression, scope, place)
+        if types and use.items:
+            containers = tuple(kind for kind in types if type(kind) is Container)
+            return instances_among(containers, with_items=True) if containers else []
+        return instances_among(types, with_items=False)
+
     def _returned_by(
         self, call: Call, scope: Scope, place: Place, use: Use
     ) -> tuple[list[Destination], list[tuple[Expression, Use]]]:
         """What the result of a call may run, and the parts of the call that it may come from, each with its use."""
         written, arguments = call.callee, call.arguments
+        if type(written) is Attribute and written.name == "__subclasses__" and use.items:
+            kinds = self.receivers.types(written.holder, scope, place) or ()
+            bases = [kind._replace(exact=False) for kind in kinds if type(kind) is ClassOrInstance]
+            return [target for base in bases for target in self._value(base, use.entered())], []
         callee = self._names.evaluate(written, scope, place)
         parts: list[tuple[Expression, Use]] = []
         if type(callee) is not External:
@@ -193,7 +222,7 @@ class Flows:
             parts = [(argument, use.indexed()) for argument in call.all_arguments]
         elif use.items and not name.startswith("partial"):
             parts = [(argument, use) for argument in call.all_arguments]
-        elif arguments and name != "__new__":  # It may wrap a function, as `partial` and `cache` do.
+        elif arguments and name != "__new__" and use.is_call:  # It may wrap a function, as `partial` and `cache` do.
             parts = [(arguments[0], use)]
         return [], parts
 
@@ -204,27 +233,20 @@ class Flows:
         return [held for expression, scope, place in written for held in self.held_by(expression, scope, place, use)]
 
     def _value(self, value: Meaning, use: Use) -> list[Destination]:
-        if type(value) is KnownFunction:
+        if type(value) is KnownFunction and use.is_call:
             scopes = [value.scope, *[other.scope for other in self._handovers.registered.get(value.scope, ())]]
             return [self._flow(self._result, scope, use.result) if use.result else scope for scope in scopes]
         if type(value) is Parameter:
             return [self._flow(self._passed, value, use.passed())] if use.reach else []
         if type(value) is not ClassOrInstance:
             return []
+        if not use.is_call:
+            return self.method_of(value, use.method) if value.instance and not use.items else []
         if value.instance:
             return [self._flow(self._member, value, "__call__", Use(0, use.result, Reach.HOME))]
         if use.result:
             return self._value(ClassOrInstance(value.owner, True, value.exact), use.result)
         return [self._flow(self._member, value, name, CALLED) for name in ("__new__", "__init__")]
-
-    def _tabled(self, package: str, shape: Shape | None) -> list[Destination]:
-        if shape:
-            everything = self._flow(self._tabled, package, None).targets
-            return [held for held in everything if type(held) is Scope and accepts(held.signature, shape, False)]
-        outlines = (outline for outline in self._names.files if self._names.modules.package_of(outline) == package)
-        entries = (entry for outline in outlines for entry in outline.table_entries)
-        values = (self._names.evaluate(entry.expression, entry.scope, NEVER) for entry in entries)
-        return list(dict.fromkeys(value.scope for value in values if type(value) is KnownFunction))
 
     def _result(self, function: Scope, use: Use) -> list[Destination]:
         """What a function returns. An argument that it hands back is left out, as that would mix up its callers."""
@@ -248,7 +270,7 @@ class Flows:
             return self._value(self._names.given(scope, name), use)
         if isinstance(value, Scope):
             if value.kind is DEF and not value.decorators and not use.result:  # Nearly always.
-                return [value]
+                return [value] if use.is_call else []
             if value is self._members.getters.get(name, {}).get(scope):
                 return [self._flow(self._result, value, use)]
             return self._value(self._names.defined(value), use)
@@ -261,7 +283,7 @@ class Flows:
         outline = self._names.modules.outlines[module.path]
         return self._named(name, outline.top, NEVER, use) if outline else []
 
-    def _added(self, container: ContainerKey, use: Use) -> list[Destination]:
+    def _added(self, container: Variable, use: Use) -> list[Destination]:
         return self._all_held_by(self._handovers.additions.get(container, ()), use.entered())
 
     # Parameters.
@@ -279,8 +301,9 @@ class Flows:
         ]
         found = self._all_held_by(given, use)
         if function.owner and not is_special(function.name):
-            position = position_of(function.signature, name, self._names.implicit_arguments(function))
-            found.append(self._flow(self._passed_by_name, function.name, function.signature, position, name, use))
+            slot = Slot(position_of(function.signature, name, self._names.implicit_arguments(function)), name)
+            near = self._names.neighbourhoods.of(function.outline)
+            found.append(self._flow(self._passed_by_name, function.name, function.signature, slot, use, near))
             for base in self._names.ancestry(function.owner)[1:]:  # A call of the method that it overrides.
                 if base and function.name in base.bindings:
                     overridden = base.bindings[function.name][-1].value
@@ -289,19 +312,22 @@ class Flows:
         return found
 
     def _passed_by_name(
-        self, method: str, signature: Signature, position: int | None, name: str, use: Use
+        self, method: str, signature: Signature, slot: Slot, use: Use, near: Neighbourhood
     ) -> list[Destination]:
         given = [
             Written(argument, site.scope, site.start)
             for site in self._handovers.method_calls.get(method, ())
-            if (argument := argument_at(site.expression, position, name))
-            and accepts(signature, call_shape(site.expression))
+            if site.scope.outline in near
+            and (argument := argument_at(site.expression, *slot))
+            and fits_method(signature, call_shape(site.expression))
         ]
         return self._all_held_by(given, use)
 
     # Attributes.
 
     def _member(self, receiver: ClassOrInstance, name: str, use: Use) -> Iterator[Destination]:
+        if name == "__dict__" and use.items and not receiver.instance:
+            yield self._flow(self._matching, receiver, WILDCARD, use)
         if name == "__class__":
             yield from self._value(receiver._replace(instance=False), use)
         for owner in self._members.definers_for(receiver, name):
@@ -309,22 +335,26 @@ class Flows:
         if name in self._members.stores:
             yield from self._held_by_stores(self._members.stores_for(receiver, name), use)
         if use.items and name in self._handovers.additions:
-            yield self._flow(self._added, name, use)
+            yield self._flow(self._added_to_attribute, name, use, self._names.neighbourhoods.of(receiver.owner.outline))
 
-    def _any_member(self, name: str, use: Use, shape: Shape | None, near: Outline | None) -> list[Destination]:
+    def _any_member(self, name: str, use: Use, shape: Shape | None, near: Neighbourhood) -> list[Destination]:
         if shape:
             unfiltered = self._flow(self._any_member, name, use, None, near).targets
-            return [held for held in unfiltered if type(held) is not Scope or accepts(held.signature, shape)]
-        owners = [owner for owner in self._members.definers.get(name, ()) if near is None or near is owner.outline]
+            return [held for held in unfiltered if type(held) is not Scope or fits_method(held.signature, shape)]
+        owners = [owner for owner in self._members.definers.get(name, ()) if owner.outline in near]
         found = [target for owner in owners for target in self._in_body(owner, name, use)]
         # Where some class has a method of the name, it is taken to mean a method, and not a stored value.
         is_a_method = name in BUILT_IN_METHODS or any(type(target) is Scope for target in found)
-        return [*found, self._flow(self._stored, name, use)] if use.reach and (use.items or not is_a_method) else found
+        if use.reach and (use.items or not is_a_method):
+            stores = [store for store in self._members.stores.get(name, ()) if store.target.scope.outline in near]
+            found += self._held_by_stores(stores, use)
+            if use.items and name in self._handovers.additions:
+                found.append(self._flow(self._added_to_attribute, name, use, near))
+        return found
 
-    def _stored(self, name: str, use: Use) -> Iterator[Destination]:
-        yield from self._held_by_stores(self._members.stores.get(name, ()), use)
-        if use.items:
-            yield from self._added(name, use)
+    def _added_to_attribute(self, name: str, use: Use, near: Neighbourhood) -> list[Destination]:
+        added = [item for item in self._handovers.additions[name] if item.scope.outline in near]
+        return self._all_held_by(added, use.entered())
 
     def _held_by_stores(self, stores: Iterable[Store], use: Use) -> list[Destination]:
         stored = (Written(store.value, store.target.scope, store.target.start) for store in stores)
@@ -345,50 +375,60 @@ class Flows:
                 if argument := argument_at(site.expression, position, name):
                     yield from self.held_by(argument, site.scope, site.start, use.handed_on())
 
-    def _all_accessors(self, name: str, reading: bool) -> Iterable[Destination]:
-        return (self._members.getters if reading else self._members.setters)[name].values()
+    def _all_accessors(self, name: str, reading: bool, near: Neighbourhood) -> list[Destination]:
+        accessors = (self._members.getters if reading else self._members.setters)[name]
+        return [accessor for owner, accessor in accessors.items() if owner.outline in near]
 
     # Names that are computed.
 
     def _reflected(
         self, callee: str, arguments: tuple[Expression, ...], scope: Scope, place: Place, use: Use
     ) -> list[Destination] | None:
-        """What a built-in that looks things up may give. None for any other function."""
+        """What a library function that looks things up may give. None for any other function."""
         if callee == "builtins.globals":
             return [self._flow(self._matching, Module(self._names.modules.paths[scope.outline]), WILDCARD, use)]
-        if callee == "builtins.type" and len(arguments) == 1:
-            types = self._receivers.types(arguments[0], scope, place) or ()
-            return [self._flow(self._member, kind, "__class__", use) for kind in types if type(kind) is ClassOrInstance]
-        if callee == "operator.methodcaller" and arguments:
-            patterns = name_patterns(arguments[0], scope, place)
-            return [self._flow(self._matching, None, pattern, use) for pattern in patterns]
-        if not callee.endswith(("builtins.getattr", ".__getattribute__")) or len(arguments) < 2:
+        if not arguments or not (callee in _REFLECTORS or callee.endswith(".__getattribute__")):
             return None
-        subject, name, *_ = arguments
-        known = self._receivers.types(subject, scope, place)
-        holders = [holder for holder in known if type(holder) in (ClassOrInstance, Module)] if known else [None]
-        patterns = name_patterns(name, scope, place)
-        return [self._flow(self._matching, holder, pattern, use) for holder in holders for pattern in patterns]
+        subject, *others = arguments
+        if callee == "operator.methodcaller":
+            holders, patterns = None, name_patterns(subject, scope, place)
+        else:
+            holders = self.receivers.types(subject, scope, place)
+            patterns = name_patterns(others[0], scope, place) if others and callee not in _LISTERS else [WILDCARD]
+        if callee == "builtins.type":
+            return [
+                self._flow(self._member, kind, "__class__", use)
+                for kind in holders or ()
+                if type(kind) is ClassOrInstance
+            ]
+        if not holders:
+            near = self._names.neighbourhoods.of(scope.outline)
+            return [self._flow(self._any_matching, pattern, use, near) for pattern in patterns]
+        known = [holder for holder in holders if type(holder) in (ClassOrInstance, Module)]
+        return [self._flow(self._matching, holder, pattern, use) for holder in known for pattern in patterns]
 
-    def _matching(self, holder: ClassOrInstance | Module | None, pattern: str, use: Use) -> Iterator[Destination]:
-        """The attributes whose names fit a pattern.
-
-        A name that may be anything is taken for a method's, and only of an object whose class is known.
-        """
-        if type(holder) is Module:
+    def _matching(self, holder: ClassOrInstance | Module, pattern: str, use: Use) -> Iterator[Destination]:
+        """The attributes of an object whose names fit a pattern. A name that is computed is taken for a method's."""
+        if isinstance(holder, Module):
             outline = self._names.modules.outlines[holder.path]
             names = list(outline.top.bindings) if outline else []
             yield from (self._flow(self._global, holder, name, use) for name in names if fnmatchcase(name, pattern))
-        elif type(holder) is ClassOrInstance and WILDCARD not in pattern:
+        elif WILDCARD not in pattern:
             yield self._flow(self._member, holder, pattern, use)
-        elif type(holder) is ClassOrInstance:
-            relatives = () if holder.exact else self._members.relatives(holder.owner)
+        else:
+            near = self._names.neighbourhoods.of(holder.owner.outline)
+            relatives = (
+                [] if holder.exact else [kin for kin in self._members.relatives(holder.owner) if kin.outline in near]
+            )
             for owner in (*filter(None, self._names.ancestry(holder.owner)), *relatives):
                 for name in owner.bindings:
                     if fnmatchcase(name, pattern) and not is_special(name):
                         yield from self._in_body(owner, name, use)
-        elif pattern.strip(WILDCARD + "_"):
-            names = [pattern]
-            if WILDCARD in pattern:
-                names = [name for name in self._members.definers if fnmatchcase(name, pattern)]
-            yield from (self._flow(self._any_member, name, use, None, None) for name in names)
+
+    def _any_matching(self, pattern: str, use: Use, near: Neighbourhood) -> list[Destination]:
+        """The attributes of any class whose names fit a pattern, unless every name would."""
+        names = [pattern]
+        if WILDCARD in pattern:
+            names = list(self._members.definers) if pattern.strip(WILDCARD + "_") else []
+            names = [name for name in names if fnmatchcase(name, pattern)]
+        return [self._flow(self._any_member, name, use, None, near) for name in names]

@@ -21,6 +21,8 @@ class Reach(IntEnum):
     HANDED_ON = 1
     """It has followed one of those."""
     ANYWHERE = 2
+    UNBOUNDED = 3
+    """It never stops. This is the second try, for the few calls that the first search doesn't explain."""
 
 
 class Use(NamedTuple):
@@ -31,23 +33,31 @@ class Use(NamedTuple):
     result: Use | None = None
     """If calling it only gives a further value, as `make` does in `make()(x)`, what is done with that."""
     reach: Reach = Reach.ANYWHERE
+    method: str = "__call__"
+    """The special method that is run on it in the end. An operator runs another one than a call does."""
 
     def indexed(self) -> Use:
-        return Use(min(self.items + 1, _MOST_ITEMS), self.result, self._narrowed())
+        return Use(min(self.items + 1, _MOST_ITEMS), self.result, self._narrowed(), self.method)
 
     def entered(self) -> Use:
         """The use of a container's items."""
-        return Use(self.items - 1, self.result, self.reach)
+        return Use(self.items - 1, self.result, self.reach, self.method)
 
     def handed_on(self) -> Use:
-        return Use(self.items, self.result, Reach.HANDED_ON) if self.reach is Reach.ANYWHERE else self
+        return Use(self.items, self.result, Reach.HANDED_ON, self.method) if self.reach is Reach.ANYWHERE else self
 
     def passed(self) -> Use:
-        """A container is followed through one parameter only."""
-        return Use(self.items, self.result, Reach.HOME if self.items else Reach.HANDED_ON)
+        """The use of a parameter's arguments. A container is followed through one parameter only."""
+        if self.reach is Reach.UNBOUNDED:
+            return self
+        return Use(self.items, self.result, Reach.HOME if self.items else Reach.HANDED_ON, self.method)
 
     def of_callee(self) -> Use:
-        return Use(0, Use(self.items, self.result, self._narrowed()), Reach.HOME)
+        return Use(0, Use(self.items, self.result, self._narrowed(), self.method), Reach.HOME)
+
+    @property
+    def is_call(self) -> bool:
+        return self.method == "__call__"
 
     def _narrowed(self) -> Reach:
         return Reach.HOME if self.reach is Reach.HANDED_ON else self.reach

@@ -7,7 +7,10 @@ from operator import attrgetter
 
 from tco.lint.flows.arguments import Invocation, argument_at, argument_for
 from tco.lint.flows.handovers import Handovers
+from tco.lint.flows.lookalikes import Lookalikes
 from tco.lint.flows.search import Flows
+from tco.lint.flows.special_methods import SpecialMethods
+from tco.lint.flows.uses import Reach, Use
 from tco.lint.flows.value_flows import Destination, FunctionSearch, ValueFlow
 from tco.lint.graph.decorations import Decorations
 from tco.lint.graph.links import Caller, CallLink, CallNode, Forwarder, Route
@@ -30,6 +33,7 @@ from tco.lint.source.outline import (
     AnySite,
     Attribute,
     Call,
+    Either,
     Expression,
     Item,
     Lambda,
@@ -49,6 +53,8 @@ class CallGraph:
         self._members = Members(names)
         self.handovers = Handovers(names, self._members)
         self._flows = Flows(names, self._members, self.handovers)
+        self._special_methods = SpecialMethods(names, self._members, self.handovers, self._flows)
+        self._lookalikes = Lookalikes(names, self._members, self.handovers)
         scopes = (scope for outline in names.files for scope in sorted(outline.scopes, key=attrgetter("place")))
         self.functions = [scope for scope in scopes if scope.function is scope]
         """In source order, with each module's own code."""
@@ -65,11 +71,8 @@ class CallGraph:
             for site in function.calls:
                 self._link_call(site)
             self._link_implicit_calls(function)
-        search = FunctionSearch()
-        self.unresolved = [site for site, targets in self._unproved.items() if not search.finds_one(targets)]
+        self.unresolved = self._link_guesses()
         """The calls that lead neither to a function of the project nor to something known to be outside it."""
-        for site in self.unresolved:
-            self._link_unresolved(site)
         self.decorations = Decorations(names, self.handovers, self.links)
 
     def successors(self, node: CallNode) -> Iterable[CallNode]:
@@ -107,6 +110,9 @@ class CallGraph:
         targets = (
             self._flows.attribute(method, site.scope, site.start, call=call) if is_ours or not is_built_in else None
         )
+        if targets and is_built_in and name == caller.name and type(method.holder) is Attribute:
+            # Most often this is a wrapper, as with `self.file.write(text)` in `write`.
+            targets = self._special_methods.run_on(method.holder, name, site)
         if targets is not None and not is_built_in:
             self._unproved[site] = targets
         if is_ours and method.holder == caller.first_parameter:
@@ -157,14 +163,16 @@ class CallGraph:
                     self._link_argument(forwarder, site, argument, invocation.site, Route.DIRECT)
 
     def _link_argument(
-        self, source: Caller, site: Site[Call], argument: Expression, given: AnySite, route: Route
+        self, source: Caller, site: Site[Call], argument: Expression, given: Site[Call], route: Route
     ) -> None:
         """Link `site` to the callable that the call `given` passes as `argument`."""
         value = self._names.evaluate(argument, given.scope, given.start)
         if type(value) is External:
-            wanted = SPECIAL_METHOD_CALLERS.get(value.name, "")
-            methods = self._flows.special_methods(OPAQUE, wanted, given.scope, given.start)
-            self._link_possible(source, site, methods, Route.LIBRARY)
+            if method := SPECIAL_METHOD_CALLERS.get(value.name):  # As in `map(repr, items)`.
+                items = Item(
+                    Either(tuple(other for other in given.expression.arguments if other is not argument)), OPAQUE
+                )
+                self._link_possible(source, site, self._special_methods.run_on(items, method, given), Route.LIBRARY)
         elif not self._link_proved(source, site, value, route) or type(argument) is Attribute:
             targets = self._flows.held_by(argument, given.scope, given.start)
             self._link_possible(source, site, _other_than(targets, value), route)
@@ -203,7 +211,7 @@ class CallGraph:
                 self._link_argument(caller, site, argument, site, Route.LIBRARY)
         elif name in SPECIAL_METHOD_CALLERS and call.arguments:
             operand = call.arguments[0]
-            methods = self._flows.special_methods(operand, SPECIAL_METHOD_CALLERS[name], site.scope, site.start)
+            methods = self._special_methods.run_on(operand, SPECIAL_METHOD_CALLERS[name], site)
             self._link_possible(caller, site, methods, Route.LIBRARY)
         elif not name.startswith(NEVER_CALL_BACK):
             self._link_callbacks(site)
@@ -217,28 +225,39 @@ class CallGraph:
                 if type(value) is KnownFunction:
                     self._link_possible(scope.function, site, [value.scope], Route.LIBRARY)
         if scope.function.name in TEXT_METHODS and last_name(call.callee) == "format":
-            methods = self._flows.special_methods(OPAQUE, "__format__", scope, site.start)
+            methods = self._special_methods.run_on(Either(call.all_arguments), "__format__", site)
             self._link_possible(scope.function, site, methods, Route.LIBRARY)
 
-    def _link_unresolved(self, site: Site[Call]) -> None:
-        """Link a call that no flow explains to what is most likely: a visitor's methods, a table or an instance."""
-        scope, call, flows = site.scope, site.expression, self._flows
-        caller, written = scope.function, call.callee
-        origins = [written]
-        if type(written) is str:
-            origins = assigned_to(written, scope, site.start)
-        elif type(written) is Attribute:
-            receiver = self._names.evaluate(written.holder, scope, site.start)
+    def _link_guesses(self) -> list[Site[Call]]:
+        """Link the calls that their flows may not explain to what is likely. Return those that no flow explains."""
+        search, unresolved = FunctionSearch(), []
+        for site, targets in self._unproved.items():
+            written = site.expression.callee
+            origins = assigned_to(written, site.scope, site.start) if type(written) is str else [written]
+            is_looked_up = any(type(origin) is Item or type(origin) is Call for origin in origins)
+            if is_looked_up:  # Its flows may have found only a default.
+                self._link_possible(site.scope.function, site, self._lookalikes.unnamed_methods(site))
+            if not search.finds_one(targets):
+                unresolved.append(site)
+                if origins:
+                    self._link_unresolved(site, is_looked_up)
+        return unresolved
+
+    def _link_unresolved(self, site: Site[Call], is_looked_up: bool) -> None:
+        call, caller, scope, flows = site.expression, site.scope.function, site.scope, self._flows
+        if type(call.callee) is Attribute:
+            receiver = self._names.evaluate(call.callee.holder, scope, site.start)
             if type(receiver) is not ClassOrInstance:
                 return
-            if None in self._names.ancestry(receiver.owner) and written.name not in self._members.stores:
-                if written.name in VISITOR_ENTRIES:
+            if None in self._names.ancestry(receiver.owner) and call.callee.name not in self._members.stores:
+                if call.callee.name in VISITOR_ENTRIES:  # It is inherited from outside.
                     self._link_possible(caller, site, flows.visitor_methods(receiver), Route.LIBRARY)
                 return
-        if any(type(origin) is Item for origin in origins):
-            self._link_possible(caller, site, [flows.tabled(call, scope.outline)])
-        if origins and "__call__" in self._members.definers:
-            near = None if caller.name == "__call__" else scope.outline
+        self._link_possible(caller, site, flows.held_by(call.callee, scope, site.start, Use(reach=Reach.UNBOUNDED)))
+        self._link_possible(caller, site, self._lookalikes.of(site, is_looked_up))
+        if "__call__" in self._members.definers:
+            is_instance = caller.name == "__call__"
+            near = self._names.neighbourhoods.of(scope.outline) if is_instance else frozenset([scope.outline])
             self._link_possible(caller, site, [flows.callable_instances(call, near)])
 
     def _link_implicit_calls(self, function: Scope) -> None:
@@ -248,7 +267,7 @@ class CallGraph:
                 self._link_property(read, getters[read.expression.name])
         for site in function.operators:
             operand, method = site.expression
-            self._link_possible(function, site, self._flows.special_methods(operand, method, site.scope, site.start))
+            self._link_possible(function, site, self._special_methods.run_on(operand, method, site))
 
     def _link_property(self, site: Site[Attribute], accessors: dict[Scope, Scope]) -> None:
         """Link an attribute to those of a property's `accessors`, by class, that it runs."""

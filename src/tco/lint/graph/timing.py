@@ -92,6 +92,8 @@ class Timing:
         started = {function.outline, *modules.packages_around(function.outline)}
         pending = [site for site in function.outline.imports if site.start < function.place]
         for site in pending:
+            if site.scope.function.kind is not MODULE:
+                continue
             for outline in modules.run_by(site.scope.outline, site.expression):
                 if outline not in started:
                     if outline is imported:

@@ -16,7 +16,7 @@ class Slot(NamedTuple):
 
 
 BUILT_IN_METHODS = {
-    name for kind in (str, bytes, int, list, dict, set, deque, StringIO, Pattern, Match) for name in vars(kind)
+    name for kind in (str, bytes, int, list, dict, set, deque, StringIO, Pattern, Match) for name in dir(kind)
 }
 """The names that built-in types have. Most calls of a method of such a name are to one of those."""
 ADDERS = {"append", "appendleft", "add", "insert", "extend", "update", "setdefault"}
@@ -28,12 +28,8 @@ CHOOSERS = {"next", "min", "max", "choice", "cast"}
 """Library functions whose result is, or is in, any of their arguments."""
 PASSED_TO_ITEMS = {"__str__", "__repr__", "__eq__", "__lt__", "__hash__", "__deepcopy__"}
 """The special methods that a built-in container runs on what it holds."""
-SPECIAL_FALLBACKS = {
-    "__format__": ("__str__", "__repr__"),
-    "__str__": ("__repr__",),
-    "__ne__": ("__eq__",),
-    "__enter__": ("__exit__",),
-}
+SPECIAL_FALLBACKS = {"__format__": ("__str__", "__repr__"), "__str__": ("__repr__",), "__ne__": ("__eq__",)}
+"""The special methods that Python turns to, in order, if a class lacks one."""
 
 HIGHER_ORDER = {
     **dict.fromkeys(["builtins.map", "builtins.filter", "functools.reduce", "operator.call"], Slot(0)),

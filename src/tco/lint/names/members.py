@@ -63,6 +63,10 @@ class Members:
             owners += _in_both(grouped, self.relatives(receiver.owner))
         return [store for owner in owners for store in grouped.get(owner, ())]
 
+    def family(self, owner: Scope) -> list[Scope]:
+        """A class, its known ancestors, and its relatives."""
+        return [*filter(None, self._names.ancestry(owner)), *self.relatives(owner)]
+
     def relatives(self, owner: Scope) -> dict[Scope, None]:
         """The subclasses of a class, and the other classes that they mix in."""
         if owner not in self._relatives:

@@ -24,6 +24,7 @@ from tco.lint.names.meanings import (
     Variable,
 )
 from tco.lint.names.modules import Modules
+from tco.lint.names.neighbourhoods import Neighbourhoods
 from tco.lint.names.visibility import final_bindings, visible
 from tco.lint.source.files import SourceFile
 from tco.lint.source.outline import (
@@ -88,6 +89,7 @@ class Names:
     def __init__(self, files: Iterable[SourceFile]) -> None:
         self.files = {file.outline: file for file in files}
         self.modules = Modules(self.files.values())
+        self.neighbourhoods = Neighbourhoods(self.modules)
         self._known: dict[Hashable, Meaning] = {}
         self._depth = 0
         self._orders: dict[Scope, list[object]] = {}

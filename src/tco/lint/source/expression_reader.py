@@ -111,11 +111,7 @@ class ExpressionReader:
         if kind is ast.Name:
             scope.bind(target.id, Binding(place, self.block, value))
         elif kind is ast.Attribute:
-            holder = self.value(target.value)
-            site = Site(scope, Attribute(holder, target.attr), start_of(target), end_of(target))
-            self.outline.stores.append(Store(site, value, annotation))
-            if (owner := scope.owner) and owner.instance_names is not None and holder == scope.first_parameter:
-                owner.instance_names.add(target.attr)
+            self.store(Attribute(self.value(target.value), target.attr), value, target, annotation)
         elif kind is ast.Subscript:
             item = self._subscript(target, "__setitem__")
             self.outline.item_stores.append(ItemStore(Site(scope, item, start_of(target), end_of(target)), value))
@@ -127,6 +123,12 @@ class ExpressionReader:
         else:
             for element in target.elts:
                 self.assign(element, Item(value, DATA), place)
+
+    def store(self, target: Attribute, value: Expression, node: Any, annotation: Expression | None = None) -> None:
+        scope = self.scope
+        self.outline.stores.append(Store(Site(scope, target, start_of(node), end_of(node)), value, annotation))
+        if (owner := scope.owner) and owner.instance_names is not None and target.holder == scope.first_parameter:
+            owner.instance_names.add(target.name)
 
     def iterated(self, node: Any) -> Expression:
         """An item of the iterable `node`."""
@@ -172,9 +174,13 @@ class ExpressionReader:
         """Read `node`, on which `operation` calls a special method."""
         operand = self.value(node)
         if self.notes_operators and method:
+            self.note_operator(operand, method, operation)
+        return operand
+
+    def note_operator(self, operand: Expression, method: str, operation: Any) -> None:
+        if self.notes_operators:
             site = Site(self.scope, Operator(operand, method), start_of(operation), end_of(operation))
             self.scope.function.operators.append(site)
-        return operand
 
     def _subscript(self, node: Any, method: str = "__getitem__") -> Expression:
         container = self.operand(node.value, method, node)
@@ -204,9 +210,8 @@ class ExpressionReader:
         operator = type(node.op)
         left = self.operand(node.left, _SPECIAL_METHODS[operator], node)
         if operator is ast.Mod and type(left) is Text:
-            self.operand(
-                node.right, "__str__" if "%s" in left.pattern or "%r" not in left.pattern else "__repr__", node
-            )
+            only_reprs = "%r" in left.pattern and "%s" not in left.pattern
+            self.operand(node.right, "__repr__" if only_reprs else "__str__", node)
             return Text(with_wildcards(left.pattern))
         right = self.value(node.right)
         if operator is ast.Add and (type(left) is Text or type(right) is Text):

@@ -274,6 +274,12 @@ class Scope:
         return self.parent if self.parent and self.parent.kind is CLASS else None
 
     @property
+    def methods(self) -> list[Scope]:
+        """The functions that a class's body defines."""
+        values = (binding.value for bindings in self.bindings.values() for binding in bindings)
+        return [value for value in values if type(value) is Scope and value.kind is DEF]
+
+    @property
     def first_parameter(self) -> str | None:
         return self.signature.positional[0] if self.signature.positional else None
 
@@ -321,7 +327,7 @@ class Outline:
         self.table_entries: list[Within] = []
         """The names and lambdas in the displays that stand outside any function."""
         self.imports: list[Site[Import]] = []
-        """Those of the module's own code, each with the whole name of what it loads."""
+        """Each has the whole name of what it loads."""
         self.star_imports: list[Import] = []
         self.exports: set[str] | None = None
         self.cell_ends: list[Place] = []

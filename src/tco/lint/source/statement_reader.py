@@ -12,6 +12,7 @@ from tco.lint.source.outline import (
     NONE,
     OPAQUE,
     WHOLE_BODY,
+    WILDCARD,
     Attribute,
     Binding,
     Block,
@@ -23,6 +24,7 @@ from tco.lint.source.outline import (
     Outline,
     Scope,
     Site,
+    Text,
     Within,
 )
 from tco.lint.source.places import FILE_START, NEVER, Place, end_of, start_of
@@ -60,7 +62,9 @@ class _StatementReader(ExpressionReader):
             kind = type(statement)
             if kind is ast.Expr:
                 if type(statement.value) is not ast.Constant:
-                    self.value(statement.value)
+                    value = self.value(statement.value)
+                    if type(value) is Call and value.callee == "setattr":
+                        self._read_setattr(value, statement)
             elif kind is ast.Assign:
                 self._read_assignment(statement, statement.targets)
             elif kind is ast.If:
@@ -131,6 +135,7 @@ class _StatementReader(ExpressionReader):
     def _read_with(self, statement: ast.With | ast.AsyncWith) -> None:
         for item in statement.items:
             manager = self.operand(item.context_expr, "__enter__", item.context_expr)
+            self.note_operator(manager, "__exit__", item.context_expr)
             if item.optional_vars:
                 entered = Call(Attribute(manager, "__enter__"), ()) if isinstance(statement, ast.With) else OPAQUE
                 self.assign(item.optional_vars, entered, start_of(item.optional_vars))
@@ -148,8 +153,7 @@ class _StatementReader(ExpressionReader):
                 self.scope.bind(alias.asname or alias.name, Binding(start_of(statement), self.block, imported))
 
     def _note_import(self, imported: Import, statement: ast.stmt) -> None:
-        if self.scope is self.outline.top:
-            self.outline.imports.append(Site(self.scope, imported, start_of(statement), end_of(statement)))
+        self.outline.imports.append(Site(self.scope, imported, start_of(statement), end_of(statement)))
 
     def _read_match(self, statement: ast.Match) -> None:
         self.value(statement.subject)
@@ -169,6 +173,11 @@ class _StatementReader(ExpressionReader):
             if target.id == "__all__" and hasattr(statement.value, "elts") and self.scope is self.outline.top:
                 listed = statement.value.elts
                 self.outline.exports = {str(name.value) for name in listed if isinstance(name, ast.Constant)}
+
+    def _read_setattr(self, call: Call, statement: ast.Expr) -> None:
+        match call.arguments:
+            case holder, Text(pattern=name), value if WILDCARD not in name:
+                self.store(Attribute(holder, name), value, statement)
 
     def _read_annotated(self, statement: ast.AnnAssign) -> None:
         target, annotation = statement.target, annotation_of(statement.annotation)

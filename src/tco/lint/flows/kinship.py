@@ -1,0 +1,127 @@
+"""Which fields of a class hold objects of its own kind, going by the recursion that passes through them.
+
+`f"{self.left}"` in `__repr__` may run any object's method. If `size` calls `self.left.size()`, it is likely its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tco.lint.flows.handovers import Handovers
+from tco.lint.names.library import BUILT_IN_METHODS, COPIERS, VIEWS, VISITOR_ENTRIES
+from tco.lint.names.meanings import ClassOrInstance, KnownFunction
+from tco.lint.names.members import Members
+from tco.lint.names.resolver import Names
+from tco.lint.names.visibility import assigned_to
+from tco.lint.source.outline import (
+    Attribute,
+    Call,
+    Display,
+    Either,
+    Expression,
+    Item,
+    Outline,
+    Scope,
+    Site,
+    Within,
+    last_name,
+)
+from tco.lint.source.places import Place
+
+_OWN_ITEMS = "[]"
+"""It stands for a field where a method takes an item of its receiver, as in a subclass of `list`."""
+_PASS_ITEMS_ON = {*COPIERS, "zip", "enumerate", "chain"}
+_MOST_STEPS = 24
+"""Of variables, items and arguments between a field and its use. It ends the search where a variable feeds itself."""
+
+
+class Kinship:
+    """Finds the recursive fields of the classes that it is asked about."""
+
+    def __init__(self, names: Names, members: Members, handovers: Handovers) -> None:
+        self._names = names
+        self._members = members
+        self._handovers = handovers
+        self._by_class: dict[Scope, set[str]] = {}
+        self._by_module: dict[Outline, set[str]] = {}
+
+    def is_own_kind(self, expression: Expression, scope: Scope, place: Place) -> bool:
+        """Whether an expression in a method takes its value from a recursive field of the method's class."""
+        owner = scope.function.owner
+        fields = set(self._fields_behind(expression, scope, place)) if owner else None
+        if not owner or not fields:
+            return False
+        if any(not fields.isdisjoint(self._recursive_in_class(member)) for member in self._members.family(owner)):
+            return True
+        return not fields.isdisjoint(self._recursive_in_module(owner.outline))
+
+    def _recursive_in_class(self, owner: Scope) -> set[str]:
+        """The fields on which a class's methods call themselves, or which they test for being of the class."""
+        if owner not in self._by_class:
+            uses = (use for method in owner.methods for use in self._uses_as_kin(method, owner))
+            fields = (field for use in uses for field in self._fields_behind(use.expression, use.scope, use.start))
+            self._by_class[owner] = set(fields)
+        return self._by_class[owner]
+
+    def _uses_as_kin(self, method: Scope, owner: Scope) -> Iterator[Site[Expression]]:
+        for read in method.attribute_reads:
+            if read.expression.name == method.name and owner in self._members.getters.get(method.name, ()):
+                yield Site(read.scope, read.expression.holder, read.start, read.end)
+        for site in method.calls:
+            match site.expression:
+                case Call(callee=Attribute(holder=holder, name=name)) if self._is_own_method(owner, name):
+                    yield Site(site.scope, holder, site.start, site.end)
+                case Call(callee="isinstance", arguments=(subject, kind)):
+                    if last_name(kind) in [base.name for base in self._names.ancestry(owner) if base]:
+                        yield Site(site.scope, subject, site.start, site.end)
+                case Call(callee=callee) if self._handovers.callees[site] is None and self._is_own_method(
+                    owner, "__call__"
+                ):
+                    yield Site(site.scope, callee, site.start, site.end)
+
+    def _is_own_method(self, owner: Scope, name: str) -> bool:
+        return (
+            name not in BUILT_IN_METHODS and type(self._names.attribute(ClassOrInstance(owner), name)) is KnownFunction
+        )
+
+    def _recursive_in_module(self, outline: Outline) -> set[str]:
+        """The fields that a module's functions pass to themselves, or its visitors to `visit`."""
+        if outline not in self._by_module:
+            self._by_module[outline] = {
+                field
+                for function in outline.scopes
+                for site in function.calls
+                if self._is_recursive(site)
+                for argument in site.expression.arguments
+                for field in self._fields_behind(argument, site.scope, site.start)
+            }
+        return self._by_module[outline]
+
+    def _is_recursive(self, site: Site[Call]) -> bool:
+        callee = self._handovers.callees[site]
+        calls_itself = type(callee) is KnownFunction and callee.scope is site.scope.function
+        return calls_itself or last_name(site.expression.callee) in VISITOR_ENTRIES
+
+    def _fields_behind(self, expression: Expression, scope: Scope, place: Place) -> Iterator[str]:
+        """The attributes that an expression's value is, or is an item of."""
+        pending = [(expression, scope, place)]
+        for _, (expression, scope, place) in zip(range(_MOST_STEPS), pending, strict=False):
+            parts: tuple[Expression, ...] | list[Expression] = ()
+            match expression:
+                case Attribute(name=name):
+                    yield name
+                case str():
+                    parts = assigned_to(expression, scope, place)
+                case Item(container=container) if container == scope.function.first_parameter:
+                    yield _OWN_ITEMS
+                case Item(container=container):
+                    parts = (container,)
+                case Display(items=parts) | Either(options=parts):
+                    pass
+                case Within():
+                    pending.append((expression.expression, expression.scope, place or scope.place))
+                case Call(callee=Attribute(holder=holder, name=name)) if name in VIEWS:
+                    parts = (holder,)
+                case Call() if last_name(expression) in _PASS_ITEMS_ON:
+                    parts = expression.arguments
+            pending += [(part, scope, place) for part in parts]

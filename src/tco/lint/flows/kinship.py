@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from tco.lint.flows.handovers import Handovers
 from tco.lint.names.library import BUILT_IN_METHODS, COPIERS, VIEWS, VISITOR_ENTRIES
-from tco.lint.names.meanings import ClassOrInstance, KnownFunction
+from tco.lint.names.meanings import KnownFunction
 from tco.lint.names.members import Members
 from tco.lint.names.resolver import Names
 from tco.lint.names.visibility import assigned_to
@@ -58,31 +58,28 @@ class Kinship:
     def _recursive_in_class(self, owner: Scope) -> set[str]:
         """The fields on which a class's methods call themselves, or which they test for being of the class."""
         if owner not in self._by_class:
-            uses = (use for method in owner.methods for use in self._uses_as_kin(method, owner))
+            inherited = (base.methods for base in self._names.ancestry(owner) if base)
+            own = {method.name for methods in inherited for method in methods} - BUILT_IN_METHODS
+            uses = (use for method in owner.methods for use in self._uses_as_kin(method, owner, own))
             fields = (field for use in uses for field in self._fields_behind(use.expression, use.scope, use.start))
             self._by_class[owner] = set(fields)
         return self._by_class[owner]
 
-    def _uses_as_kin(self, method: Scope, owner: Scope) -> Iterator[Site[Expression]]:
-        for read in method.attribute_reads:
-            if read.expression.name == method.name and owner in self._members.getters.get(method.name, ()):
+    def _uses_as_kin(self, method: Scope, owner: Scope, own: set[str]) -> Iterator[Site[Expression]]:
+        """The values that a method treats as being of its class, whose methods have the names in `own`."""
+        for read in method.attribute_reads if owner in self._members.getters.get(method.name, ()) else ():
+            if read.expression.name == method.name:
                 yield Site(read.scope, read.expression.holder, read.start, read.end)
         for site in method.calls:
-            match site.expression:
-                case Call(callee=Attribute(holder=holder, name=name)) if self._is_own_method(owner, name):
-                    yield Site(site.scope, holder, site.start, site.end)
-                case Call(callee="isinstance", arguments=(subject, kind)):
-                    if last_name(kind) in [base.name for base in self._names.ancestry(owner) if base]:
-                        yield Site(site.scope, subject, site.start, site.end)
-                case Call(callee=callee) if self._handovers.callees[site] is None and self._is_own_method(
-                    owner, "__call__"
-                ):
-                    yield Site(site.scope, callee, site.start, site.end)
-
-    def _is_own_method(self, owner: Scope, name: str) -> bool:
-        return (
-            name not in BUILT_IN_METHODS and type(self._names.attribute(ClassOrInstance(owner), name)) is KnownFunction
-        )
+            callee, arguments = site.expression.callee, site.expression.arguments
+            if type(callee) is Attribute and callee.name in own:
+                if callee.holder != method.first_parameter:
+                    yield Site(site.scope, callee.holder, site.start, site.end)
+            elif callee == "isinstance" and arguments:
+                if last_name(arguments[-1]) in [base.name for base in self._names.ancestry(owner) if base]:
+                    yield Site(site.scope, arguments[0], site.start, site.end)
+            elif "__call__" in own and self._handovers.callees[site] is None:
+                yield Site(site.scope, callee, site.start, site.end)
 
     def _recursive_in_module(self, outline: Outline) -> set[str]:
         """The fields that a module's functions pass to themselves, or its visitors to `visit`."""

@@ -6,7 +6,8 @@ that nothing calls by name. One is taken if it looks like the call.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from tco.lint.flows.arguments import Written, call_shape, fits, has_same_names
 from tco.lint.flows.handovers import Handovers
@@ -36,6 +37,20 @@ _KEEP_ARGUMENTS = {"partial", "setattr", "dict"}
 """The library functions that hand a function on, and don't just use it."""
 
 
+class _LooseFunctions:
+    """The functions that a package stores, passes or returns."""
+
+    def __init__(self, functions: Iterable[KnownFunction]) -> None:
+        self.by_parameter: dict[tuple[int, str], list[KnownFunction]] = defaultdict(list)
+        """By the position and name of each parameter that is still to be given."""
+        self.by_count: dict[int, list[KnownFunction]] = defaultdict(list)
+        for function in dict.fromkeys(functions):
+            parameters = function.scope.signature.positional[function.filled :]
+            self.by_count[len(parameters)].append(function)
+            for position_and_name in enumerate(parameters):
+                self.by_parameter[position_and_name].append(function)
+
+
 class Lookalikes:
     """Matches calls with the functions that a package may have put anywhere."""
 
@@ -43,22 +58,22 @@ class Lookalikes:
         self._names = names
         self._members = members
         self._handovers = handovers
-        self._loose: dict[Outline, list[KnownFunction]] = {}
+        self._loose: dict[Outline, _LooseFunctions] = {}
         self._unnamed: dict[Scope, list[Scope]] = {}
         self._named_attributes: dict[Outline, set[str]] = {}
 
     def of(self, site: Site[Call], is_looked_up: bool) -> list[Scope]:
         """The likely callees of a call. One that `is_looked_up` takes its callee from a container or another call."""
-        call, shape = site.expression, call_shape(site.expression)
-        count = shape.positional if shape and is_looked_up and shape.positional >= _TELLING_COUNT else None
-        return [
-            function
-            for function, _, filled, _ in self._loose_around(site.scope.outline)
-            if (
-                has_same_names(call, function.signature, filled) or len(function.signature.positional) - filled == count
-            )
-            and fits(function.signature, shape, filled)
+        call, shape, loose = site.expression, call_shape(site.expression), self._loose_around(site.scope.outline)
+        named = (
+            loose.by_parameter.get((position, last_name(given)), ()) for position, given in enumerate(call.arguments)
+        )
+        alike = [
+            known for group in named for known in group if has_same_names(call, known.scope.signature, known.filled)
         ]
+        if shape and is_looked_up and shape.positional >= _TELLING_COUNT:
+            alike += loose.by_count.get(shape.positional, ())
+        return list(dict.fromkeys(known.scope for known in alike if fits(known.scope.signature, shape, known.filled)))
 
     def unnamed_methods(self, site: Site[Call]) -> list[Scope]:
         """The methods of the caller's class that suit a call, of those that only a table could reach."""
@@ -91,15 +106,14 @@ class Lookalikes:
             self._named_attributes[package[0]] = named
         return self._named_attributes[package[0]]
 
-    def _loose_around(self, outline: Outline) -> list[KnownFunction]:
-        """The functions that a module's package stores, passes or returns."""
+    def _loose_around(self, outline: Outline) -> _LooseFunctions:
         package = self._names.neighbourhoods.package_of(outline)
         if package[0] not in self._loose:
             function_names = {scope.name for member in package for scope in member.scopes if scope.kind is DEF}
             values = [value for member in package for value in self._handed_on(member, function_names)]
             meanings = (self._names.evaluate(*value) for value in values)
             loose = [meaning for meaning in meanings if type(meaning) is KnownFunction]
-            self._loose[package[0]] = list(dict.fromkeys(loose))
+            self._loose[package[0]] = _LooseFunctions(loose)
         return self._loose[package[0]]
 
     def _handed_on(self, outline: Outline, function_names: set[str]) -> Iterator[Written]:

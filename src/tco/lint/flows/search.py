@@ -120,7 +120,7 @@ class Flows:
                 elif type(holder) is Module:
                     found.append(self._flow(self._global, holder, name, use))
             return found or None
-        if name in ("__init__", "__new__"):  # Of a base class that is unknown.
+        if name in ("__init__", "__new__") or not self._members.is_known(name):  # It is of an unknown class or base.
             return []
         if is_private(name):
             owner = next((around for around in scope.outwards() if around.kind is CLASS), None)

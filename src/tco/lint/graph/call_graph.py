@@ -105,8 +105,8 @@ class CallGraph:
     def _link_method_call(self, site: Site[Call], method: Attribute) -> None:
         """Link a call of an attribute that names don't prove."""
         call, caller, name = site.expression, site.scope.function, method.name
-        is_ours = name in self._members.definers or name in self._members.stores
         is_built_in = name in BUILT_IN_METHODS
+        is_ours = self._members.is_known_near(caller.outline, name) if is_built_in else self._members.is_known(name)
         targets = (
             self._flows.attribute(method, site.scope, site.start, call=call) if is_ours or not is_built_in else None
         )
@@ -180,7 +180,8 @@ class CallGraph:
     def _link_possible(
         self, source: Caller, site: AnySite, targets: Iterable[Destination], route: Route = Route.DIRECT
     ) -> None:
-        self.links[source] += [CallLink(site, source, target, False, route) for target in targets]
+        for target in targets:
+            self.links[source].append(CallLink(site, source, target, False, route))
 
     def _link_overrides(self, site: Site[Call], method: Attribute, proved: Scope | None) -> None:
         """Link `self.method()` to its overrides. It is certain to reach that of a subclass that inherits the caller."""

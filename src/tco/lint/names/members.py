@@ -7,8 +7,9 @@ from collections.abc import Collection
 from typing import TypeVar
 
 from tco.lint.names.meanings import ClassOrInstance, KnownFunction
+from tco.lint.names.neighbourhoods import Neighbourhood
 from tco.lint.names.resolver import Names
-from tco.lint.source.outline import CLASS, Call, Scope, Store, is_private, last_name
+from tco.lint.source.outline import CLASS, Call, Outline, Scope, Store, is_private, last_name
 from tco.lint.source.places import NEVER
 
 T = TypeVar("T")
@@ -25,6 +26,7 @@ class Members:
         self.getters: dict[str, dict[Scope, Scope]] = defaultdict(dict)
         """By name and class, the function that reading a property runs."""
         self.setters: dict[str, dict[Scope, Scope]] = defaultdict(dict)
+        self._known_near: dict[tuple[Neighbourhood, str], bool] = {}
         self._heirs: dict[Scope, list[Scope]] = defaultdict(list)
         self._relatives: dict[Scope, dict[Scope, None]] = {}
         self._stores_by_owner: dict[str, dict[Scope, list[Store]]] = {}
@@ -34,6 +36,18 @@ class Members:
             for scope in outline.scopes:
                 if scope.kind is CLASS:
                     self._add_class(scope)
+
+    def is_known(self, name: str) -> bool:
+        """Whether any class defines an attribute of this name, or any code assigns to one."""
+        return name in self.definers or name in self.stores
+
+    def is_known_near(self, outline: Outline, name: str) -> bool:
+        """Whether a name is known in a module's neighbourhood."""
+        near = self._names.neighbourhoods.of(outline)
+        if (near, name) not in self._known_near:
+            scopes = [*self.definers.get(name, ()), *[store.target.scope for store in self.stores.get(name, ())]]
+            self._known_near[near, name] = any(scope.outline in near for scope in scopes)
+        return self._known_near[near, name]
 
     def definers_for(self, receiver: ClassOrInstance, name: str) -> list[Scope]:
         """The classes whose definition of `name` the receiver may have."""

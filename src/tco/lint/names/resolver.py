@@ -36,6 +36,8 @@ from tco.lint.source.outline import (
     Attribute,
     Binding,
     Call,
+    Display,
+    Either,
     Expression,
     Import,
     Item,
@@ -43,6 +45,7 @@ from tco.lint.source.outline import (
     Outline,
     Scope,
     Text,
+    Within,
     is_private,
 )
 from tco.lint.source.places import NEVER, Place
@@ -58,6 +61,7 @@ _OURS = {
 _DESCRIBER = External("tco.Trampoline", called=True)
 """A `@trampolined` function. Calling it only makes a description, so it never recurs on the stack."""
 _TCO_OFF = External("tco.off", called=True)
+_UNASKED = External("")
 _TYPE = External("builtins.type")
 _SYS_MODULES = External("sys.modules")
 _SUPER = External("builtins.super")
@@ -77,6 +81,7 @@ _PROPERTIES = {"builtins.property", "functools.cached_property"}
 _EMPTY_BASES = {"builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol"}
 _IMPLICIT_CLASS_METHODS = {"__new__", "__init_subclass__", "__class_getitem__"}
 _UNDERSTOOD = {*_ADD_NO_WRAPPER, *_CACHES, *_DISPATCHERS, *_OURS, PARTIAL.name, _SUPER.name, _TYPE.name}
+_NEVER_PROVED = {Display, Text, Either, Within}
 _LONGEST_EXPRESSION = 12
 """Attributes and calls in a row. Each call of a longer chain is evaluated too, which would take quadratic time."""
 _LONGEST_CHAIN = 40
@@ -91,6 +96,7 @@ class Names:
         self.modules = Modules(self.files.values())
         self.neighbourhoods = Neighbourhoods(self.modules)
         self._known: dict[Hashable, Meaning] = {}
+        self._parameters: dict[tuple[Scope, str], ClassOrInstance | Parameter] = {}
         self._depth = 0
         self._orders: dict[Scope, list[object]] = {}
         self._ancestries: dict[Scope, list[Scope | None]] = {}
@@ -104,6 +110,8 @@ class Names:
             holder, bindings = visible(expression, scope, place)
             if holder is None:
                 return self._once(self._unbound, scope.outline, expression)
+            if len(bindings) == 1 and bindings[0].value is ARGUMENT:  # The commonest case, with `self`.
+                return self.given(holder, expression)
             return self._agreed(bindings, holder, expression)
         if type(expression) is Lambda:
             return KnownFunction(expression.function)
@@ -184,11 +192,15 @@ class Names:
 
     def given(self, function: Scope, name: str) -> ClassOrInstance | Parameter:
         """What a parameter holds: the first of a method is its receiver."""
-        owner = function.owner
-        if not owner or name != function.first_parameter or _STATIC_METHOD in self.decorators(function):
-            return Parameter(function, name)
-        instance = _CLASS_METHOD not in self.decorators(function) and function.name not in _IMPLICIT_CLASS_METHODS
-        return ClassOrInstance(owner, instance, exact=False)
+        key = function, name
+        meaning = self._parameters.get(key)
+        if meaning is None:
+            meaning, owner, decorators = Parameter(function, name), function.owner, self.decorators(function)
+            if owner and name == function.first_parameter and _STATIC_METHOD not in decorators:
+                instance = _CLASS_METHOD not in decorators and function.name not in _IMPLICIT_CLASS_METHODS
+                meaning = ClassOrInstance(owner, instance, exact=False)
+            self._parameters[key] = meaning
+        return meaning
 
     def imported(self, outline: Outline, imported: Import) -> Meaning:
         module = self._module(outline, imported)
@@ -239,6 +251,8 @@ class Names:
     def _agreed(self, bindings: Sequence[Binding], scope: Scope, name: str) -> Meaning:
         """The one thing that all these bindings of a name stand for."""
         if len(bindings) == 1:
+            if type(bindings[0].value) in _NEVER_PROVED:  # Most variables hold data.
+                return None
             return self._once(self._meaning, scope, name, bindings[0].place)
         places = [binding.place for binding in bindings if binding.value is not NONE]
         values = [self._once(self._meaning, scope, name, place) for place in places]
@@ -374,9 +388,10 @@ class Names:
 
     def _once(self, work: Callable[..., Meaning], *arguments: Hashable) -> Meaning:
         """The remembered result of `work`. Whatever is defined in terms of itself is unknown."""
-        key = (work.__name__, arguments)
-        if key in self._known:
-            return self._known[key]
+        key = (work.__name__, *arguments)
+        known = self._known.get(key, _UNASKED)
+        if known is not _UNASKED:
+            return known
         if self._depth >= _LONGEST_CHAIN:
             return None
         self._known[key] = None

@@ -10,6 +10,7 @@ from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from tco.assembler.versions import TRACING_NEEDS_A_RECORD
+from tco.core.binding import parameters
 from tco.core.flags import CO_ASYNC_GENERATOR, CO_ITERABLE_COROUTINE, KIND
 from tco.core.marks import Protection
 from tco.deep.check.hidden import caller, hidden, ready_for_tracers
@@ -59,6 +60,7 @@ class Guard(Mark):
     def __init__(self, body: CodeType, max_depth: int, protector: Protection, is_starved: bool) -> None:
         """`is_starved` says that the process can map no more memory."""
         self.body, self.max_depth, self._protector, self._is_starved = body, max_depth, protector, is_starved
+        self._arity, self._cells = len(parameters(body)), len(body.co_freevars)
         self._is_low = max_depth <= WIDEST_BAND or is_starved
         """Whether `max_depth`, or the end of the memory, may be reached with the counter still in its band."""
         self.thread = thread if is_watched() else quick_thread  # A tracer would see that raise in each new thread.
@@ -109,7 +111,7 @@ class Guard(Mark):
             if loan.is_beyond_limit and (stack := self._explicit_stack(site, arguments, loan)):
                 return loan.run(stack.run, stack.function, arguments)
             copy = self.copy(site, loan)
-            return loan.run(caller(len(arguments)), copy, arguments)
+            return loan.run(caller(self._arity), copy, arguments)
         finally:
             remaining[0] -= lent
 
@@ -124,7 +126,7 @@ class Guard(Mark):
             if loan:
                 loan.open_calls.count(loan.depth)  # The frames under it are about to be suspended.
             awaitable = sys._getframe(1).f_code.co_flags & CO_ITERABLE_COROUTINE  # `types.coroutine` may have set it.
-            copy = caller(len(arguments))(self.copy(site, loan, awaitable), arguments)
+            copy = caller(self._arity)(self.copy(site, loan, awaitable), arguments)
             return _relay_class()(copy, loan, bool(self.body.co_flags & CO_ASYNC_GENERATOR))
         finally:
             remaining[0] -= lent
@@ -135,7 +137,7 @@ class Guard(Mark):
 
     def copy(self, site: FunctionType, loan: Loan | None = None, more_flags: int = 0) -> FunctionType:
         """The function without its check. `site` is a function that has the right globals and closure."""
-        copies = self._copies = self._copies or Copies(self.body)
+        copies = self._copies = self._copies or Copies(self.body, self._arity)
         code = copies.code(more_flags, on_loan=loan is not None)
         if loan:
             loan.open_calls.first_code = code
@@ -144,7 +146,7 @@ class Guard(Mark):
     def _take_site(self, arguments: list[Any]) -> FunctionType:
         """Take from the arguments a function that has the right globals and closure."""
         site: FunctionType = arguments.pop(0)
-        if count := len(self.body.co_freevars):
+        if count := self._cells:
             site = FunctionType(self.body, site.__globals__, None, None, tuple(arguments[:count]))
             del arguments[:count]
         return site

@@ -6,7 +6,6 @@ import sys
 from types import CodeType
 
 from tco.assembler.locations import location_table
-from tco.core.binding import parameters
 from tco.core.flags import CO_ASYNC_GENERATOR, CO_GENERATOR, CO_ITERABLE_COROUTINE, CO_VARARGS, CO_VARKEYWORDS
 
 _monitoring = getattr(sys, "monitoring", None)
@@ -15,8 +14,8 @@ _monitoring = getattr(sys, "monitoring", None)
 class Copies:
     """The copies of one function. Each takes one positional argument for each parameter."""
 
-    def __init__(self, body: CodeType) -> None:
-        self._body = body
+    def __init__(self, body: CodeType, arity: int) -> None:
+        self._body, self._arity = body, arity
         self._made: dict[tuple[int, bool, bool], CodeType] = {}
 
     def code(self, more_flags: int, on_loan: bool) -> CodeType:
@@ -24,17 +23,17 @@ class Copies:
         is_apart = on_loan and is_profiled()
         key = more_flags, on_loan, is_apart
         if key not in self._made:
-            code = flattened(self._body, more_flags)
+            code = flattened(self._body, self._arity, more_flags)
             self._made[key] = _listed_apart(code) if is_apart else code
         return self._made[key]
 
 
-def flattened(body: CodeType, more_flags: int = 0) -> CodeType:
-    """The same code, taking one positional argument for each parameter."""
+def flattened(body: CodeType, arity: int, more_flags: int = 0) -> CodeType:
+    """The same code, taking one positional argument for each of its `arity` parameters."""
     flags = body.co_flags & ~(CO_VARARGS | CO_VARKEYWORDS) | more_flags
     if flags & CO_ASYNC_GENERATOR:  # A plain generator passes on both its awaits and its items untouched.
         flags = flags & ~CO_ASYNC_GENERATOR | CO_GENERATOR | CO_ITERABLE_COROUTINE
-    return body.replace(co_argcount=len(parameters(body)), co_posonlyargcount=0, co_kwonlyargcount=0, co_flags=flags)
+    return body.replace(co_argcount=arity, co_posonlyargcount=0, co_kwonlyargcount=0, co_flags=flags)
 
 
 def is_profiled() -> bool:

@@ -111,7 +111,8 @@ class _Unrolling:
         code = self.code
         names = (*code.co_varnames, *(slot.name for slot in (*_GIVEN, SPARE, RESULT)))
         free = (*code.co_freevars, _GIVER.name)
-        frame = flattened(code).replace(co_code=b"", co_varnames=names, co_nlocals=len(names), co_freevars=free)
+        frame = flattened(code, len(self.parameters))
+        frame = frame.replace(co_code=b"", co_varnames=names, co_nlocals=len(names), co_freevars=free)
         copying = Instruction("COPY_FREE_VARS", len(free))
         written, offsets = assemble([copying, *(kept for kept in instructions if kept.op != copying.op)], frame)
         units = bytearray(written.co_code)

@@ -88,6 +88,23 @@ class Tree:
 """)
 
 
+@pytest.mark.parametrize("earlier, depth", [("stacksafe(lambda: int())", 3000), ("", 800)])
+def test_a_function_is_decorated_at_exit(earlier, depth):
+    program = f"""
+import os
+from tco import stacksafe
+{earlier}
+class Tree:
+    def __del__(self, write=os.write):
+        down = stacksafe(lambda n: n and 1 + down(n - 1))
+        items = stacksafe(lambda: (yield 1))
+        write(1, b"done" * ((down({depth}), *items()) == ({depth}, 1)))
+tree = Tree()
+"""
+    result = python("-c", program)
+    assert (result.stdout, result.stderr) == ("done", "")
+
+
 def test_a_deep_call_interrupts_the_first_deep_call():
     """An audit hook stands for a signal handler, at each step of each import."""
     succeeds("""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, TypeVar, overload
 
@@ -37,25 +37,39 @@ def stacksafe(target: Any = _ABSENT, /, *, max_depth: int = MAX_DEPTH) -> Any:
         raise ValueError(f"max_depth must be a number of calls, an int of 1 or more, not {max_depth!r}")
     if target is _ABSENT:
         return partial(stacksafe, max_depth=max_depth)
-    from tco.deep.install.targets import protect_class, protect_functions, renew  # It loads the assembler.
+    holder = {"target": target}
+    del target  # A function that nothing else holds can be replaced, which is quicker to call than one that is changed.
+    try:
+        return _protect(holder, max_depth)
+    except ImportError:
+        if sys.is_finalizing():  # What is missing can't be imported any more. The target still works as it was written.
+            return holder["target"]
+        raise
 
-    if (cover := _cover(target, max_depth)) is not None:
+
+@cache
+def _targets() -> ModuleType:
+    """That module loads the assembler, so it waits for the first decoration. It is kept for any that comes at exit."""
+    from tco.deep.install import targets
+
+    return targets
+
+
+def _protect(holder: dict[str, Any], max_depth: int) -> Any:
+    if (cover := _cover(holder["target"], max_depth)) is not None:
         return cover
-    if type(target) is FunctionType:
-        holder = {"target": target}
-        del target
-        renew(holder, "target", max_depth)
-        target = holder["target"]
+    _targets().renew(holder, "target", max_depth)
+    target = holder["target"]
     if isinstance(target, ModuleType):
         from tco.deep.install.imports import protect_package
 
         protect_package(target.__name__, max_depth, also=[target])
-        warn_if_unfinished(target, "stacksafe", stacklevel=2)
+        warn_if_unfinished(target, "stacksafe", stacklevel=3)
         _warn_of_compiled(target)
     elif isinstance(target, type) and not target.__flags__ & _IMMUTABLE_TYPE:
-        protect_class(target, max_depth)
+        _targets().protect_class(target, max_depth)
     elif functions := functions_in(target):
-        protect_functions(functions, max_depth)
+        _targets().protect_functions(functions, max_depth)
     elif type(target) is partial:
         return partial(stacksafe(target.func, max_depth=max_depth), *target.args, **target.keywords)
     elif callable(target) and not functions_in(type(target).__call__):
@@ -85,7 +99,7 @@ def _warn_of_compiled(module: ModuleType) -> None:
     from tco.deep.install.imports import complaint_about_compiled
 
     if complaint := complaint_about_compiled(module):
-        warnings.warn(complaint, TailCallWarning, stacklevel=3)
+        warnings.warn(complaint, TailCallWarning, stacklevel=4)
 
 
 def _advice(target: object) -> str:

@@ -1,6 +1,7 @@
 """`tco run` is `python`, with deep recursion made safe."""
 
 import multiprocessing
+import os
 import sys
 import zipfile
 
@@ -15,6 +16,7 @@ ABOUT = """
     """
 DEEP = "def go(n): return n and 1 + sum(map(go, [n - 1]))\n"
 
+UNDER_WINE = sys.platform == "win32" and "WINEPREFIX" in os.environ
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's resource limits")
 
 
@@ -179,6 +181,7 @@ def test_workers_start_from_a_path_with_an_apostrophe(tmp_path):
     assert result.stdout == "30000\n", result.stderr[-2000:]
 
 
+@pytest.mark.skipif(UNDER_WINE, reason="joblib itself often hangs under Wine 8")
 def test_joblibs_workers(tmp_path):
     pytest.importorskip("joblib")
     source = DEEP + "import joblib; print(joblib.Parallel(n_jobs=2)([joblib.delayed(go)(30_000)]))"
@@ -199,6 +202,21 @@ def test_threads_that_start_workers_leave_the_stack_limit_alone(tmp_path):
             print(len(seen))
         """
     assert run(tmp_path, source) == "1\n"
+
+
+def test_greenlets_that_outlive_their_threads(tmp_path):
+    pytest.importorskip("greenlet")
+    source = f"""{NEST}
+import greenlet, threading
+kept = threading.local()
+def suspend():
+    kept.waiting = greenlet.greenlet(greenlet.getcurrent().switch)
+    kept.waiting.switch()
+    print(same())
+thread = threading.Thread(target=suspend)
+thread.start(), thread.join(), suspend()
+"""
+    assert run(tmp_path, source) == "True\nTrue\n"
 
 
 def test_endless_recursion_can_be_logged(tmp_path):

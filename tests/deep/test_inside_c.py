@@ -241,6 +241,7 @@ PLACES = {
 }
 LINUX_PLACES = {
     "as with musl": f"import tco.deep.system; tco.deep.system._system._is_glibc = False; {IN_A_THREAD}",
+    "no overcommitting": "import tco.deep.system as system; system.promises_what_is_reserved = lambda: True; main()",
     "few addresses": f"import resource; resource.setrlimit(resource.RLIMIT_AS, (2500 << 20,) * 2); {IN_A_THREAD}",
 }
 
@@ -271,6 +272,19 @@ def main():
         assert same(nest(depth=depth), nest(depth=depth))
     assert texts == ['"a", "a"', '"b", "b"'], texts
 {start}
+""")
+
+
+def test_after_an_error_from_a_segment():
+    """Its traceback must keep no greenlet, which on Windows would keep calls off the large stack."""
+    pytest.importorskip("greenlet")
+    holds("""
+from tco.deep.c_calls import greenlets
+down = stacksafe(lambda n: next(map(down, [n - 1])) if n else 1 / 0)
+try:
+    down(100_000)
+except ZeroDivisionError:
+    assert "greenlet" in sys.modules and not greenlets.has_others() and same(nest(), nest())
 """)
 
 
@@ -360,6 +374,24 @@ for _ in range(2000):
         pass
 assert same(nest(), nest())
 """)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's resource limits")
+def test_with_the_highest_limit_on_the_stack():
+    script = f"""{SETTING}
+one, other = [], []
+one.append(one), other.append(other)
+try:
+    stacksafe(operator.eq, max_depth=10_000)(one, other)
+except RecursionError:
+    print(same(nest(), nest()))
+"""
+    start = """
+import os, resource, sys
+resource.setrlimit(resource.RLIMIT_STACK, resource.getrlimit(resource.RLIMIT_STACK)[1:] * 2)
+os.execv(sys.executable, [sys.executable, "-c", sys.argv[1]])
+"""
+    assert python("-c", start, script).stdout == "True\n"
 
 
 def test_ctrl_c_in_a_deep_call():

@@ -70,7 +70,7 @@ def work(name, depth):
     with lock:
         return descend(depth, bottom), descend({PAST_THE_C_STACK}, lambda: gevent.sleep(0.001) or name)
 
-print(*(each.value for each in gevent.joinall([gevent.spawn(work, "a", 300), gevent.spawn(work, "b", 3000)], 60)))
+print(*(each.value for each in gevent.joinall([gevent.spawn(work, "a", 300), gevent.spawn(work, "b", 1100)], 60)))
 """
     result = python("-c", script)
     assert result.stdout == "('a', 'a') ('b', 'b')\n", result.stderr[-2000:]

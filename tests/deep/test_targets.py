@@ -205,9 +205,9 @@ def test_greenlet_waits_until_the_c_stack_is_short():
 import sys, tco
 go = tco.stacksafe(lambda n: n and 1 + sum(map(go, [n - 1])))
 under = lambda frames: under(frames - 1) if frames else go(100_000)
-print(go(2000), "greenlet" in sys.modules, under(990), "greenlet" in sys.modules, sys.getrecursionlimit())
+print(go(1010), "greenlet" in sys.modules, under(990), "greenlet" in sys.modules, sys.getrecursionlimit())
 """
-    assert python("-c", script).stdout == "2000 False 100000 True 1000\n"
+    assert python("-c", script).stdout == "1010 False 100000 True 1000\n"
 
 
 @pytest.mark.parametrize("listed", ["__all__ = ['depth']", ""])

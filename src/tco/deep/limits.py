@@ -17,7 +17,7 @@ MOST_LIFT = 1 << 28
 
 _HIGHEST_LIFTED_LIMIT = 2**31 - 2**16 - MOST_LIFT
 
-BYTES_PER_C_CALL = 2 << 10 if IS_32_BIT else 3 << 10
+BYTES_PER_C_CALL = 3 << 9 if IS_32_BIT else 3 << 10
 """The most C stack that one step of a recursion counter takes. `list.sort`, as it calls a `__lt__`, takes 2.5 kB."""
 
 _C_CALLS_PER_LEVEL = 4

@@ -79,7 +79,8 @@ def open_room(max_depth: int, size: int = 0) -> Room | InPlace:
         _threads.room = InPlace()
         return InPlace()
     debug("reserved %d MB for calls into C, as %s", room.stack.bounds.size >> 20, type(room.stack).__name__)
-    room.is_kept = not is_limited or sum(other.is_kept for other in _live_rooms()) < _MOST_KEPT_WHEN_LIMITED
+    is_one_too_many = is_limited and sum(other.is_kept for other in _live_rooms()) >= _MOST_KEPT_WHEN_LIMITED
+    room.is_kept = not is_one_too_many and not system.promises_what_is_reserved()
     _rooms.append(ref(room, _rooms.remove))
     _threads.room = room
     return room

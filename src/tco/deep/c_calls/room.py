@@ -10,14 +10,14 @@ from typing import Any, TypeVar, cast
 
 from tco.assembler.versions import C_CALLS_COUNT, HAS_C_COUNTER, MEASURES_C_STACK
 from tco.deep import system
-from tco.deep.c_calls import stack_limits
+from tco.deep.c_calls import greenlets, stack_limits
 from tco.deep.check.hidden import hidden
 from tco.deep.check.state import PERIOD, USUAL_LIMIT, WORKING_ROOM, counters, thread, unchecked
 from tco.deep.limits import BYTES_PER_C_CALL, affordable_lift, stack_for
 from tco.deep.stack import tracebacks
 from tco.deep.stack.handling import raise_unchanged
 from tco.deep.system import LargeStack, Stack
-from tco.deep.system.portable import PROBE_SIZE
+from tco.deep.system.portable import PROBE_SIZE, keep_for_good
 
 Result = TypeVar("Result")
 AnyCallable = Callable[..., Any]
@@ -25,13 +25,14 @@ Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
 
 FRAMES_PER_LEVEL = 4
+"""A hook in Python may lie between one level and the next, with a helper or two."""
 _LARGEST_INT = 2**31 - 1
 _MANY_PERIODS = 4 * PERIOD
+"""A counter that high can be rounded down to a whole period, at a loss of under a quarter."""
 _UNTOUCHED = bytes(PROBE_SIZE)
-_REFERENCES_TO_A_LONE_GREENLET = 3
-"""Two from greenlet's record of the thread, and one from asking. Each other greenlet adds to those of the first."""
 
 _set_recursion_limit = sys.setrecursionlimit
+"""As it is before `large_stacks` wraps it."""
 
 
 class _Terms:
@@ -59,10 +60,11 @@ class Room:
     ) -> Room | None:
         """A room of up to `size` bytes. `limits` is where the interpreter keeps its own; `close` drops the room."""
         jobs: list[_Job] = []
-        depth, c_remaining = sys.getrecursionlimit() - thread.remaining[0], thread.c_remaining[0]
+        remaining, limit = thread.remaining, thread.limit
+        depth, c_remaining = limit[0] - remaining[0], thread.c_remaining[0]
         stack = system.large_stack(size, own, partial(_do_job, jobs))
-        # A new fiber leaves a few calls waiting on its stack, which would be counted for good.
-        thread.remaining[0], thread.c_remaining[0] = sys.getrecursionlimit() - depth, c_remaining
+        if stack and stack.leaves_calls_open:
+            remaining[0], thread.c_remaining[0] = limit[0] - depth, c_remaining
         return cls(stack, jobs, own, limits, max_depth, close) if stack else None
 
     def __init__(
@@ -82,7 +84,7 @@ class Room:
         self._enter = MethodType(hidden(type(stack).enter), stack)
         self._own, self._jobs, self._limits, self._usual_limits = own, jobs, limits, bytes(limits)
         self._remaining, self._c_remaining = thread.remaining, thread.c_remaining
-        self._is_lower = stack.bounds.end < own.end
+        self._is_lower = not stack.is_separate or stack.bounds.end < own.end
         self._terms_by_depth: dict[int, _Terms] = {}
         self._outermost: _Terms
         self._has_left = False
@@ -99,7 +101,7 @@ class Room:
             terms, must_move = self._nested_terms(max_depth)
         else:
             terms, must_move = self._terms_by_depth.get(max_depth) or self._new_terms(max_depth), self.stack.is_separate
-        is_among_greenlets = must_move and "greenlet" in sys.modules and _has_other_greenlets()
+        is_among_greenlets = must_move and "greenlet" in sys.modules and greenlets.has_others()
         if is_among_greenlets and not self._is_lower:  # A switch between greenlets would crash there.
             return function(*arguments, **keywords)
 
@@ -152,12 +154,14 @@ class Room:
         if self._is_lower:
             self._limits[:] = self._outermost.limits
         if not self.stack.is_separate:
-            self.stack.keep_for_good()  # The interpreter uses it to its very end.
+            keep_for_good(self.stack)  # The interpreter uses it to its very end.
             return job()
         try:
             return cast(Result, self._move(job, (), {}))
         finally:
             thread.stack, self._limits[:] = self._own, self._usual_limits
+            if not self._is_lower:
+                greenlets.strand_suspended()
 
     @hidden
     def _move(self, function: AnyCallable, arguments: Arguments, keywords: Keywords) -> Any:
@@ -195,8 +199,7 @@ class Room:
     @unchecked
     def _new_terms(self, max_depth: int) -> _Terms:
         bounds = self.stack.bounds
-        top = bounds.end + bounds.size
-        start = top if self.stack.is_separate else self._own.end
+        top, start = bounds.end + bounds.size, self.stack.start
         end = max(bounds.end, start - stack_for(max_depth, share=2))
         stack, frames = Stack(end, top - end), affordable_lift(FRAMES_PER_LEVEL * max_depth + PERIOD)
         terms = self._terms_by_depth[max_depth] = _Terms(stack, start, frames, self._limits_for(stack))
@@ -250,14 +253,6 @@ def _do_job(jobs: list[_Job]) -> None:
         job.result = job.function(*job.arguments, **job.keywords)
     except BaseException as error:
         job.error = error
-
-
-def _has_other_greenlets() -> bool:
-    try:
-        current = sys.modules["greenlet"].getcurrent
-        return current().parent is not None or sys.getrefcount(current()) > _REFERENCES_TO_A_LONE_GREENLET
-    except (AttributeError, RuntimeError):  # It is being imported, or finalised.
-        return False
 
 
 @hidden

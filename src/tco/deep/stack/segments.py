@@ -199,8 +199,9 @@ class _Move:
             tracebacks.drop_entries(error, 2)  # This frame's, and the first frame's.
             self._escaped.append(error)
         finally:
-            self._handled, self._call = None, int  # A traceback may come to hold this frame.
             descent.top = segment.parent = self._caller
+            # A traceback may come to hold this frame. If that kept a greenlet, the thread would seem to use them.
+            del descent, segment, self._descent, self._caller, self._handled, self._call
 
 
 def _standing_for(frame: FrameType | None) -> FunctionType:

@@ -45,4 +45,5 @@ restart = _system.restart
 settle_after_restart = _system.settle_after_restart
 free_memory = _system.free_memory
 limits_address_space = _system.limits_address_space
+promises_what_is_reserved = _system.promises_what_is_reserved
 before_limiting_address_space = _system.before_limiting_address_space

@@ -34,6 +34,7 @@ _COMMITTED = PROBE_DEPTH + (64 << 10)
 class FiberStack(LargeStack):
     """The thread is itself a fiber only while it is away, so that the program remains free to make it one."""
 
+    leaves_calls_open = True
     _delete = _kernel.DeleteFiber  # The module's names may be gone when the last thread ends.
 
     def __init__(self, work: Callable[[], None]) -> None:
@@ -55,7 +56,8 @@ class FiberStack(LargeStack):
         if not measured:
             return None
         (stack.bounds,) = measured
-        probe_start = stack.bounds.end + stack.bounds.size - PROBE_DEPTH - PROBE_SIZE
+        stack.start = stack.bounds.end + stack.bounds.size
+        probe_start = stack.start - PROBE_DEPTH - PROBE_SIZE
         stack.probe = memoryview((ctypes.c_char * PROBE_SIZE).from_address(probe_start))
         return stack
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _GUARD_GAP = 1 << 20
 """The kernel lets a stack grow no nearer than this to another mapping."""
+_NEVER_OVERCOMMIT = b"2"
 _ADDRESS_LIMITS = resource.RLIMIT_AS, resource.RLIMIT_DATA
 
 
@@ -81,6 +82,9 @@ class Linux(Posix):
 
     def limits_address_space(self) -> bool:
         return IS_32_BIT or any(resource.getrlimit(kind)[0] != resource.RLIM_INFINITY for kind in _ADDRESS_LIMITS)
+
+    def promises_what_is_reserved(self) -> bool:
+        return linux_memory.read("/proc/sys/vm/overcommit_memory").strip() == _NEVER_OVERCOMMIT
 
     def before_limiting_address_space(self, release: Callable[[], None]) -> None:
         from functools import wraps

@@ -79,7 +79,7 @@ def reserve(size: int, under: int) -> Mapping | None:
 class _MappedStack(LargeStack):
     def __init__(self, memory: Mapping) -> None:
         self._memory = memory
-        self.bounds, self.probe = memory.bounds, memory.view(PROBE_DEPTH)
+        self.bounds, self.start, self.probe = memory.bounds, memory.top, memory.view(PROBE_DEPTH)
 
     def trim(self) -> bool:
         """The addresses stay, since a greenlet that began there will come back to them."""

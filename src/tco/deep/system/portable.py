@@ -44,10 +44,14 @@ class LargeStack:
     """A C stack for the thread that made it. It is only reserved: the system provides memory for the part in use."""
 
     bounds: Stack
+    start: int
+    """The highest address that it adds. The `bounds` of an extension take in the thread's own stack too."""
     probe: memoryview
     """PROBE_SIZE bytes of it, which are zero until it has been used deeply."""
     is_separate = True
     """Whether the thread has to move to it. If not, it continues the thread's own stack, and calls run into it."""
+    leaves_calls_open = False
+    """Whether making it left calls waiting on it for good, which the interpreter should not go on counting."""
 
     def enter(self) -> None:
         """Move to a separate stack, run the `work` that it was made for, and come back."""
@@ -56,12 +60,6 @@ class LargeStack:
     def trim(self) -> bool:
         """Give back the memory that a deep call took. Returns False if the only way to is to drop the stack."""
         return False
-
-    def keep_for_good(self) -> None:
-        """Never free it, not even as the interpreter exits."""
-        import ctypes
-
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
 
 class System:
@@ -101,5 +99,16 @@ class System:
         """Whether a stack that is only reserved takes from what the program can have."""
         return IS_32_BIT
 
+    def promises_what_is_reserved(self) -> bool:
+        """Whether a stack that is only reserved takes from what other processes can have too."""
+        return False
+
     def before_limiting_address_space(self, release: Callable[[], None]) -> None:
         """Have `release` called whenever the program is about to limit its own address space."""
+
+
+def keep_for_good(value: object) -> None:
+    """Never free an object, not even as the interpreter exits."""
+    import ctypes
+
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))

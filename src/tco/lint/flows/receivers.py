@@ -55,6 +55,7 @@ Types = tuple[Type, ...] | None
 
 _FOREIGN: Types = (Foreign(),)
 _ANY_CONTAINER: Types = (Container(None),)
+_UNASKED: Types = (Foreign(), Foreign())
 _DEEPEST = 16  # Steps that are followed at once. It keeps this module's recursion shallow.
 
 _PLAIN_BUILT_INS = {name for name, value in vars(builtins).items() if isinstance(value, type)} | {"open", "repr", "len"}
@@ -232,15 +233,17 @@ class Receivers:
 
     def _once(self, work: Callable[..., Types], *arguments: Hashable) -> Types:
         """The remembered result of `work`. Whatever is defined in terms of itself may be anything."""
-        key = (work, arguments)
-        if key not in self._known:
-            if self._depth >= _DEEPEST:
-                return None
-            self._known[key] = None
-            self._depth += 1
-            self._known[key] = work(*arguments)
-            self._depth -= 1
-        return self._known[key]
+        key = (work.__name__, *arguments)
+        known = self._known.get(key, _UNASKED)
+        if known is not _UNASKED:
+            return known
+        if self._depth >= _DEEPEST:
+            return None
+        self._known[key] = None
+        self._depth += 1
+        types = self._known[key] = work(*arguments)
+        self._depth -= 1
+        return types
 
 
 def instances_among(types: Types, with_items: bool) -> list[ClassOrInstance] | None:

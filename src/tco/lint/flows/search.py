@@ -175,7 +175,7 @@ class Flows:
         return self._flow(self._passed_loosely, parameter, CALLED.handed_on())
 
     def _flow(self, find: Callable[..., Iterable[Destination]], *arguments: Hashable) -> ValueFlow:
-        key = (find, arguments)
+        key = (find.__name__, *arguments)
         flow = self._flows.get(key)
         if flow is None:
             flow = self._flows[key] = ValueFlow(find, arguments)

@@ -67,9 +67,9 @@ class CallGraph:
         for name, setters in self._members.setters.items():
             for store in self._members.stores.get(name, ()):
                 self._link_property(store.target, setters)
+        for site, callee in self.handovers.callees.items():
+            self._link_call(site, callee)
         for function in self.functions:
-            for site in function.calls:
-                self._link_call(site)
             self._link_implicit_calls(function)
         self.unresolved = self._link_guesses()
         """The calls that lead neither to a function of the project nor to something known to be outside it."""
@@ -81,8 +81,8 @@ class CallGraph:
     def certain_successors(self, node: CallNode) -> Iterable[CallNode]:
         return () if isinstance(node, ValueFlow) else [link.target for link in self.links[node] if link.certain]
 
-    def _link_call(self, site: Site[Call]) -> None:
-        callee, written, caller = self.handovers.callees[site], site.expression.callee, site.scope.function
+    def _link_call(self, site: Site[Call], callee: Meaning) -> None:
+        written, caller = site.expression.callee, site.scope.function
         if type(callee) is External:
             self._link_library_call(site, callee)
         elif callee is not None and self._link_proved(caller, site, callee, Route.DIRECT):

@@ -21,6 +21,7 @@ class Modules:
         self._packages: dict[Outline, str] = {}
         self._roots: dict[str, str] = {}
         self._found: dict[tuple[str, int, str], str | None] = {}
+        self._lineages: dict[str, list[Outline]] = {}
         self._top_level: dict[str, set[str]] = {}
         for file in files:
             folder, name = os.path.split(os.path.abspath(file.path))
@@ -46,11 +47,19 @@ class Modules:
     def run_by(self, importer: Outline, imported: Import) -> list[Outline]:
         """The modules that an import runs if they haven't run yet: the one that it names, and its packages."""
         path = self.find(importer, imported)
-        paths = _and_parents(os.path.join(path, imported.name or "")) if path else ()
-        return [outline for path in paths if (outline := self.outlines.get(path))]
+        if path is None:
+            return []
+        submodule = self.outlines.get(f"{path}{os.sep}{imported.name}") if imported.name else None
+        return [submodule, *self._with_packages(path)] if submodule else self._with_packages(path)
 
     def packages_around(self, outline: Outline) -> list[Outline]:
-        return [package for path in _and_parents(self._folders[outline]) if (package := self.outlines.get(path))]
+        return self._with_packages(self._folders[outline])
+
+    def _with_packages(self, path: str) -> list[Outline]:
+        """The module at a path and the packages around it, of those that are among the files."""
+        if path not in self._lineages:
+            self._lineages[path] = [outline for step in _and_parents(path) if (outline := self.outlines.get(step))]
+        return self._lineages[path]
 
     def under(self, package: str) -> list[Outline]:
         """A module, and those within it."""

@@ -55,6 +55,12 @@ def test_a_repr_that_mentions_its_object_is_no_recursion(result):
     assert not recursive(pair("__repr__", result, " def __str__(self): return 'P'\nP(1, [P(1, [])])"))
 
 
+@pytest.mark.parametrize("name", ["len", "iter"])
+@pytest.mark.parametrize("evidence", EVIDENCE.values(), ids=EVIDENCE)
+def test_a_list_of_children_is_not_a_child(name, evidence):
+    assert f"__{name}__" not in recursive(pair(f"__{name}__", f"{name}(self.items)", evidence))
+
+
 ONE = "class One:\n def run(self, other): return other.step()\n"
 OTHER = "class Other:\n def step(self): return self.peer.run(self)\n"
 
@@ -66,6 +72,16 @@ def test_names_join_only_files_that_are_related():
 
 
 FOUND = {
+    "an operator on self": """
+        class Nested(dict):
+            def start(self, table):
+                for key in table:
+                    self[key] = table[key]
+            def __setitem__(self, key, value):
+                super().__setitem__(key, again(value))
+        def again(value):
+            return Nested().start(value)
+        """,
     "a table that a class fills with its methods": """
         class Visitor:
             def __init_subclass__(cls):

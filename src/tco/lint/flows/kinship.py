@@ -5,7 +5,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 from tco.lint.flows.handovers import Handovers
 from tco.lint.names.library import BUILT_IN_METHODS, COPIERS, VIEWS, VISITOR_ENTRIES
@@ -28,7 +30,15 @@ from tco.lint.source.outline import (
 )
 from tco.lint.source.places import Place
 
-_OWN_ITEMS = "[]"
+
+class Field(NamedTuple):
+    """An attribute, or the items of the container that it holds."""
+
+    name: str
+    by_item: bool
+
+
+_OWN_ITEMS = Field("", by_item=True)
 """It stands for a field where a method takes an item of its receiver, as in a subclass of `list`."""
 _PASS_ITEMS_ON = {*COPIERS, "zip", "enumerate", "chain"}
 _MOST_STEPS = 24
@@ -42,20 +52,22 @@ class Kinship:
         self._names = names
         self._members = members
         self._handovers = handovers
-        self._by_class: dict[Scope, set[str]] = {}
-        self._by_module: dict[Outline, set[str]] = {}
+        self._by_class: dict[Scope, set[Field]] = {}
+        self._by_module: dict[Outline, set[Field]] = {}
 
-    def is_own_kind(self, expression: Expression, scope: Scope, place: Place) -> bool:
+    def is_own_kind(self, expression: Expression, scope: Scope, place: Place, or_its_items: bool) -> bool:
         """Whether an expression in a method takes its value from a recursive field of the method's class."""
         owner = scope.function.owner
         fields = set(self._fields_behind(expression, scope, place)) if owner else None
         if not owner or not fields:
             return False
+        if or_its_items:
+            fields |= {field._replace(by_item=True) for field in fields}
         if any(not fields.isdisjoint(self._recursive_in_class(member)) for member in self._members.family(owner)):
             return True
         return not fields.isdisjoint(self._recursive_in_module(owner.outline))
 
-    def _recursive_in_class(self, owner: Scope) -> set[str]:
+    def _recursive_in_class(self, owner: Scope) -> set[Field]:
         """The fields on which a class's methods call themselves, or which they test for being of the class."""
         if owner not in self._by_class:
             inherited = (base.methods for base in self._names.ancestry(owner) if base)
@@ -81,7 +93,7 @@ class Kinship:
             elif "__call__" in own and self._handovers.callees[site] is None:
                 yield Site(site.scope, callee, site.start, site.end)
 
-    def _recursive_in_module(self, outline: Outline) -> set[str]:
+    def _recursive_in_module(self, outline: Outline) -> set[Field]:
         """The fields that a module's functions pass to themselves, or its visitors to `visit`."""
         if outline not in self._by_module:
             self._by_module[outline] = {
@@ -99,26 +111,28 @@ class Kinship:
         calls_itself = type(callee) is KnownFunction and callee.scope is site.scope.function
         return calls_itself or last_name(site.expression.callee) in VISITOR_ENTRIES
 
-    def _fields_behind(self, expression: Expression, scope: Scope, place: Place) -> Iterator[str]:
+    def _fields_behind(self, expression: Expression, scope: Scope, place: Place) -> Iterator[Field]:
         """The attributes that an expression's value is, or is an item of."""
-        pending = [(expression, scope, place)]
-        for _, (expression, scope, place) in zip(range(_MOST_STEPS), pending, strict=False):
-            parts: tuple[Expression, ...] | list[Expression] = ()
+        pending = [(expression, scope, place, 0)]
+        for expression, scope, place, items_taken in islice(pending, _MOST_STEPS):
+            parts: Sequence[Expression] = ()
             match expression:
                 case Attribute(name=name):
-                    yield name
+                    yield Field(name, by_item=items_taken > 0)
                 case str():
                     parts = assigned_to(expression, scope, place)
                 case Item(container=container) if container == scope.function.first_parameter:
                     yield _OWN_ITEMS
                 case Item(container=container):
-                    parts = (container,)
-                case Display(items=parts) | Either(options=parts):
-                    pass
+                    parts, items_taken = (container,), items_taken + 1
+                case Display(items=items):
+                    parts, items_taken = items, items_taken - 1
+                case Either(options=options):
+                    parts = options
                 case Within():
-                    pending.append((expression.expression, expression.scope, place or scope.place))
+                    parts, scope, place = (expression.expression,), expression.scope, place or scope.place
                 case Call(callee=Attribute(holder=holder, name=name)) if name in VIEWS:
                     parts = (holder,)
                 case Call() if last_name(expression) in _PASS_ITEMS_ON:
                     parts = expression.arguments
-            pending += [(part, scope, place) for part in parts]
+            pending += [(part, scope, place, items_taken) for part in parts]

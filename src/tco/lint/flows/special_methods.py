@@ -61,7 +61,7 @@ class SpecialMethods:
         if reaches_items:
             found += self._flows.held_by(operand, site.scope, site.start, Use(items=1, method=method))
         owner = site.scope.function.owner
-        if owner and self._kinship.is_own_kind(operand, site.scope, site.start):
+        if owner and self._kinship.is_own_kind(operand, site.scope, site.start, reaches_items):
             root = next(base for base in reversed(self._names.ancestry(owner)) if base)
             found += self._flows.method_of(ClassOrInstance(root, instance=True, exact=False), method)
         return found

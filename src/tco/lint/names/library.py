@@ -41,12 +41,9 @@ HIGHER_ORDER = {
 NEVER_CALL_BACK = ("builtins.", "functools.", "typing.", "inspect.", "types.", "weakref.", "tco.")
 """Modules whose other functions never call an argument."""
 SPECIAL_METHOD_CALLERS = {
-    dotted: f"__{dotted.partition('.')[2]}__"
-    for dotted in (
-        *(f"builtins.{name}" for name in "len hash iter next bool abs int float str repr format getattr".split()),  # noqa: SIM905
-        "copy.copy",
-        "copy.deepcopy",
-    )
+    **{f"builtins.{name}": f"__{name}__" for name in ("len", "hash", "iter", "next", "bool", "abs", "int", "float")},
+    **{f"builtins.{name}": f"__{name}__" for name in ("str", "repr", "format", "getattr", "setattr")},
+    **{f"copy.{name}": f"__{name}__" for name in ("copy", "deepcopy")},
 }
 """The library functions that run a special method of their argument."""
 COPIERS = {"list", "tuple", "set", "frozenset", "sorted", "reversed", "iter", "deque"}

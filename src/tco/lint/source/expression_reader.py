@@ -70,7 +70,7 @@ class ExpressionReader:
         self.scope = outline.top
         self.block = WHOLE_BODY
         self.notes_operators = False
-        """Operators are too many to note everywhere. They are noted where they tend to recur, or a promise is made."""
+        """Operators are too many to note them all: only those on `self`, in special methods, or near a promise."""
 
     def value(self, node: Any) -> Expression:
         """Read any expression. The four commonest kinds are read here, and names in place, to save calls."""
@@ -173,14 +173,13 @@ class ExpressionReader:
     def operand(self, node: Any, method: str | None, operation: Any) -> Expression:
         """Read `node`, on which `operation` calls a special method."""
         operand = self.value(node)
-        if self.notes_operators and method:
+        if method and (self.notes_operators or operand == "self"):
             self.note_operator(operand, method, operation)
         return operand
 
     def note_operator(self, operand: Expression, method: str, operation: Any) -> None:
-        if self.notes_operators:
-            site = Site(self.scope, Operator(operand, method), start_of(operation), end_of(operation))
-            self.scope.function.operators.append(site)
+        site = Site(self.scope, Operator(operand, method), start_of(operation), end_of(operation))
+        self.scope.function.operators.append(site)
 
     def _subscript(self, node: Any, method: str = "__getitem__") -> Expression:
         container = self.operand(node.value, method, node)

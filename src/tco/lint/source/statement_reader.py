@@ -135,7 +135,8 @@ class _StatementReader(ExpressionReader):
     def _read_with(self, statement: ast.With | ast.AsyncWith) -> None:
         for item in statement.items:
             manager = self.operand(item.context_expr, "__enter__", item.context_expr)
-            self.note_operator(manager, "__exit__", item.context_expr)
+            if self.notes_operators:
+                self.note_operator(manager, "__exit__", item.context_expr)
             if item.optional_vars:
                 entered = Call(Attribute(manager, "__enter__"), ()) if isinstance(statement, ast.With) else OPAQUE
                 self.assign(item.optional_vars, entered, start_of(item.optional_vars))

@@ -6,6 +6,7 @@ import operator
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial, reduce
 from pathlib import Path
 
@@ -40,6 +41,12 @@ def shallow(library, function, cover):
     return lambda: len([call() for _ in range(CALLS)])
 
 
+def in_a_thread(prepare):
+    """A thread has to move to its large stack, where the main one has usually had its own extended."""
+    run, threads = prepare(), ThreadPoolExecutor(1)
+    return lambda: threads.submit(run).result()
+
+
 def nested(wrap, depth):
     return reduce(lambda inner, _: wrap(inner), range(depth), None)
 
@@ -72,8 +79,11 @@ def started(*words):
 def workloads():
     for library in "json", "pickle":
         for function in "dumps", "loads", "dump", "load":
+            plain, cover = (partial(shallow, library, function, cover) for cover in (False, True))
             ways = {
-                name: Prepared(partial(shallow, library, function, name != "plain")) for name in ("plain", "covered")
+                "plain": Prepared(plain),
+                "covered": Prepared(cover),
+                "covered, in a thread": Prepared(partial(in_a_thread, cover)),
             }
             yield Workload(f"{library}.{function} of 1 kB", ways, CALLS, [Bar("covered", 1.3, "plain")], CALLS)
     for name, make in DEEP_CALLS.items():

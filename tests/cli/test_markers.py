@@ -50,4 +50,5 @@ def test_a_failure_gives_the_reason_and_the_fix(run):
     )
     assert "= fix: put @tco on the caller" in shown
     assert "a.py:3:10: TCO011 `# tco: tail` marks nothing" in shown
+    assert "stacksafe" not in run("check", "b.py", files={"b.py": "def f(): return -f()  # tco: tail"}).out
     assert '"ruleId": "TCO011"' in run("check", "--format=sarif", "a.py").out

@@ -22,6 +22,7 @@ COVERED = {
     "by the function around it": "def f():\n def g(n): return n and -g(n - 1)\n return stacksafe(g)(5000)\nf()",
     "by a subclass": "class A:\n def f(s, n): return n and -s.f(n - 1)\n@stacksafe\nclass B(A): ...\nA().f(5000)",
     "assigned": f"{LOOP}size = tco(size){RUN}",
+    "under another name": f"{LOOP}fast = tco(size)\nfast(5000)",
     "under register": f"{DISPATCHER.format('def')}@size.register\n@tco\ndef _(n: int): return n and size(n - 1){RUN}",
 }
 EXPOSED = {
@@ -35,6 +36,7 @@ EXPOSED = {
     "after the program": (f"{SIZE}def main(): size(5000)\nmain()\n{PROTECT}", "after a.py:6, which runs"),
     "tco before the definitions": (f"tco(sys.modules[__name__])\n{LOOP}{RUN}", "comes before the definition"),
     "tco thrown away": (f"{LOOP}tco(size){RUN}", "thrown away"),
+    "the function that tco copied": (f"{LOOP}fast = tco(size){RUN}", "a.py:6 calls the old one"),
     "tco turned off": (f"@tco(backend='off')\n{LOOP}{RUN}", "not under @tco"),
     "a nested class": (
         "@tco\nclass A:\n class B:\n  def f(s, n): return n and s.f(n - 1)\nA.B().f(5000)",
@@ -104,6 +106,10 @@ def test_protection_from_another_module(run, package, status):
 
 def test_the_report_says_where_a_chain_with_an_inner_loop_must_start(run):
     assert "constant stack under @tco, if it is entered by start\n" in run("a.py", files={"a.py": HEAD + LEXER}).out
+
+
+def test_an_original_that_is_kept_for_comparison_fails_only_as_unprotected(run):
+    assert run("check", "a.py", files={"a.py": f"{HEAD}{LOOP}fast = tco(size)\nassert fast(9) == size(9)"}).status == 0
 
 
 POSSIBLE = "class Node:\n def size(self): return 1 + self.next.size()\n"

@@ -149,6 +149,7 @@ def _idle_decorators(recursion: Recursion, excused: set[Scope]) -> Iterator[Find
     if not decorations.tco_uses:
         return
     useful = excused.union(filter(decorations.under_stacksafe, graph.functions))
+    useful.update(filter(decorations.is_kept_undecorated, decorations.tco_uses))
     dispatching = set()  # Modules with an unknown tail call, which may reach any of their functions.
     for node, links in graph.links.items():
         function = node.function

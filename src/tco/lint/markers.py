@@ -28,25 +28,32 @@ def marked_calls(recursion: Recursion, file: SourceFile) -> Iterator[tuple[Span,
     """Each marker of a file, with the calls that it speaks of.
 
     Those are the outermost calls that start or end on its line or, if some of them are tail calls, just those. So
-    neither an argument nor a condition is marked.
+    neither an argument nor a condition is marked. In `tco(lambda: f())`, the call of `tco` is passed over.
     """
     if not file.comments.tail_markers:
         return
     by_line = defaultdict(list)
     for scope in file.outline.scopes:
         for site in scope.calls:
-            if recursion.graph.handovers.callees[site] not in (TCO, STACKSAFE):
-                for line in {site.start // LINE, site.end // LINE}:
-                    by_line[line].append(site)
+            for line in {site.start // LINE, site.end // LINE}:
+                by_line[line].append(site)
     for marker in file.comments.tail_markers:
         outermost: list[Site[Call]] = []
-        for site in sorted(by_line[marker.line], key=lambda site: (site.start, -site.end)):
+        calls = by_line[marker.line]
+        other_calls = [site for site in calls if recursion.graph.handovers.callees[site] not in (TCO, STACKSAFE)]
+        for site in sorted(other_calls or calls, key=lambda site: (site.start, -site.end)):
             if not outermost or site.start >= outermost[-1].end:
                 outermost.append(site)
         yield marker, [site for site in outermost if file.call_at(site).tail] or outermost
 
 
 def why_not_eliminated(recursion: Recursion, site: Site[Call]) -> Reason | None:
+    """Why a marked call uses stack. @stacksafe would not satisfy the marker, so that advice is left out."""
+    reason = _why_it_uses_stack(recursion, site)
+    return reason and reason._replace(fix=reason.fix.replace("use @stacksafe", "remove the marker"))
+
+
+def _why_it_uses_stack(recursion: Recursion, site: Site[Call]) -> Reason | None:
     """Why a call uses stack. One whose callee only running it can tell gets the benefit of the doubt."""
     caller, graph, elimination = site.scope.function, recursion.graph, recursion.elimination
     if obstacle := recursion.file_of(caller).call_at(site).obstacle:

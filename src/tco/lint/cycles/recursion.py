@@ -87,11 +87,11 @@ class Cycle:
 
     def fault(self, link: CallLink) -> Reason | None:
         """Why a link uses stack, except that one between functions that know nothing of @tco is judged as under it."""
-        reason = self.reason(link)
-        knows_of_tco = self._elimination.is_covered(link.source) or self._decorations.meant_for_tco(
-            link.source.function
-        )
-        return None if reason == NOT_DECORATED and not knows_of_tco else reason
+        reason, caller = self.reason(link), link.source.function
+        if reason != NOT_DECORATED or self._elimination.is_covered(link.source):
+            return reason
+        is_let_down = self._decorations.meant_for_tco(caller) and not self._decorations.is_kept_undecorated(caller)
+        return reason if is_let_down else None
 
     def explained(self, reason: Reason, link: CallLink) -> Reason:
         """A link's reason, with the fix that is due if a decorator was meant to cover the link and doesn't."""
@@ -190,10 +190,10 @@ class Recursion:
     def explained(self, reason: Reason, function: Scope) -> Reason:
         """A reason, reworded if a decorator is meant for the function and misses it."""
         decorations, lacks_tco = self.graph.decorations, reason.code == NOT_DECORATED.code
-        if gap := decorations.coverage(STACKSAFE, function).gap:
-            return reason._replace(fix=f"`stacksafe` at {self._where(gap.site)} {gap.cause}: {gap.fix}")
         if lacks_tco and (gap := decorations.coverage(TCO, function).gap):
             return reason._replace(cause=f"`tco` at {self._where(gap.site)} {gap.cause}", fix=gap.fix)
+        if gap := decorations.coverage(STACKSAFE, function).gap:
+            return reason._replace(fix=f"`stacksafe` at {self._where(gap.site)} {gap.cause}: {gap.fix}")
         if reason == NOT_DECORATED and function in self.elimination.bypassed:
             return reason._replace(
                 cause=f"`{function.qualified_name}` is registered before @tco replaces it",

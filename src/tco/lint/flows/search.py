@@ -20,8 +20,8 @@ from tco.lint.flows.arguments import (
     position_of,
 )
 from tco.lint.flows.handovers import Handovers
-from tco.lint.flows.name_patterns import name_patterns
 from tco.lint.flows.receivers import Container, Receivers, instances_among
+from tco.lint.flows.reflection import lookup_by
 from tco.lint.flows.uses import CALLED, Reach, Use
 from tco.lint.flows.value_flows import Destination, ValueFlow
 from tco.lint.names.library import (
@@ -62,9 +62,6 @@ from tco.lint.source.outline import (
 )
 from tco.lint.source.places import NEVER, Place
 
-_LISTERS = {"builtins.vars", "inspect.getmembers"}
-"""The library functions that give all the attributes of an object."""
-_REFLECTORS = {*_LISTERS, "builtins.getattr", "builtins.type", "operator.methodcaller"}
 _MOST_MEANINGS = 3
 """The result of an unknown object's method is followed only if so few classes have a method of that name."""
 
@@ -387,25 +384,14 @@ class Flows:
         """What a library function that looks things up may give. None for any other function."""
         if callee == "builtins.globals":
             return [self._flow(self._matching, Module(self._names.modules.paths[scope.outline]), WILDCARD, use)]
-        if not arguments or not (callee in _REFLECTORS or callee.endswith(".__getattribute__")):
+        if not (lookup := lookup_by(callee, arguments, scope, place)):
             return None
-        subject, *others = arguments
-        if callee == "operator.methodcaller":
-            holders, patterns = None, name_patterns(subject, scope, place)
-        else:
-            holders = self.receivers.types(subject, scope, place)
-            patterns = name_patterns(others[0], scope, place) if others and callee not in _LISTERS else [WILDCARD]
-        if callee == "builtins.type":
-            return [
-                self._flow(self._member, kind, "__class__", use)
-                for kind in holders or ()
-                if type(kind) is ClassOrInstance
-            ]
+        holders = self.receivers.types(lookup.subject, scope, place)
         if not holders:
             near = self._names.neighbourhoods.of(scope.outline)
-            return [self._flow(self._any_matching, pattern, use, near) for pattern in patterns]
+            return [self._flow(self._any_matching, pattern, use, near) for pattern in lookup.patterns]
         known = [holder for holder in holders if type(holder) in (ClassOrInstance, Module)]
-        return [self._flow(self._matching, holder, pattern, use) for holder in known for pattern in patterns]
+        return [self._flow(self._matching, holder, pattern, use) for holder in known for pattern in lookup.patterns]
 
     def _matching(self, holder: ClassOrInstance | Module, pattern: str, use: Use) -> Iterator[Destination]:
         """The attributes of an object whose names fit a pattern. A name that is computed is taken for a method's."""

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from tco.lint.flows.handovers import Handovers
 from tco.lint.graph.links import Caller, CallLink
 from tco.lint.graph.timing import Gap, Timing, defined_by
+from tco.lint.names.externals import turns_tco_off
 from tco.lint.names.meanings import STACKSAFE, TCO, ClassOrInstance, DecoratorUse, KnownFunction, Meaning, Module
-from tco.lint.names.resolver import Names, turns_tco_off
+from tco.lint.names.resolver import Names
 from tco.lint.source.outline import CLASS, AnySite, Scope
 
 
@@ -66,6 +67,11 @@ class Decorations:
     def meant_for_tco(self, function: Scope) -> bool:
         return bool(self.tco_uses) and not self.tco_uses.keys().isdisjoint(function.outwards())
 
+    def is_kept_undecorated(self, function: Scope) -> bool:
+        """Whether @tco makes a second function of this one, and the first is called too."""
+        gap = self.coverage(TCO, function).gap
+        return gap is not None and gap.is_deliberate
+
     def under_tco(self, function: Scope) -> bool:
         return self.coverage(TCO, function).is_covered
 
@@ -103,6 +109,9 @@ class Decorations:
         if application.makes_a_copy:
             if self._names.files[site.scope.outline].context_of(site).is_discarded:
                 return Gap(site, "makes a new function, which is thrown away", "assign it to the function's name")
+            if subject is function and not _is_rebound(subject) and (call := self._timing.direct_call(subject)):
+                cause = f"makes a new function, but {self._names.files[call.scope.outline].line_of(call.start)} calls the old one"
+                return Gap(site, cause, "assign it to the function's name", is_deliberate=True)
             if not defined_by(site.scope.function, subject):  # The copy is for whoever makes it.
                 return None
         return self._timing.gap(site, function)
@@ -132,6 +141,12 @@ class Decorations:
             outlines = modules.under(subject.path) if decorator == STACKSAFE else [modules.outlines[subject.path]]
             return [outline.top for outline in outlines if outline]
         return []
+
+
+def _is_rebound(function: Scope) -> bool:
+    """Whether a function's name may be given another value. That of a method is taken to be."""
+    bindings = function.parent.bindings.get(function.name, ()) if function.parent else ()
+    return function.owner is not None or len(bindings) != 1
 
 
 def _is_applied_first(one: AnySite, other: AnySite, function: Scope) -> bool:

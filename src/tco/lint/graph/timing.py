@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tco.lint.graph.links import Caller, CallLink, Forwarder
 from tco.lint.names.resolver import Names
-from tco.lint.source.outline import MODULE, AnySite, Call, Outline, Scope
+from tco.lint.source.outline import MODULE, AnySite, Call, Expression, Outline, Scope, Site, last_name
 from tco.lint.source.places import FILE_START
 
 
@@ -19,6 +19,8 @@ class Gap(NamedTuple):
     """Where the decorator is applied."""
     cause: str
     fix: str
+    is_deliberate: bool = False
+    """The user keeps the undecorated function beside the decorated one, as to compare them."""
 
 
 class Timing:
@@ -43,7 +45,13 @@ class Timing:
                 fresh = [caller for caller in self._callers.get(runner, ()) if caller not in seen]
                 seen.update(fresh)
                 sites += fresh
-        return gap or Gap(application, "is in a function that nothing is sure to call", "make it at the module's end")
+        return gap or Gap(application, "is in a function that nothing is sure to call", "move it to the module's end")
+
+    def direct_call(self, function: Scope) -> AnySite | None:
+        """A call of a function by its own name, from code that the function doesn't lead to."""
+        led_to = self._first_runs_from(function)
+        named = (site for site in self._callers.get(function, ()) if last_name(site.expression) == function.name)
+        return next((site for site in named if site.scope.function not in led_to), None)
 
     def _gap_within(self, runner: Scope, site: AnySite, application: AnySite, function: Scope) -> Gap | None:
         """What is amiss in one function or module, whose call at `site` leads to the application."""
@@ -65,9 +73,9 @@ class Timing:
         return None
 
     @cached_property
-    def _callers(self) -> dict[Scope, list[AnySite]]:
+    def _callers(self) -> dict[Scope, list[Site[Expression]]]:
         """For each function, the written calls that are certain to reach it."""
-        callers = defaultdict(list)
+        callers: dict[Scope, list[Site[Any]]] = defaultdict(list)
         for links in self._links.values():
             for link in links:
                 if link.certain and type(link.target) is Scope and type(link.site.expression) is Call:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import builtins
 import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import cache
 
+from tco.lint.names import externals
 from tco.lint.names.class_order import merged
 from tco.lint.names.meanings import (
     PARTIAL,
@@ -30,7 +30,6 @@ from tco.lint.source.files import SourceFile
 from tco.lint.source.outline import (
     ARGUMENT,
     CLASS,
-    DATA,
     NONE,
     UNPACKED,
     Attribute,
@@ -50,37 +49,8 @@ from tco.lint.source.outline import (
 )
 from tco.lint.source.places import NEVER, Place
 
-_OURS = {
-    "tco.tco": TCO,
-    "tco.tailcalls.decorator.tco": TCO,
-    "tco.stacksafe": STACKSAFE,
-    "tco.trampolined": TRAMPOLINED,
-    "tco.trampoline.trampolined": TRAMPOLINED,
-    "tco.deep.install.decorator.stacksafe": STACKSAFE,
-}
-_DESCRIBER = External("tco.Trampoline", called=True)
-"""A `@trampolined` function. Calling it only makes a description, so it never recurs on the stack."""
-_TCO_OFF = External("tco.off", called=True)
 _UNASKED = External("")
-_TYPE = External("builtins.type")
-_SYS_MODULES = External("sys.modules")
-_SUPER = External("builtins.super")
-_STATIC_METHOD = External("builtins.staticmethod")
-_CLASS_METHOD = External("builtins.classmethod")
-_OVERLOAD = External("typing.overload")
-_ADD_NO_WRAPPER = {
-    "builtins.staticmethod",
-    "builtins.classmethod",
-    "abc.abstractmethod",
-    "functools.wraps",
-    _TCO_OFF.name,
-} | {f"typing.{name}" for name in ("final", "override", "no_type_check")}
-_CACHES = {"functools.cache", "functools.lru_cache"}
-_DISPATCHERS = {"functools.singledispatch", "functools.singledispatchmethod"}
-_PROPERTIES = {"builtins.property", "functools.cached_property"}
-_EMPTY_BASES = {"builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol"}
 _IMPLICIT_CLASS_METHODS = {"__new__", "__init_subclass__", "__class_getitem__"}
-_UNDERSTOOD = {*_ADD_NO_WRAPPER, *_CACHES, *_DISPATCHERS, *_OURS, PARTIAL.name, _SUPER.name, _TYPE.name}
 _NEVER_PROVED = {Display, Text, Either, Within}
 _LONGEST_EXPRESSION = 12
 """Attributes and calls in a row. Each call of a longer chain is evaluated too, which would take quadratic time."""
@@ -124,7 +94,7 @@ class Names:
             value = self.evaluate(expression.callee, scope, place, budget - 1)
             return None if value is None else self._result(value, expression, scope, place, budget // 2)
         if type(expression) is Item and expression.index == "__name__":
-            is_this_module = self.evaluate(expression.container, scope, place, budget - 1) == _SYS_MODULES
+            is_this_module = self.evaluate(expression.container, scope, place, budget - 1) == externals.SYS_MODULES
             return Module(self.modules.paths[scope.outline]) if is_this_module else None
         return None
 
@@ -134,7 +104,7 @@ class Names:
         if type(value) is Module:
             return self._once(self._exported, value.path, name)
         if type(value) is External and not value.called:
-            return _external(value.name, name)
+            return externals.attribute_of(value.name, name)
         if type(value) is KnownFunction and value.dispatches and name == "register":
             return Registrar(value.scope)
         return None
@@ -159,25 +129,25 @@ class Names:
         """What a `def`, `class` or lambda gives, once its decorators have run."""
         value: Meaning = ClassOrInstance(scope) if scope.kind is CLASS else KnownFunction(scope)
         for decorator in self.decorators(scope):
-            if decorator == _OVERLOAD:
-                return _OVERLOAD
+            if decorator == externals.OVERLOAD:
+                return externals.OVERLOAD
             value = self.decorated(decorator, value)
         return value
 
     def decorated(self, decorator: Meaning, subject: Meaning) -> Meaning:
         """What a decorator makes of a function or class."""
         if type(subject) is not KnownFunction:
-            return subject if type(subject) is ClassOrInstance or subject is _DESCRIBER else None
+            return subject if type(subject) is ClassOrInstance or subject is externals.DESCRIBER else None
         if decorator == TRAMPOLINED:
-            return _DESCRIBER
+            return externals.DESCRIBER
         if decorator in (TCO, STACKSAFE) or type(decorator) is Registrar:
             return subject
         if type(decorator) is External:
-            if decorator.name in _PROPERTIES:
+            if decorator.name in externals.PROPERTIES:
                 return None
-            if decorator.name in _ADD_NO_WRAPPER:
+            if decorator.name in externals.ADD_NO_WRAPPER:
                 return subject
-            if decorator.name in _DISPATCHERS:
+            if decorator.name in externals.DISPATCHERS:
                 return subject._replace(dispatches=True)
         if type(decorator) is KnownFunction and self._passes_calls_on(decorator.scope):
             return subject
@@ -186,9 +156,9 @@ class Names:
     def implicit_arguments(self, method: Scope, on_instance: bool = True) -> int:
         """How many parameters Python fills when a method is got from an instance, or else from its class."""
         decorators = self.decorators(method)
-        if _STATIC_METHOD in decorators or method.name == "__new__":
+        if externals.STATIC_METHOD in decorators or method.name == "__new__":
             return 0
-        return 1 if on_instance or _CLASS_METHOD in decorators else 0
+        return 1 if on_instance or externals.CLASS_METHOD in decorators else 0
 
     def given(self, function: Scope, name: str) -> ClassOrInstance | Parameter:
         """What a parameter holds: the first of a method is its receiver."""
@@ -196,8 +166,8 @@ class Names:
         meaning = self._parameters.get(key)
         if meaning is None:
             meaning, owner, decorators = Parameter(function, name), function.owner, self.decorators(function)
-            if owner and name == function.first_parameter and _STATIC_METHOD not in decorators:
-                instance = _CLASS_METHOD not in decorators and function.name not in _IMPLICIT_CLASS_METHODS
+            if owner and name == function.first_parameter and externals.STATIC_METHOD not in decorators:
+                instance = externals.CLASS_METHOD not in decorators and function.name not in _IMPLICIT_CLASS_METHODS
                 meaning = ClassOrInstance(owner, instance, exact=False)
             self._parameters[key] = meaning
         return meaning
@@ -230,7 +200,7 @@ class Names:
     def _unbound(self, outline: Outline, name: str) -> Meaning:
         if found := self._star_imported(outline, name):
             return found
-        if ours := _OURS.get(f"tco.{name}"):
+        if ours := externals.OURS.get(f"tco.{name}"):
             return ours
         may_be_hidden = any(
             star.module != "tco" and not self.modules.find(outline, star) for star in outline.star_imports
@@ -240,7 +210,7 @@ class Names:
     def _star_imported(self, outline: Outline, name: str) -> Meaning:
         for imported in reversed(outline.star_imports):
             module = self._module(outline, imported)
-            if module == External("tco") and f"tco.{name}" in _OURS:
+            if module == External("tco") and f"tco.{name}" in externals.OURS:
                 return self.attribute(module, name)
             if type(module) is Module and (source := self.modules.outlines[module.path]):
                 public = name in source.exports if source.exports is not None else not name.startswith("_")
@@ -256,7 +226,7 @@ class Names:
             return self._once(self._meaning, scope, name, bindings[0].place)
         places = [binding.place for binding in bindings if binding.value is not NONE]
         values = [self._once(self._meaning, scope, name, place) for place in places]
-        values = [value for value in values if value is not _OVERLOAD]
+        values = [value for value in values if value is not externals.OVERLOAD]
         for ours in TCO, STACKSAFE:
             if ours in values:  # The others are stand-ins for when tco isn't installed.
                 return ours
@@ -314,7 +284,7 @@ class Names:
                     base = self.evaluate(expression, owner.parent or owner, owner.place)
                     if type(base) is ClassOrInstance and not base.instance:
                         orders.append(self._linearised(base.owner))
-                    elif type(base) is not External or base.name not in _EMPTY_BASES:
+                    elif type(base) is not External or base.name not in externals.EMPTY_BASES:
                         orders.append([base or object()])
                 self._depth -= 1
                 self._orders[owner] = [owner, *merged(orders)]
@@ -337,28 +307,28 @@ class Names:
                 if type(subject) is KnownFunction:
                     return self.decorated(callee, subject)
             return returned if is_nested or returned in (TCO, STACKSAFE) else None
-        if type(callee) is not External or callee.name not in _UNDERSTOOD:
+        if type(callee) is not External or callee.name not in externals.UNDERSTOOD:
             return None
         subject = self.evaluate(arguments[0], scope, place, budget) if arguments else None
-        if callee == TCO and turns_tco_off(call):
-            return subject if arguments else _TCO_OFF
+        if callee == TCO and externals.turns_tco_off(call):
+            return subject if arguments else externals.TCO_OFF
         return self._library_result(callee, arguments, subject, scope.function.owner)
 
     def _library_result(
         self, callee: External, arguments: Sequence[Expression], subject: Meaning, owner: Scope | None
     ) -> Meaning:
         """What a library function returns. `subject` is its first argument, and `owner` the caller's class."""
-        if callee == _SUPER:
+        if callee == externals.SUPER:
             if owner and (not arguments or subject == ClassOrInstance(owner)):
                 return ClassOrInstance(owner, True, through_super=True)
             return None
-        if not callee.called and _configures(callee, arguments):
+        if not callee.called and externals.configures(callee, arguments):
             return callee if callee in (TCO, STACKSAFE) else callee._replace(called=True)
         if callee == PARTIAL:
             if type(subject) is not KnownFunction or UNPACKED in arguments:
                 return None
             return subject._replace(filled=subject.filled + len(arguments) - 1)
-        if callee == _TYPE:
+        if callee == externals.TYPE:
             return subject._replace(instance=False) if type(subject) is ClassOrInstance and subject.instance else None
         return self.decorated(callee, subject) if len(arguments) == 1 else None
 
@@ -401,23 +371,5 @@ class Names:
         return value
 
 
-def turns_tco_off(call: Call) -> bool:
-    """Whether a call of `tco` has `backend="off"`."""
-    return any(name == "backend" and type(value) is Text and value.pattern == "off" for name, value in call.keywords)
-
-
 def _subject_of(decorator: Scope) -> Parameter:
     return Parameter(decorator, decorator.first_parameter or "")
-
-
-def _configures(callee: External, arguments: Sequence[Expression]) -> bool:
-    """Whether a call gives a decorator, rather than being the use of one."""
-    if callee.name == "functools.lru_cache":
-        return not arguments or arguments[0] is DATA or arguments[0] is NONE
-    return callee.name == "functools.wraps" or (callee in (TCO, STACKSAFE) and not arguments)
-
-
-@cache
-def _external(owner: str, name: str) -> External:
-    dotted = f"{owner}.{name}".replace("typing_extensions.", "typing.")
-    return _OURS.get(dotted) or External(dotted)

@@ -110,7 +110,8 @@ class Decorations:
             if self._names.files[site.scope.outline].context_of(site).is_discarded:
                 return Gap(site, "makes a new function, which is thrown away", "assign it to the function's name")
             if subject is function and not _is_rebound(subject) and (call := self._timing.direct_call(subject)):
-                cause = f"makes a new function, but {self._names.files[call.scope.outline].line_of(call.start)} calls the old one"
+                where = self._names.files[call.scope.outline].line_of(call.start)
+                cause = f"makes a new function, but {where} calls the old one"
                 return Gap(site, cause, "assign it to the function's name", is_deliberate=True)
             if not defined_by(site.scope.function, subject):  # The copy is for whoever makes it.
                 return None

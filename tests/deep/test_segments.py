@@ -152,6 +152,23 @@ except RecursionError as error:
     assert result.stdout == "5\nTrue\n", result.stderr[-2000:]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="memory is measured on Linux")
+def test_a_limit_that_is_set_before_the_first_decoration():
+    """A free-threaded build has exceeded this one from the start, so its stack can grow no more."""
+    script = """
+import resource
+from tco import stacksafe
+resource.setrlimit(resource.RLIMIT_AS, (100 << 20,) * 2)
+go = stacksafe(lambda n: sum(go(k) for k in [n + 1]))
+try:
+    go(0)
+except RecursionError as error:
+    print("address space" in str(error))
+"""
+    result = python("-c", script)
+    assert result.stdout == "True\n", result.stderr[-2000:]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="the size of a stack is known on Linux")
 def test_no_segment_starts_where_the_interpreter_puts_off_freeing():
     script = f"""{DESCEND}

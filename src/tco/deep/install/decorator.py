@@ -11,6 +11,7 @@ from typing import Any, TypeVar, overload
 
 from tco.core.discovery import functions_in, warn_if_unfinished
 from tco.core.verdicts import TailCallWarning
+from tco.deep.check import state  # noqa: F401  # It maps the main stack, before the program can limit its memory.
 from tco.deep.limits import MAX_DEPTH
 
 Target = TypeVar("Target")

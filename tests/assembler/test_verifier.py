@@ -67,7 +67,7 @@ def test_an_unknown_interpreter_falls_back(monkeypatch):
 
 
 def test_a_rejected_rewrite_falls_back(monkeypatch):
-    monkeypatch.setattr("tco.tailcalls.bytecode.operands.CallWriter.drop_iterators", lambda self: None)
+    monkeypatch.setattr("tco.assembler.writer.StackWriter.pop_to", lambda self, depth: None)
 
     @tco
     def go(n):

@@ -239,7 +239,7 @@ def test_the_head_of_a_lazy_stream_is_not_kept():
     def drop(stream, n):
         return drop(stream.rest, n - 1) if n else None
 
-    assert peak_of(lambda: drop(Stream(), DEEP)) < 20_000
+    assert peak_of(lambda: drop(Stream(), 10 * DEEP)) < 2_500_000  # The whole of it takes three times that.
 
 
 @pytest.mark.parametrize("opening", ["open(os.devnull)", "tempfile.NamedTemporaryFile()", "socket.socket()"])

@@ -22,8 +22,8 @@ def test_memory_is_flat():
         ping(DEEP, ping)
     tracemalloc.start()
     try:
-        ping(4 * DEEP, ping)
-        assert tracemalloc.get_traced_memory()[1] < 20_000
+        ping(10 * DEEP, ping)
+        assert tracemalloc.get_traced_memory()[1] < 400_000  # The last 1,000 calls each keep their closure.
     finally:
         tracemalloc.stop()
 

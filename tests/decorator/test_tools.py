@@ -124,7 +124,7 @@ def test_a_tracer_sees_the_lines_of_a_partner_that_is_written_above(load, backen
     lines = []
 
     def trace(frame, event, argument):
-        if event == "line" and frame.f_globals is vars(module):
+        if event == "line" and frame.f_code.co_filename == module.__file__:
             lines.append(frame.f_lineno)
         return trace
 

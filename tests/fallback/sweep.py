@@ -4,11 +4,11 @@ import warnings
 from inspect import CO_OPTIMIZED
 from types import CodeType
 
-from tco.analysis.ownership import Handover
 from tco.core.verdicts import Refusal, Shape
 from tco.tailcalls.ast.plan import AstPlan
 from tco.tailcalls.backends import backends_named
-from tco.tailcalls.runtime.plans import Options, convention
+from tco.tailcalls.runtime.conventions import Form, Setting, convention
+from tco.tailcalls.runtime.plans import Options
 
 
 def functions_of(path):
@@ -22,10 +22,10 @@ def functions_of(path):
 
 
 def rewrites(plan):
-    """The entry, and the copy for a call that lends every argument, so that each variable is looked at."""
+    """The entry, and the copy for a call that lends every argument."""
     count = plan.code.co_argcount
-    calls = convention(plan.options, plan.kind, Handover(Shape(count), lent=frozenset(range(count))), None)
-    return plan.write_entry(plan.alone()), plan.write_copy(plan.alone(), calls).code
+    calls = convention(Setting(plan.options, plan.kind), Form(Shape(count), lent=frozenset(range(count))))
+    return plan.entry(knows_itself=True), plan.write_copy(calls).code
 
 
 def outcome(code):
@@ -49,4 +49,4 @@ def assert_like(rewritten, code):
 
 
 def _nested(code):
-    return {each for each in code.co_consts if isinstance(each, CodeType)}
+    return {(inner.co_qualname, inner.co_firstlineno) for inner in code.co_consts if isinstance(inner, CodeType)}

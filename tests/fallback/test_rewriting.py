@@ -219,7 +219,7 @@ def dropping(n):
 def test_a_tracer_sees_the_same_lines(function, monkeypatch):
     def lines(function):
         def trace(frame, event, _):
-            if event == "line" and frame.f_code.co_name == function.__name__:
+            if event == "line" and (frame.f_code.co_filename, frame.f_code.co_name) == (__file__, function.__name__):
                 seen.append(frame.f_lineno)
             return trace
 

@@ -4,11 +4,12 @@ import os
 
 from tco.analysis import bytecode_calls as find
 from tco.assembler import verify, versions
-from tco.tailcalls.bytecode import lifetimes, sites
-from tco.tailcalls.bytecode.body import Body
-from tco.tailcalls.bytecode.operands import CallWriter
-from tco.tailcalls.runtime.sites import Site
-from tco.tailcalls.runtime.steps import Step
+from tco.assembler.writer import StackWriter
+from tco.tailcalls.bytecode import fast_jumps, jumps
+from tco.tailcalls.bytecode.layout import SiteWriter
+from tco.tailcalls.runtime import linker
+from tco.tailcalls.runtime.linker import Linker
+from tco.tailcalls.runtime.steps import Chain
 
 
 def _patch(holder, name, replacement):
@@ -23,31 +24,36 @@ def _without_verifier():
 
 def missing_guard():
     """A call to the function's own name jumps, whatever that name now means."""
-    _patch(CallWriter, "jump_unless_member", lambda write, member, target: write("POP_TOP"))
-    _patch(sites, "write_jump", lambda *arguments: None)
+    _patch(SiteWriter, "guard", lambda write, access, push_expected, otherwise: write("JUMP", otherwise))
+    _patch(fast_jumps, "StackWriter", _Credulous)
+
+
+class _Credulous(StackWriter):
+    def jump_unless_identical(self, target):
+        self.pop_to(0)
 
 
 def early_release():
     """A jump drops an object that has a finaliser."""
-    _patch(lifetimes.AtRisk, "jump_if_observable", lambda at_risk, target: None)
+    for module in jumps, fast_jumps:
+        _patch(module, "keep_for_jump", lambda *arguments, **keywords: None)
 
 
 def lost_lifetimes():
     """An unwinding drops one."""
-    _patch(Step, "keep", lambda *arguments: None)
+    _patch(Chain, "add", lambda *arguments: None)
 
 
 def reused_cell():
     """Closures from different calls share a local variable."""
-    renew = CallWriter.renew_cell
-    _patch(
-        CallWriter, "renew_cell", lambda write, slot: slot.name == "then" and renew(write, slot)
-    )  # Or it never ends.
+    renew = StackWriter.renew_cell  # Without a new cell for `then`, a program never ends.
+    _patch(SiteWriter, "renew_cell", lambda write, slot: slot.name == "then" and renew(write, slot))
 
 
 def stale_local():
     """A variable keeps its value from the call before."""
-    _patch(Body, "could_notice", lambda body, leftover: False)
+    unbind = StackWriter.unbind
+    _patch(SiteWriter, "unbind", lambda write, slot: slot in write.body.cells and unbind(write, slot))
 
 
 def ignored_handler():
@@ -68,19 +74,14 @@ def _every_load(instructions):
 
 def idle_trampoline():
     """Every result is right, but a call that `explain` reports as eliminated is an ordinary one."""
-    _patch(Site, "intercept", lambda site, callee, *rest: callee)
+    _patch(linker, "plan_for_copy", lambda *arguments: None)
 
 
 def immortal_cache():
     """A call site holds on to its callees, where the collector can't see them."""
-    intercept, held = Site.intercept, []
-
-    def holding(site, callee, fuel, linker, depth=1):
-        held.append(callee)
-        return intercept(site, callee, fuel, linker, depth + 1)
-
-    _patch(Site, "intercept", holding)
+    link, held = Linker.link, []
+    _patch(Linker, "link", lambda self, function, convention: held.append(function) or link(self, function, convention))
 
 
 def crash():
-    _patch(Site, "intercept", lambda *arguments: os.abort())
+    _patch(Linker, "link", lambda *arguments: os.abort())

@@ -48,10 +48,8 @@ class Cyclic(Part):
 
 
 class Large:
-    """It claims its size, since really filling the memory would take most of the time."""
-
-    def __sizeof__(self):
-        return 8_000_000
+    def __init__(self):
+        self.data = bytes(70_000)
 
 
 def sharing(resource, owners):

@@ -14,11 +14,7 @@ from fuzz.signatures import VARIABLES, Signature
 from fuzz.statements import Statements, indented, suite
 from fuzz.thresholds import draw_tiers
 
-KEEP_FIRST = False
-"""Whether to write the shapes that only a `@tco` which keeps all small objects can pass: long programs, indirect owners
-and named results."""
-
-FAMILIES = ("short", "short", "short", "long") if KEEP_FIRST else ("short",)
+FAMILIES = ("short", "short", "short", "long")
 """Seeds take these in turn. The short programs are this module's, and the long ones are in `long_programs.py`."""
 
 FEATURES = {"computed": 30, "opaque": 20, "wrong_call": 8, "rebinding": 25, "new_defaults": 15, "upheaval": 8}
@@ -27,8 +23,7 @@ FEATURES |= {"deletion": 25, "reading_unbound": 25, "maybe_unbound": 20, "mutati
 FEATURES |= {"loop": 40, "matching": 25, "trying": 35, "managing": 20, "pending_work": 40, "inner_call": 20}
 FEATURES |= {"observation": 20, "setting_context": 10, "outsider": 20, "bulk": 2, "rarity": 15}
 FEATURES |= {"mortal": 30, "watched": 30}
-if KEEP_FIRST:
-    FEATURES |= {"indirect_owner": 25, "owning_loop": 20, "named_result": 25}
+FEATURES |= {"indirect_owner": 25, "owning_loop": 20, "named_result": 25}
 """The percentage of programs in which each may appear."""
 
 _FUSABLE = {"computed", "wrong_call", "rebinding", "new_defaults", "walrus", "deletion", "reading_unbound"}
@@ -57,8 +52,7 @@ def strategy():
 
 
 def program(draw):
-    features = dict.fromkeys(["indirect_owner", "owning_loop", "named_result"], False)
-    features |= {name: draw.chance(percent) for name, percent in FEATURES.items()}
+    features = {name: draw.chance(percent) for name, percent in FEATURES.items()}
     is_ring = draw.chance(22)
     functions = _functions(draw, draw.pick(2, 2, 3, 4) if is_ring else draw.pick(1, 1, 1, 1, 2, 2, 2, 3))
     whole_class = draw.chance(25)

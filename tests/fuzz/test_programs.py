@@ -3,7 +3,6 @@
 import ast
 from collections import Counter
 
-import pytest
 from fuzz import programs
 from fuzz.campaign import Campaign, run
 
@@ -23,7 +22,6 @@ def test_programs_from_seeds_mean_the_same_and_exercise_each_rewrite():
     assert tally["stacksafe: calls by explicit stack"] > 10
 
 
-@pytest.mark.skipif(not programs.KEEP_FIRST, reason="@tco doesn't yet keep every small object")
 def test_long_programs_mean_the_same_in_constant_stack():
     tally, failure = run(Campaign(programs=40, families=("long",)))
     assert failure is None, failure

@@ -5,16 +5,16 @@ from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 from unittest.mock import patch
 
-from tco.tailcalls.bytecode import counted_loops
-from tco.tailcalls.runtime import fusing, ordinary, steps
+from tco.tailcalls.bytecode import counted_loops, fusing
+from tco.tailcalls.runtime import linker, sites, steps
 
 
 class Tiers(NamedTuple):
     ordinary_frames: int
-    full_fuel: int
+    fuel: int
 
 
-EAGER = Tiers(0, steps.NO_FUEL)
+EAGER = Tiers(0, 1)
 """Every call that can be eliminated unwinds the stack."""
 _TIERS = [EAGER, EAGER, Tiers(0, 2), Tiers(0, 24), Tiers(2, 24), Tiers(6, 3), Tiers(24, 24)]
 
@@ -32,9 +32,12 @@ def tiers_for(source):
 @contextmanager
 def forced(tiers):
     settings = [
-        (ordinary, "MOST_FRAMES", tiers.ordinary_frames),
-        (ordinary, "MOST_SUSPENDED", tiers.ordinary_frames),
-        (steps, "FULL_FUEL", tiers.full_fuel),
+        (sites, "MOST_OPEN", tiers.ordinary_frames),
+        (sites, "MOST_SUSPENDED", tiers.ordinary_frames),
+        (steps, "FIRST_FUEL", tiers.fuel),
+        (steps, "MOST_FUEL", tiers.fuel),
+        (steps, "MOST_SUSPENDED_FUEL", tiers.fuel),
+        (linker, "_UNWINDINGS_BEFORE_FUSING_CLOSURES", 2),
         (counted_loops, "FEWEST_ROUNDS", 2),
         # The programs log through operators, which would keep their cycles from being fused.
         (fusing, "_may_run_python", lambda *_: False),

@@ -323,11 +323,20 @@ class World:
         if type(result) in (GeneratorType, CoroutineType):
             for prompt in prompts.split():
                 self._attempt(prompt, partial(_PROMPTS[prompt], result))
+                if prompt == "throw_stop":
+                    self._sort_last_ends()
             while result.gi_frame if type(result) is GeneratorType else result.cr_frame:
                 self._attempt("next", partial(result.send, None))
         while self._kept:
             self._attempt("kept", self._kept.pop())
         self._effects["afterwards", _VARIABLE.get(), sys.exception()]
+
+    def _sort_last_ends(self):
+        """Python makes a RuntimeError of a StopIteration, and each traceback has some of the frames that end together."""
+        ends = []
+        while self.log and type(self.log[-1]) is str and is_end(self.log[-1]):
+            ends.append(self.log.pop())
+        self.log += sorted(ends)
 
     def _attempt(self, name, action):
         if name == "throw_exit" and "Mortal" in self._names_used and self.ordered_up_to is None:

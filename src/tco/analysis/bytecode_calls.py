@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dis
-from inspect import CO_ASYNC_GENERATOR, CO_OPTIMIZED
 from types import CodeType
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from tco.assembler.flow import Flow, Value, maker
 from tco.assembler.instructions import Instruction
 from tco.core import verdicts
 from tco.core.callees import Callee, Operation
+from tco.core.flags import CO_ASYNC_GENERATOR, CO_OPTIMIZED
 from tco.core.verdicts import Call, Reason, Shape, Span
 
 _NAME_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_DEREF")
@@ -110,6 +110,8 @@ def _judge(
         obstacle = verdicts.NOT_IN_FUNCTION
     elif code.co_flags & CO_ASYNC_GENERATOR:
         obstacle = verdicts.ASYNC_GENERATOR
+    elif _is_named_and_returned(flow, call, last):
+        obstacle = None
     elif user and user.op not in ("RETURN_VALUE", "POP_TOP"):
         obstacle = verdicts.RESULT_USED.about(_describe(user))
     else:
@@ -138,6 +140,19 @@ def _end_of_delegation(flow: Flow, call: Instruction) -> Instruction | None:
         each = flow.next[each]
     ending = flow.next[each.arg]
     return ending if ending.op == "END_SEND" else each.arg
+
+
+def _is_named_and_returned(flow: Flow, call: Instruction, last: Instruction) -> bool:
+    """Whether the result is stored in a variable that is then returned, where no closure or handler could see it."""
+    store = load = _next_with_effect(flow, last)
+    if store.op != "STORE_FAST":
+        return False
+    while (load := _next_with_effect(flow, load)).op in ("POP_TOP", "POP_ITER"):  # As `break` leaves its loop.
+        pass
+    if load.op not in ("LOAD_FAST", "LOAD_FAST_CHECK") or load.arg != store.arg:
+        return False
+    is_returned, is_dropped = _follow_result(flow, load)
+    return is_returned and not is_dropped and not _guard_in_force(flow, call) and not _guard_in_force(flow, load)
 
 
 def _follow_result(flow: Flow, last: Instruction) -> tuple[bool, bool]:

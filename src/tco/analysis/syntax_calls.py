@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from tco.analysis.syntax_names import Function, is_private
 from tco.core.callees import Callee, Operation
 from tco.core.verdicts import (
     ASYNC_GENERATOR,
@@ -25,7 +26,7 @@ from tco.core.verdicts import (
     Span,
 )
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+__all__ = ["Function", "span_of", "tail_calls"]
 
 _PRECEDENCE = [
     reason.code
@@ -110,7 +111,7 @@ def tail_calls(function: Function | ast.Module) -> dict[ast.Call, Call]:
     if isinstance(function, ast.Lambda):
         pending.append((function.body, _Position(None)))
     else:
-        pending.extend(_expressions(function.body, NOT_IN_FUNCTION if isinstance(function, ast.Module) else None))
+        pending.extend(_expressions(function))
     positions: dict[ast.Call, _Position] = {}
     everywhere = None
     while pending:
@@ -132,9 +133,10 @@ def span_of(node: ast.expr) -> Span:
     return Span(node.lineno, node.end_lineno or node.lineno, node.col_offset, node.end_col_offset or 0)
 
 
-def _expressions(body: list[ast.stmt], outermost: Reason | None) -> Iterator[tuple[ast.AST, _Position]]:
+def _expressions(scope: ast.FunctionDef | ast.AsyncFunctionDef | ast.Module) -> Iterator[tuple[ast.AST, _Position]]:
     """Whatever the statements hold other than statements, each with its position."""
-    blocks: list[tuple[list[ast.stmt], _Point | None, _Point | None, Reason | None]] = [(body, None, None, outermost)]
+    blocks: list[tuple[list[ast.stmt], _Point | None, _Point | None, Reason | None]]
+    blocks = [(scope.body, None, None, NOT_IN_FUNCTION if isinstance(scope, ast.Module) else None)]
     while blocks:
         block, after_block, after_loop, around = blocks.pop()
         for place, statement in enumerate(block):
@@ -148,6 +150,12 @@ def _expressions(body: list[ast.stmt], outermost: Reason | None) -> Iterator[tup
                     continue
                 case ast.Expr(value=value):
                     yield value, _Position(around or (None if _only_returns(after) else MORE_WORK), dropped=True)
+                    continue
+                case (
+                    ast.Assign(targets=[ast.Name(id=name)], value=value)
+                    | ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value)
+                ) if not around and _returns_variable(after, name) and is_private(name, scope):  # type: ignore[arg-type]
+                    yield value, _Position(None)
                     continue
                 case ast.If():
                     blocks += (statement.body, after, after_loop, around), (statement.orelse, after, after_loop, around)
@@ -172,10 +180,24 @@ def _expressions(body: list[ast.stmt], outermost: Reason | None) -> Iterator[tup
 
 def _only_returns(point: _Point | None) -> bool:
     """Whether all that happens from this point on is that None is returned."""
+    match _next_with_effect(point):
+        case None | ast.Return(value=None | ast.Constant(value=None)):
+            return True
+    return False
+
+
+def _returns_variable(point: _Point | None, name: str) -> bool:
+    """Whether all that happens from this point on is that a variable is returned."""
+    match _next_with_effect(point):
+        case ast.Return(value=ast.Name(id=returned)):
+            return returned == name
+    return False
+
+
+def _next_with_effect(point: _Point | None) -> ast.stmt | None:
+    """The first statement from this point on that does something, or None at the function's end."""
     while point:
         match point.block[point.place]:
-            case ast.Return(value=None | ast.Constant(value=None)):
-                return True
             case ast.Break():
                 point = point.after_loop
             case (
@@ -189,9 +211,9 @@ def _only_returns(point: _Point | None) -> bool:
             case ast.If(test=ast.Constant(value=condition), body=body, orelse=orelse):
                 taken = body if condition else orelse
                 point = _Point(taken, 0, point.following(), point.after_loop) if taken else point.following()
-            case _:
-                return False
-    return True
+            case statement:
+                return statement
+    return None
 
 
 def _operands(node: ast.AST, position: _Position) -> Iterator[tuple[ast.AST, _Position]]:

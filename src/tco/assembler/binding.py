@@ -85,7 +85,7 @@ class ParameterWriter:
     def _raise_for(self, shape: Shape) -> None:
         """Have Python raise its TypeError for a call that lacks an argument."""
         self.push_binder()
-        self.write.place(*versions.pair_with_null(self.write.like))
+        self.write.pair_with_null()
         for _ in range(shape.positional + len(shape.keywords)):
             self.write.constant(None)
         self.write("CALL", shape)

@@ -7,7 +7,7 @@ write.jump_unless_is(int, slow_path)
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NewType
 
@@ -50,6 +50,11 @@ class StackWriter:
             assert depth == self.depth or not self._falls_through, "all paths to a label have one depth"
             self.depth, self._falls_through = depth, True
             self.instructions.append(instruction)
+
+    def place_block(self, instructions: Iterable[Instruction]) -> None:
+        """Add instructions that mind their own stack, and whose end is never reached."""
+        self.instructions += instructions
+        self._falls_through = False
 
     def _track(self, instruction: Instruction) -> None:
         if instruction.op in versions.BRANCHES:
@@ -136,6 +141,10 @@ class StackWriter:
         self("MAKE_CELL", slot)
 
     # Calls.
+
+    def pair_with_null(self) -> None:
+        """Make the value on top of the stack the start of a call."""
+        self.place(*versions.pair_with_null(self.like))
 
     def call(self, count: int) -> Handle:
         return self("CALL", Shape(count))

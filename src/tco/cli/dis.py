@@ -9,18 +9,17 @@ import re
 import warnings
 from types import CodeType, FunctionType
 
-from tco.analysis.ownership import Handover
 from tco.cli.targets import load_target
 from tco.cli.terminal import CommandError, show
 from tco.core.binding import parameters
 from tco.core.discovery import functions_in
 from tco.core.marks import origin_of, original_code
-from tco.core.verdicts import Shape, TailCallError, TailCallWarning
+from tco.core.verdicts import Refusal, Shape, TailCallError, TailCallWarning
 from tco.tailcalls.backends import backends_named
 from tco.tailcalls.decorator import tco
 from tco.tailcalls.explanation import explain
-from tco.tailcalls.runtime.linker import Linker
-from tco.tailcalls.runtime.plans import Plan, convention
+from tco.tailcalls.runtime.conventions import Form, Setting, convention
+from tco.tailcalls.runtime.plans import Plan
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -57,17 +56,17 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _private_copy(function: FunctionType, plan: Plan) -> CodeType:
-    """The one for a call that passes each parameter by position."""
-    handover = Handover(Shape(len(parameters(plan.code))))
+    """The fused copy if there is one, or else that for a call which passes each parameter by position."""
+    setting = Setting(plan.options.for_others(), plan.kind)
     try:
-        link = Linker(function.__globals__).link(
-            function, convention(plan.options.for_others(), plan.kind, handover, None), ()
-        )
+        plan.waiting_checks.run()
+        if fusion := None if plan.options.history else plan.fusion(function, ()):
+            return fusion.write(setting).code
+        return plan.write_copy(convention(setting, Form(Shape(len(parameters(plan.code)))))).code
     except TailCallError as error:
         raise CommandError(str(error)) from None
-    if not link.plan:
-        raise CommandError("no backend can make a private copy of it")
-    return link.written.code
+    except Refusal as refusal:
+        raise CommandError(f"no private copy of it can be made, as {refusal}") from None
 
 
 def _decorated(function: FunctionType) -> FunctionType:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import types
 from collections import deque
 from collections.abc import Mapping
 from functools import partial, singledispatchmethod
 from io import StringIO
+from itertools import repeat
+from operator import is_
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -16,7 +19,11 @@ from tco.core.functions import contents_of
 
 _LOOKUPS = (Operation.SUBSCRIPT,), ("get", Operation.CALL)
 _MOST_ENTRIES = 256
+_MOST_LAYERS = 100
+_NO_KEYWORDS: dict[str, Any] = {}
 _PARTIAL = vars(partial)
+_PLACEHOLDER = getattr(functools, "Placeholder", None)
+"""From 3.14, what a `partial` has in place of an argument that its call gives."""
 BUILT_IN_RECEIVERS = (str, list, dict, set, deque, bytes, tuple, int, float, bytearray, StringIO)
 _BUILT_IN_METHODS = {name for kind in BUILT_IN_RECEIVERS for name in vars(kind)}
 
@@ -32,15 +39,32 @@ def resolve_callee(function: FunctionType, callee: Callee, owner: type | None = 
 
 def function_behind(callee: Any) -> Any:
     """What is left of a callable without its methods, `partial`s and instances with `__call__`."""
-    for _ in range(100):
-        kind = type(callee)
-        if kind is MethodType or kind is staticmethod:
+    function, _, _ = unwrap(callee)
+    return function
+
+
+def unwrap(callee: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+    """The function behind a callable, with the arguments and the keywords that the callable adds to a call."""
+    arguments: tuple[Any, ...] = ()
+    keywords = _NO_KEYWORDS
+    layers = 0
+    while (kind := type(callee)) is not FunctionType and layers < _MOST_LAYERS:
+        if kind is MethodType:
+            callee, arguments = callee.__func__, (callee.__self__, *arguments) if arguments else (callee.__self__,)
+        elif kind is partial and not (arguments and placeholders_in(callee.args)):
+            keywords = callee.keywords | keywords if keywords else callee.keywords
+            callee, arguments = callee.func, callee.args + arguments
+        elif kind is staticmethod:
             callee = callee.__func__
-        elif kind is partial:
-            callee = callee.func
-        elif kind is FunctionType or callee is (callee := plainer_callable(callee)):
+        elif callee is (callee := plainer_callable(callee)):
             break
-    return callee
+        layers += 1
+    return callee, arguments, keywords
+
+
+def placeholders_in(arguments: tuple[Any, ...]) -> int:
+    """How many of a `partial`'s arguments are gaps that its call fills."""
+    return sum(map(is_, arguments, repeat(_PLACEHOLDER))) if _PLACEHOLDER else 0
 
 
 def plainer_callable(callee: Any) -> Any:

@@ -9,15 +9,15 @@ from tco.analysis.policy import UsesStack, judge
 from tco.core.callees import Callee
 from tco.core.resolution import looks_built_in, resolve_callee
 from tco.core.verdicts import Call, Reason, TailCallError, character_column
-from tco.tailcalls.recursion import is_self_call, recursive_calls, source_line, verdict_on
-from tco.tailcalls.runtime.partners import is_decorated, is_dispatcher
-from tco.tailcalls.runtime.plans import Options, Plan
+from tco.tailcalls.runtime.call_graph import CallGraph, is_dispatcher, is_self_call
+from tco.tailcalls.runtime.plans import Options, Plan, is_decorated
+from tco.tailcalls.standing import source_line, verdict_on
 
 
 def check_strict(function: FunctionType, options: Options, owner: type | None, defined: bool) -> None:
     """Raise `TailCallError` if a recursive call would use stack."""
     faults = []
-    for caller, call, _, callee in recursive_calls(function, options, owner, defined):
+    for caller, call, _, callee in CallGraph(function, options, False, owner, defined).recursive_calls():
         verdict = verdict_on(caller, call, callee, options) if defined else judge(call, None)
         if isinstance(verdict, UsesStack):
             faults.append(_show(caller, call, verdict.reason))
@@ -43,7 +43,7 @@ def useless_decorator_warning(function: FunctionType, plan: Plan) -> str | None:
     """What to tell the user if a function recurs and none of its calls can be eliminated."""
     if not plan.calls or any(_may_be_eliminated(function, site.call.callee) for site in plan.tail_calls):
         return None
-    for caller, call, _, _ in recursive_calls(function, plan.options, None, defined=False):
+    for caller, call, _, _ in CallGraph(function, plan.options, tail_only=False, is_defined=False).recursive_calls():
         if caller is function and call.obstacle:
             return (
                 f"@tco can't help `{function.__qualname__}`: the call to `{call.callee}` on line {call.span.line} "

@@ -9,7 +9,7 @@ from functools import cache, partial, partialmethod, singledispatchmethod
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, Literal, TypeVar, overload
 
-from tco.core.discovery import functions_in, rewrite_modules
+from tco.core.discovery import functions_in, rewrite_modules, warn_if_unfinished
 from tco.core.flags import CO_ASYNC_GENERATOR
 from tco.core.functions import FunctionMaker, replace_functions
 from tco.core.marks import origin_of, protection_of
@@ -17,8 +17,7 @@ from tco.core.memo import ByCode, once
 from tco.core.verdicts import ASYNC_GENERATOR, Refusal, TailCallError, TailCallWarning
 from tco.tailcalls.backends import VARIABLE, options_for
 from tco.tailcalls.complaints import FirstCallCheck, check_strict, useless_decorator_warning
-from tco.tailcalls.runtime.partners import is_decorated
-from tco.tailcalls.runtime.plans import Options, Plan
+from tco.tailcalls.runtime.plans import Options, Plan, is_decorated
 
 Target = TypeVar("Target")
 Backend = Literal["auto", "bytecode", "ast", "off"]
@@ -79,6 +78,7 @@ def tco(target: Any = _ABSENT, /, *, strict: bool = False, backend: Backend = "a
         complaints += _decorate_class(target, options)
     elif isinstance(target, ModuleType):
         complaints += _decorate_module(target, options)
+        warn_if_unfinished(target, "tco", stacklevel=2)
     else:
         target = replace_functions(target, decorate)
     for complaint in filter(None, complaints):
@@ -233,7 +233,7 @@ class _Recipe:
         return decorated
 
     def _check(self, decorated: FunctionType, owner: type | None) -> None:
-        waiting = self.plan.profile.waiting_checks
+        waiting = self.plan.waiting_checks
         if waiting or not self._is_checked:
             check_strict(decorated, self._options, owner, defined=False)
             alive = [each for each in waiting if isinstance(each, FirstCallCheck) and each.function()]

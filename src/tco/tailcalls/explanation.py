@@ -14,10 +14,9 @@ from tco.core.marks import original_code, protection_of
 from tco.core.resolution import looks_built_in, resolve_callee
 from tco.core.verdicts import ASYNC_GENERATOR, NOT_DECORATED, Call, Reason, Refusal, character_column
 from tco.tailcalls.backends import backends_named
-from tco.tailcalls.recursion import is_self_call, source_line, verdict_on
-from tco.tailcalls.runtime.fusing import fuse
-from tco.tailcalls.runtime.partners import is_decorated
-from tco.tailcalls.runtime.plans import Options, Plan, can_eliminate, decoration_of
+from tco.tailcalls.runtime.call_graph import is_self_call
+from tco.tailcalls.runtime.plans import Options, Plan, can_eliminate, decoration_of, is_decorated
+from tco.tailcalls.standing import source_line, verdict_on
 
 Runs = Literal["jump", "trampoline", "ordinary"]
 
@@ -103,9 +102,8 @@ def _explain_function(function: FunctionType, owner: type | None) -> Explanation
             why = "its bytecode couldn't be rewritten when it was decorated"
         except Refusal as refusal:
             why = f"its bytecode can't be rewritten: {refusal}"
-    fused = None if plan.options.history else fuse(function, plan, ())
-    member = fused.group.members[fused.group.start] if fused else plan.alone(not plan.options.history).members[0]
-    jumps = {callee for callee, _ in member.jumps}
+    fusion = None if plan.options.history else plan.fusion(function, ())
+    jumps = fusion.jumps if fusion else plan.self_jumps(plan.options)
     calls = [_explain_call(function, plan, owner, jumps, call) for call in plan.calls]
     return Explanation(function.__qualname__, plan.backend, why, calls)
 
@@ -158,11 +156,11 @@ def _makes_generator(callee: object) -> bool:
 def _why_no_jump(plan: Plan, is_itself: bool) -> str:
     if plan.options.history:
         return "`history` records each call"
-    if not plan.can_jump_to_itself:
+    if not plan.can_jump:
         return "each call needs a frame of its own, for the variables that it reads by name or that are captured"
     if is_itself:
         return "it isn't called by its own name"
-    if not plan.can_host:
+    if plan.backend == "ast":
         return "the AST backend doesn't fuse functions"
     return "the two aren't on a small cycle of named functions that can share a frame"
 

@@ -11,9 +11,9 @@ from typing import Any
 from tco.core.frames import frames_from, is_ours
 from tco.core.marks import origin_of
 from tco.tailcalls.backends import options_for
-from tco.tailcalls.runtime.ordinary import all_tokens
 from tco.tailcalls.runtime.overflow import Waiting, describe_growth
 from tco.tailcalls.runtime.plans import CopyMark
+from tco.tailcalls.runtime.sites import all_tokens
 from tco.testing.running import clear_of_event_loop, finish
 
 _MOST_REPEATS = 12  # Under @tco, the first ten calls of a chain may use stack.

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from tco.analysis.leftovers import TailCall, Variables, unread_parameters
 from tco.analysis.syntax_calls import tail_calls
-from tco.analysis.syntax_values import Values, names_bound_by, shape_of
+from tco.analysis.syntax_names import in_scope, names_bound_by
 from tco.core.binding import parameters
 from tco.core.callees import Callee
 from tco.core.verdicts import FRAME_READERS, Call, Shape, Span
@@ -15,7 +15,6 @@ from tco.tailcalls.ast.definitions import Definition, names_in
 from tco.tailcalls.runtime.plans import can_eliminate
 
 _FRAME_ATTRIBUTES = ("f_locals", "getargvalues")
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 
 
 class Body:
@@ -24,12 +23,11 @@ class Body:
         self.code, node = definition.code, definition.node
         self.parameters = parameters(self.code)
         self.calls: dict[ast.Call, Call] = {
-            each: call._replace(callee=self._as_stored(call.callee)) for each, call in tail_calls(node).items()
+            written: call._replace(callee=self._as_stored(call.callee)) for written, call in tail_calls(node).items()
         }
-        self.values = Values({*self.code.co_varnames, *self.code.co_cellvars}, definition.stored_name)
         self.tail_calls = {
-            each: self.values.tail_call(each, call)
-            for each, call in self.calls.items()
+            written: TailCall(call, shape_of(written), None, tuple(map(self._variable, arguments_of(written))))
+            for written, call in self.calls.items()
             if can_eliminate(self.code, call)
         }
         self.docstring: list[ast.stmt] = []
@@ -79,6 +77,17 @@ class Body:
         return [name for name in self.code.co_varnames[len(self.parameters) :] if name in own]
 
     @cached_property
+    def assigned(self) -> frozenset[str]:
+        """The names that its own statements bind or delete."""
+        return frozenset(self.definition.stored_name(name) for node in self.nodes for name in names_bound_by(node))
+
+    @cached_property
+    def variables(self) -> Variables:
+        named = {self.definition.stored_name(node.id) for node in self.nodes if isinstance(node, ast.Name)}
+        rebound = self.assigned.union(self.code.co_cellvars)
+        return Variables(self.code, rebound, unread=unread_parameters(self.code, named | self.assigned))
+
+    @cached_property
     def deleted(self) -> set[str]:
         """The variables that may lose their value."""
         names = [node.id for node in self.nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Del)]
@@ -104,24 +113,27 @@ class Body:
         """All that belongs to the function's own scope."""
         return in_scope(self.statements)
 
+    def is_global(self, node: ast.expr) -> bool:
+        """Whether an expression is a global's name."""
+        code, name = self.code, self._variable(node)
+        return name is not None and name not in code.co_varnames + code.co_cellvars + code.co_freevars
+
+    def _variable(self, node: ast.expr) -> str | None:
+        return self.definition.stored_name(node.id) if isinstance(node, ast.Name) else None
+
     def _as_stored(self, callee: Callee) -> Callee:
         stored = self.definition.stored_name
         steps = tuple(stored(step) if isinstance(step, str) else step for step in callee.steps)
         return Callee(callee.root and stored(callee.root), steps)
 
 
-def in_scope(roots: Iterable[ast.AST]) -> list[ast.AST]:
-    """Some nodes, and all under them that belongs to the same scope."""
-    nodes = [*roots]
-    for node in nodes:
-        nodes += _in_same_scope(node)
-    return nodes
+def arguments_of(call: ast.Call) -> list[ast.expr]:
+    return [*call.args, *(keyword.value for keyword in call.keywords)]
 
 
-def _in_same_scope(node: ast.AST) -> Iterator[ast.AST]:
-    foreign = (
-        ("body", "type_params") if isinstance(node, _SCOPES) else ("target",) * isinstance(node, ast.comprehension)
-    )
-    for field, value in ast.iter_fields(node):
-        if field not in foreign:
-            yield from (each for each in (value if isinstance(value, list) else [value]) if isinstance(each, ast.AST))
+def shape_of(call: ast.Call) -> Shape | None:
+    """None for a call with `*` or `**`."""
+    keywords = tuple(keyword.arg for keyword in call.keywords if keyword.arg)
+    if len(keywords) < len(call.keywords) or any(isinstance(argument, ast.Starred) for argument in call.args):
+        return None
+    return Shape(len(call.args), keywords)

@@ -54,8 +54,14 @@ class Definition(NamedTuple):
         return again.replace(co_flags=flags) == self.code
 
     def compile(self, body: list[ast.stmt], parameters: tuple[str, ...] | None, free: tuple[str, ...]) -> CodeType:
-        """The function with another body, more free variables, and its own signature unless one is given."""
-        signature = _bare(self.node.args) if parameters is None else _signature(parameters)
+        """The function with another body and more free variables.
+
+        It has its own signature, unless `parameters` name a first argument, some keyword-only ones and `*args`.
+        """
+        signature = _bare(self.node.args)
+        if parameters:
+            first, *by_keyword, rest = _signature(parameters).args
+            signature = ast.arguments([], [first], rest, by_keyword, [None] * len(by_keyword), None, [])
         return self._compile(self._def(signature, body), free)
 
     def stored_name(self, name: str) -> str:

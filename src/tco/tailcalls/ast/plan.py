@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from types import CodeType
 from typing import Any
 
-from tco.analysis.ownership import Bindings
+from tco.core.callees import Callee
 from tco.core.verdicts import Refusal
 from tco.tailcalls.ast.body import Body
 from tco.tailcalls.ast.locate import locate, offer
 from tco.tailcalls.ast.rewrite import Rewrite
-from tco.tailcalls.runtime.plans import Convention, CopyCode, Group, Options, Plan
+from tco.tailcalls.runtime.conventions import Convention
+from tco.tailcalls.runtime.plans import CopyCode, CopyMark, Options, Plan
 
 
 class AstPlan(Plan):
@@ -23,26 +24,26 @@ class AstPlan(Plan):
         with _refusing_deep_trees():
             body = self._body = Body(locate(code.replace()))  # A copy, since a plan must not keep `code` alive.
         calls = sorted(body.calls.values(), key=lambda call: (call.span.line, call.span.offset, call.span))
-        super().__init__(code, options, calls, [*body.tail_calls.values()], body.values.bindings(body.nodes))
+        super().__init__(code, options, calls, [*body.tail_calls.values()])
         # Each call needs its own cells, and its own frame if it looks at that.
-        self.can_jump_to_itself = not code.co_cellvars and not body.reads_frame
+        self.can_jump = not code.co_cellvars and not body.reads_frame
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A function that is pickled by value needs its source where it arrives, and so do its partners."""
         return _unpickled, (self.options, self.code, self._body.definition.module_text)
 
-    def write_entry(self, group: Group) -> CodeType:
+    def write_entry(self, jumps: set[Callee]) -> CodeType:
         if not self.calls and not self.options.strict:
             return self.code
-        if self.kind and self._body.catches:
-            # A caller raises GeneratorExit again after its callee has caught it, so one has to stay.
-            group = self.alone(may_jump=False)
+        if self.kind and self._body.catches:  # A caller raises GeneratorExit again after its callee has caught it.
+            jumps = set()
         with _refusing_deep_trees():
-            return Rewrite(self._body, group, None).entry()
+            return Rewrite(self, self._body, jumps, None).entry()
 
-    def write_copy(self, group: Group, convention: Convention) -> CopyCode:
+    def write_copy(self, convention: Convention) -> CopyCode:
         with _refusing_deep_trees():
-            return Rewrite(self._body, group, convention).copy()
+            code = Rewrite(self, self._body, self.self_jumps(convention.setting.options), convention).copy()
+        return CopyCode(self.marked(code, CopyMark([self.code], [0])), is_self_contained=False)
 
 
 def _unpickled(options: Options, code: CodeType, module_text: str) -> Plan:
@@ -50,7 +51,7 @@ def _unpickled(options: Options, code: CodeType, module_text: str) -> Plan:
     try:
         return options.plan(code)
     except Refusal:  # As under another `-O` level.
-        return _Unproven(code, options, [], [], Bindings({}, frozenset(), frozenset()))
+        return _Unproven(code, options, [], [])
 
 
 class _Unproven(Plan):
@@ -58,10 +59,10 @@ class _Unproven(Plan):
 
     backend = "ast"
 
-    def write_entry(self, group: Group) -> CodeType:
+    def write_entry(self, jumps: set[Callee]) -> CodeType:
         raise Refusal("its source compiles to other code in this process")
 
-    def write_copy(self, group: Group, convention: Convention) -> CopyCode:
+    def write_copy(self, convention: Convention) -> CopyCode:
         raise Refusal("its source compiles to other code in this process")
 
 

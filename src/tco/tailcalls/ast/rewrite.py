@@ -17,32 +17,26 @@ import ast
 import sys
 from copy import copy
 from functools import partial
+from itertools import islice
 from types import CodeType
 from typing import Any, NamedTuple
 
 from tco.analysis.syntax_calls import span_of
-from tco.analysis.syntax_values import arguments_of, names_bound_by
-from tco.core.flags import CO_VARARGS, CO_VARKEYWORDS
-from tco.core.verdicts import Refusal, Shape, Span
-from tco.tailcalls.ast.body import Body, in_scope
+from tco.analysis.syntax_names import in_scope, names_bound_by
+from tco.core.callees import Callee
+from tco.core.flags import CO_NESTED, CO_VARARGS, CO_VARKEYWORDS
+from tco.core.verdicts import Refusal, Span
+from tco.tailcalls.ast.body import Body
 from tco.tailcalls.ast.definitions import nested_in
 from tco.tailcalls.ast.jumps import Jumps
-from tco.tailcalls.ast.lifetimes import AtRisk, hold_first_arguments, record_loans, start_entry
+from tco.tailcalls.ast.keeping import Keeper
 from tco.tailcalls.ast.sites import CallForms, Finish
-from tco.tailcalls.ast.templates import NOWHERE, Templates, call_like, located, variable
+from tco.tailcalls.ast.templates import NOWHERE, Templates, located, variable
+from tco.tailcalls.runtime.conventions import Convention, Setting, forms_of
 from tco.tailcalls.runtime.overflow import note_overflow
-from tco.tailcalls.runtime.plans import (
-    FUEL,
-    FUNCTION,
-    LINKER,
-    Convention,
-    CopyCode,
-    Group,
-    member_variable,
-    table_variable,
-)
-from tco.tailcalls.runtime.sites import EntrySite, HiddenArguments, Site, conventions_of
-from tco.tailcalls.runtime.tracebacks import RELEASED
+from tco.tailcalls.runtime.plans import FUNCTION, Plan, lasts_anyway, member_variable
+from tco.tailcalls.runtime.sites import EntryCall, EntrySite, Site
+from tco.tailcalls.runtime.tracebacks import blame_caller
 
 _ITSELF = "\U0010ffff"
 """The free variable that holds an entry's function. The compiler sorts those by name, and this has to come last."""
@@ -57,22 +51,32 @@ _ENTRY = """
             pass
         raise
 """
+# The first argument is a step, or else a link that is followed by all that a convention passes.
 _COPY = """
-    if _fuel is None:
-        [PARAMETERS, _function, _fuel] = STEP.take()
+    if _given:
+        try:
+            TARGET = FIRST.receive(_given)
+        except ANY:
+            BLAME_CALLER(HANDLED())
+            raise
+        if not FIRST.fuel:
+            return FIRST
+    [PARAMETERS, _function] = FIRST.take()
     BODY
 """
-_COPY_THAT_READS_ITS_FRAME = """
-    with HIDE(STEP):
-        [PARAMETERS, _function, _fuel] = STEP.take()
-        del _function, _fuel
-        BODY
-"""
-_HOLDING_ITERABLE = """
+_HOLDING_ITERATOR = """
     try:
         LOOP
     finally:
         HELD = None
+"""
+# `close` drops what a generator returns, so one that has caught its closing makes no step.
+_NOTING_CLOSING = """
+    try:
+        BLOCK
+    except CLOSING:
+        _is_closing = True
+        raise
 """
 
 
@@ -87,56 +91,67 @@ class _Context(NamedTuple):
     """Variables that have been assigned on every way here."""
     maybe_bound: frozenset[str]
     loops: tuple[str | None, ...] = ()
-    """For each open loop, the hidden variable that holds its iterable, if that may end with the frame."""
+    """For each open loop, the hidden variable that holds its iterator, if it has one."""
 
 
 class Rewrite:
-    """Mutable state: `_tables`, those that direct calls look in, and `_breaks`, how many jumps have left a loop."""
+    """One rewrite of one function. `convention` is None for an entry."""
 
-    def __init__(self, body: Body, group: Group, convention: Convention | None) -> None:
-        """`convention` is None for an entry."""
-        ((self._plan, jumps),) = group.members
-        (self._ownership,) = group.ownerships(convention.handover if convention else None)
-        self._body, self._convention, self._write = body, convention, Templates()
-        self._jumps = {node: site for node, site in body.tail_calls.items() if site.call.callee in dict(jumps)}
+    def __init__(self, plan: Plan, body: Body, jumps: set[Callee], convention: Convention | None) -> None:
+        self._plan, self._body, self._convention, self._write = plan, body, convention, Templates()
+        self._setting = convention.setting if convention else Setting(plan.options.for_others(), plan.kind)
+        self._jumps = {node: site for node, site in body.tail_calls.items() if site.call.callee in jumps}
+        self._keeper = Keeper(self._write, body, has_trail=bool(self._jumps))
         self._marks_dropping = any(site.call.dropped for site in self._jumps.values()) and body.returns_values
-        self._first_arguments = [] if convention else self._ownership.first_arguments_at_risk([*self._jumps.values()])
-        self._tables: list[tuple[Convention, bool]] = []
+        self._may_be_closing = bool(convention and plan.kind and body.catches)
+        self._held: list[str] = []
+        """The variables of a copy that hold what its caller would have."""
         self._breaks = 0
+        """How many jumps have left a loop so far."""
 
     def entry(self) -> CodeType:
         body, write, plan = self._body, self._write.statements, self._plan
-        heading, statements = _on_line(body.code.co_firstlineno), self._statements(set())
-        if self._jumps:
-            fresh = [name for name in body.parameters if name in self._ownership.fresh]
-            statements = start_entry(self._write, fresh, self._first_arguments) + statements
+        statements = self._statements()
         if plan.options.strict:
-            statements = (
-                write("if CHECKS.__len__(): CHECKS.run()", heading, CHECKS=plan.profile.waiting_checks) + statements
-            )
-        holes = {"OVERFLOW": RecursionError, "ANY": BaseException, "HANDLED": sys.exception}
-        statements = write(
-            _ENTRY, NOWHERE, BODY=statements, NOTE=partial(note_overflow, plan.options.for_others()), **holes
-        )
-        code = self._compile(statements, None, (_ITSELF,) * bool(self._jumps))
-        return code.replace(co_freevars=body.code.co_freevars + (member_variable(0),) * bool(self._jumps))
+            heading = _on_line(body.code.co_firstlineno)
+            statements = write("if CHECKS.__len__(): CHECKS.run()", heading, CHECKS=plan.waiting_checks) + statements
+        note = partial(note_overflow, plan.options.for_others())
+        statements = write(_ENTRY, NOWHERE, BODY=statements, NOTE=note, OVERFLOW=RecursionError, **_HANDLING)
+        if not self._jumps:
+            return self._compile(statements, None, ())
+        code = self._compile(statements, None, (_ITSELF,))
+        return code.replace(co_freevars=(*body.code.co_freevars, member_variable(0)))
 
-    def copy(self) -> CopyCode:
-        body, convention = self._body, self._convention
-        assert convention
-        signature = *body.parameters, FUNCTION, FUEL
-        statements = self._write.statements(
-            _COPY_THAT_READS_ITS_FRAME if body.reads_frame else _COPY,
+    def copy(self) -> CodeType:
+        body, write = self._body, self._write
+        assert self._convention, "a copy has a convention"
+        form = self._convention.form
+        first = body.parameters[0] if body.parameters else ".step"
+        hidden = [".given"] if body.parameters else [".given", first]
+        opening = [store for name in hidden for store in write.assignment(name, None, NOWHERE)]
+        if self._may_be_closing:
+            opening += write.statements("_is_closing = False", NOWHERE)
+        if body.reads_frame:
+            names = [variable(name, NOWHERE, ast.Del()) for name in (*hidden, FUNCTION)]
+            opening += write.statements("del NAMES", NOWHERE, NAMES=names)
+            self._held += body.code.co_freevars
+        else:
+            for name in sorted(body.variables.lets_go_of(form.shape, form.lent)):
+                self._held.append(f".lent.{name}")
+                opening += write.assignment(self._held[-1], variable(name, NOWHERE), NOWHERE)
+            if not lasts_anyway(body.code):  # The frame may be the last to own its closure.
+                self._held.append(FUNCTION)
+        statements = write.statements(
+            _COPY,
             NOWHERE,
-            STEP=variable(signature[0], NOWHERE),
+            FIRST=variable(first, NOWHERE),
+            TARGET=variable(first, NOWHERE, ast.Store()),
             PARAMETERS=[variable(name, NOWHERE, ast.Store()) for name in body.parameters],
-            BODY=self._statements(self._ownership.loans_for(convention.handover)),
-            HIDE=HiddenArguments,
+            BODY=opening + self._statements(),
+            BLAME_CALLER=blame_caller,
+            **_HANDLING,
         )
-        free = () if body.reads_frame else (LINKER, *map(table_variable, range(len(self._tables))))
-        code = self._compile(statements, signature, free)
-        is_exact = convention.handover.shape == Shape(len(body.parameters)) == Shape(body.code.co_argcount)
-        return CopyCode(code, [0], self._tables, is_exact and not body.reads_frame, serves_any_closure=False)
+        return self._compile(statements, (first, *body.parameters[1:], ".given"), ())
 
     def _compile(
         self, statements: list[ast.stmt], signature: tuple[str, ...] | None, free: tuple[str, ...]
@@ -149,89 +164,99 @@ class Rewrite:
             raise Refusal(f"its rewritten source can't be compiled ({error.msg})") from None
         if code.co_freevars != tuple(sorted(original.co_freevars + free)):
             raise Refusal("its rewritten source has other free variables")
-        nested = {each: each for each in nested_in(original)}
-        code = code.replace(
-            co_consts=tuple(nested.get(each, each) if isinstance(each, CodeType) else each for each in code.co_consts),
-            co_qualname=original.co_qualname,
-            co_flags=original.co_flags & ~(CO_VARARGS | CO_VARKEYWORDS if signature else 0),
-        )
+        nested = {inner: inner for inner in nested_in(original)}
+        constants = (nested.get(value, value) if isinstance(value, CodeType) else value for value in code.co_consts)
+        # A copy counts as nested: a function is made from it for each call, and without the GIL any other would linger.
+        flags = original.co_flags & ~CO_VARKEYWORDS | CO_VARARGS | CO_NESTED if signature else original.co_flags
+        code = code.replace(co_consts=tuple(constants), co_qualname=original.co_qualname, co_flags=flags)
         return self._write.with_constants(code)
 
-    def _statements(self, lent: set[str]) -> list[ast.stmt]:
+    def _statements(self) -> list[ast.stmt]:
         body, write = self._body, self._write.statements
         parameters = frozenset(body.parameters)
         statements = self._block(body.statements, _Context(parameters, parameters)) + write("return", NOWHERE)
-        if self._jumps:
-            flags = write("_again = False", NOWHERE) * bool(self._breaks)
-            flags += write("_dropped = False", NOWHERE) * self._marks_dropping
-            statements = flags + write("while True: BODY", NOWHERE, BODY=statements)
-        return record_loans(self._write, self._ownership, lent) * (not body.reads_frame) + statements
+        if not self._jumps:
+            return statements
+        flags = write("_again = False", NOWHERE) if self._breaks else []
+        if self._marks_dropping:
+            flags += write("_dropped = False", NOWHERE)
+        return flags + self._keeper.around(write("while True: BODY", NOWHERE, BODY=statements))
 
     def _block(self, block: list[ast.stmt], context: _Context) -> list[ast.stmt]:
         result = []
         for statement in block:
-            if not isinstance(statement, ast.If):
+            if not isinstance(statement, ast.If) and not self._assigns_tail_call(statement):
                 context = context._replace(maybe_bound=context.maybe_bound | self._bound_in(statement))
             result += self._statement(statement, context)
             context = context._replace(maybe_bound=context.maybe_bound | self._bound_after(statement))
             if isinstance(statement, ast.Assign):
-                targets = [name for each in statement.targets for name in getattr(each, "elts", [each])]
-                names = {self._body.definition.stored_name(each.id) for each in targets if isinstance(each, ast.Name)}
+                targets = [name for target in statement.targets for name in getattr(target, "elts", [target])]
+                names = {self._body.definition.stored_name(name.id) for name in targets if isinstance(name, ast.Name)}
                 context = context._replace(bound=context.bound | names)
         return result
 
     def _bound_in(self, node: ast.AST) -> set[str]:
-        nodes = in_scope([node]) if self._ownership.in_frame_order() else ()
-        return {self._body.definition.stored_name(name) for each in nodes for name in names_bound_by(each)}
+        nodes = in_scope([node]) if self._body.tail_calls else ()
+        return {self._body.definition.stored_name(name) for inner in nodes for name in names_bound_by(inner)}
 
     def _bound_after(self, statement: ast.stmt) -> set[str]:
         """What an `if` may have bound, in the arms that don't return."""
         if not isinstance(statement, ast.If):
             return set()
         arms = [arm for arm in (statement.body, statement.orelse) if arm and not isinstance(arm[-1], ast.Return)]
-        return self._bound_in(statement.test).union(*(self._bound_in(each) for arm in arms for each in arm))
+        return self._bound_in(statement.test).union(*(self._bound_in(inner) for arm in arms for inner in arm))
 
-    def _statement(self, statement: ast.stmt, context: _Context) -> list[ast.stmt]:
-        if isinstance(statement, ast.Return | ast.Expr) and statement.value:
+    def _assigns_tail_call(self, statement: Any) -> bool:
+        is_assignment = isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value is not None
+        return is_assignment and self._leads_to_call(statement.value)
+
+    def _statement(self, statement: Any, context: _Context) -> list[ast.stmt]:
+        if self._assigns_tail_call(statement):
+            context = context._replace(maybe_bound=context.maybe_bound | self._bound_in(statement.value))
+        if self._assigns_tail_call(statement) or (isinstance(statement, ast.Return | ast.Expr) and statement.value):
             return self._lower(statement.value, lambda value: [self._with_value(statement, value)], context)
         if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             return [statement]
         if isinstance(statement, ast.If):
             context = context._replace(maybe_bound=context.maybe_bound | self._bound_in(statement.test))
-        is_loop = isinstance(statement, ast.For | ast.AsyncFor | ast.While)
-        held = f".loop{len(context.loops)}" if self._holds_iterable(statement) else None
-        breaks = self._breaks
-        changed: Any = copy(statement)
-        if hasattr(changed, "body"):
-            changed.body = self._block(changed.body, context._replace(loops=context.loops + (held,) * is_loop))
-        after = []
-        if is_loop and self._breaks > breaks:
-            template = "break" if context.loops else "_again = False; continue"
-            onward = self._write.statements(template, _on_line(statement.lineno))
-            after = self._write.statements("if _again: ONWARD", NOWHERE, ONWARD=onward)
-        for field in "orelse", "finalbody", "handlers", "cases":  # A handler or a case is no statement, but has a body.
+        if isinstance(statement, ast.For | ast.AsyncFor | ast.While):
+            return self._loop(statement, context)
+        changed = copy(statement)
+        for field in "body", "orelse", "finalbody", "handlers", "cases":  # A handler or a case has a body too.
             if hasattr(changed, field):
                 setattr(changed, field, self._block(getattr(changed, field), context))
+        if self._may_be_closing and isinstance(changed, ast.Try | ast.TryStar | ast.With | ast.AsyncWith):
+            changed.body = self._write.statements(_NOTING_CLOSING, NOWHERE, BLOCK=changed.body, CLOSING=GeneratorExit)
+        return [changed]
+
+    def _loop(self, loop: ast.For | ast.AsyncFor | ast.While, context: _Context) -> list[ast.stmt]:
+        body, write = self._body, self._write
+        has_tail_call = any(node in body.tail_calls for node in in_scope(loop.body))
+        holds_iterator = has_tail_call and not isinstance(loop, ast.While) and not body.reads_frame
+        held = f".loop{len(context.loops)}" if holds_iterator else None
+        breaks = self._breaks
+        changed: Any = copy(loop)
+        changed.body = self._block(loop.body, context._replace(loops=(*context.loops, held)))
+        after = []
+        if self._breaks > breaks:
+            onward = write.statements("break" if context.loops else "_again = False; continue", _on_line(loop.lineno))
+            after = write.statements("if _again: ONWARD", NOWHERE, ONWARD=onward)
+        changed.orelse = self._block(loop.orelse, context)
         if not held:
             return [changed, *after]
         at = span_of(changed.iter)
+        if isinstance(loop, ast.For):  # `islice` asks for the iterator once, and holds nothing else.
+            changed.iter = write.expression("SLICE(ITERABLE, None)", at, SLICE=islice, ITERABLE=changed.iter)
         changed.iter = located(ast.NamedExpr(variable(held, at, ast.Store()), changed.iter), at)  # type: ignore[arg-type]
         holes = {"LOOP": [changed], "HELD": variable(held, NOWHERE, ast.Store())}
-        return self._write.statements(_HOLDING_ITERABLE, NOWHERE, **holes) + after
+        return write.statements(_HOLDING_ITERATOR, NOWHERE, **holes) + after
 
-    def _holds_iterable(self, statement: ast.stmt) -> bool:
-        body = self._body
-        if not isinstance(statement, ast.For | ast.AsyncFor) or body.reads_frame:
-            return False
-        is_fresh = self._ownership.is_fresh(body.values.provenance(statement.iter))
-        return is_fresh and any(each in body.tail_calls for each in in_scope(statement.body))
-
-    def _with_value(self, statement: ast.Return | ast.Expr, value: ast.expr) -> ast.stmt:
+    def _with_value(self, statement: Any, value: ast.expr) -> ast.stmt:
         changed = copy(statement)
         if self._marks_dropping and isinstance(statement, ast.Return):
             value = self._write.expression("(VALUE, None)[_dropped]", span_of(value), VALUE=value)
         changed.value = value
-        return changed
+        return changed  # type: ignore[no-any-return]
 
     def _leads_to_call(self, value: ast.expr) -> bool:
         match value:
@@ -269,96 +294,75 @@ class Rewrite:
         return self._tail_call(value, finish, context)
 
     def _tail_call(self, node: ast.Call, finish: Finish, context: _Context) -> list[ast.stmt]:
-        body, write, convention, plan = self._body, self._write, self._convention, self._plan
+        body, write = self._body, self._write
         site, at = body.tail_calls[node], body.position(node)
         is_dropped = "True" if site.call.dropped else "_dropped" if self._marks_dropping else "False"
         forms = CallForms(write, body.code, site.call, at, finish, is_dropped)
-        options = plan.options.for_others()._replace(history=(convention or plan).options.history)
-        conventions = conventions_of(site, self._ownership, options, plan.kind, bool(node.keywords))
-        at_risk = self._at_risk(node, at, context, is_jump=False)
-        is_jump = node in self._jumps and (bool(site.shape) or not self._at_risk(node, at, context, is_jump=True))
-        is_direct = bool(
-            convention and convention.has_fuel and site.shape and not node.keywords and not body.reads_frame
-        )
-
-        # Reading a variable again has no effect. Any other callee is evaluated once, if several forms need it.
+        # Reading a variable again has no effect. Any other callee is evaluated once, if a jump needs it too.
         opening, callee, taken = [], node.func, node.func
-        looks = (is_jump or is_direct) and bool(site.shape) and bool(at_risk)
-        if is_direct or looks or (is_jump and not isinstance(callee, ast.Name)):
+        if node in self._jumps and not isinstance(callee, ast.Name):
             opening = write.statements("_callee = CALLEE", at, CALLEE=callee)
-            callee, taken = variable(".callee", at), self._taken(".callee", at)
-        written = node
-        if looks:  # The arguments may make weak references, so they come before the look.
-            node = self._with_arguments_held(node, at, opening)
+            callee = variable(".callee", at)
+            taken = write.expression("(_callee, _callee := None)[0]", at)  # A temporary must die with its call.
 
-        if convention:
-            statements = forms.slow_in_copy(
-                node, taken, Site(conventions, body.reads_frame), at_risk.keep(), body.reads_frame
-            )
+        if self._convention:
+            lent = {} if body.reads_frame else body.variables.passed_on(site, is_bound=False)
+            leftovers = body.variables.leftovers(self._maybe_bound(context), lent.values())
+            keep = self._keeper.at_unwinding(leftovers, _iterators(context), self._held, self._bound(context), at)
+            copy_site = Site(self._setting, forms_of(site.shape, bool(node.keywords), lent))
+            statements = forms.step_in_copy(node, taken, copy_site, keep, self._may_be_closing)
         else:
-            dropped = None if body.reads_frame else self._ownership.left_behind(site)
-            entry_site = EntrySite(conventions, body.code, site, dropped)
-            statements = forms.slow_in_entry(node, taken, entry_site)
-            statements = statements if body.reads_frame else forms.ordinary(node, taken, entry_site, statements)
-        declined = statements
-        for is_bound in (False, True) if is_direct else ():
-            table = conventions.method if is_bound else conventions.function, False
-            self._tables += [table] * (table not in self._tables)
-            large = sorted(
-                {*self._ownership.fresh, *self._ownership.left_behind(site)}.difference(body.code.co_cellvars)
-            )
-            released = [name for name in large if name in context.maybe_bound or name.startswith(".")]
-            statements = forms.direct(node, table_variable(self._tables.index(table)), is_bound, released, statements)
-        if is_jump:
-            jumps = Jumps(
-                write, body, FUNCTION if convention else _ITSELF, hold_first_arguments(write, self._first_arguments, at)
-            )
-            statements = jumps.guarded(node, at, callee, partial(self._restart, written, at, context), statements)
-        if looks:
-            choice = write.statements("if _is_observable: DECLINED\nelse: REST", at, DECLINED=declined, REST=statements)
-            statements = at_risk.look() + choice
-        return opening + statements
+            passing = forms_of(site.shape, bool(node.keywords))
+            call = EntryCall(self._setting, passing, site, body.code, body.is_global(node.func), body.reads_frame)
+            statements = forms.step_in_entry(node, taken, entry_site := EntrySite(call))
+            if not body.reads_frame:
+                statements = forms.ordinary(node, taken, entry_site, statements)
+        if node not in self._jumps:
+            return statements
+        jumps = Jumps(write, body, FUNCTION if self._convention else _ITSELF, at)
+        keep_for_jump = partial(self._keep_for_jump, node, at, context)
+        return opening + jumps.guarded(node, callee, keep_for_jump, self._restart(node, at, context), statements)
 
-    def _with_arguments_held(self, node: ast.Call, at: Span, opening: list[ast.stmt]) -> ast.Call:
-        """A call that takes its arguments from hidden variables, which are added to `opening`."""
-        taken = []
-        for number, argument in enumerate(arguments_of(node)):
-            opening += self._write.assignment(f".argument{number}", argument, at)
-            taken.append(self._taken(f".argument{number}", at))
-        call = call_like(node, node.func, taken, at)
-        assert isinstance(call, ast.Call)
-        return call
+    def _maybe_bound(self, context: _Context) -> set[str]:
+        """A nested function may assign to a variable that it captures. Other cells are a comprehension's."""
+        return {*context.maybe_bound, *self._body.assigned.intersection(self._body.code.co_cellvars)}
 
-    def _taken(self, name: str, at: Span) -> ast.expr:
-        """A hidden variable's value, which it lets go of: a temporary must die with the call that it is passed to."""
-        cleared = located(ast.NamedExpr(variable(name, at, ast.Store()), self._write.expression("None", at)), at)  # type: ignore[arg-type]
-        return self._write.expression("(NAME, CLEARED)[0]", at, NAME=variable(name, at), CLEARED=cleared)
+    def _bound(self, context: _Context) -> frozenset[str]:
+        """The variables that certainly have values. A nested function may delete one that it captures."""
+        return context.bound.difference(self._body.deleted, self._body.code.co_cellvars)
 
-    def _at_risk(self, node: ast.Call, at: Span, context: _Context, is_jump: bool) -> AtRisk:
-        body, ownership = self._body, self._ownership
-        hidden = not body.reads_frame
-        fresh = [
-            name for name in ownership.in_frame_order() if name in context.maybe_bound or (hidden and name[0] == ".")
-        ]
-        variables = [name for name in ownership.at_risk(body.tail_calls[node]) if name in fresh]
-        passed = [name for name in fresh if name not in variables]
-        variables += ownership.closure if self._convention and not is_jump else ()
-        loops = [*filter(None, context.loops)]
-        return AtRisk(self._write, at, ownership, loops, variables, passed, context.bound - body.deleted)
+    def _keep_for_jump(self, node: ast.Call, at: Span, context: _Context, is_bound: bool) -> list[ast.stmt]:
+        variables = self._body.variables
+        passed_on = variables.safe_in(variables, self._body.tail_calls[node], is_bound)
+        leftovers = variables.leftovers(self._maybe_bound(context), passed_on)
+        held = _iterators(context)
+        if not self._body.tail_calls[node].shape and variables.rebinds_a_parameter:
+            held += ".arguments", ".keywords"  # They would hold the arguments for as long as the call takes.
+        return self._keeper.at_jump(leftovers, held, self._bound(context), at)
 
-    def _restart(self, node: ast.Call, at: Span, context: _Context, is_bound: bool) -> list[ast.stmt]:
+    def _restart(self, node: ast.Call, at: Span, context: _Context) -> list[ast.stmt]:
         """Leave the variables as a new call would find them, and go round."""
-        body, write, ownership = self._body, self._write.statements, self._ownership
-        site = body.tail_calls[node]
-        unsure = [name for name in body.locals if name not in context.bound or name in body.deleted]
-        statements = [each for name in unsure for each in self._write.assignment(name, RELEASED, at)]
+        body, write = self._body, self._write
+        unsure = [name for name in body.locals if name not in self._bound(context)]
+        statements = [statement for name in unsure for statement in write.assignment(name, None, at)]
         if body.locals:
-            statements += write("del NAMES", at, NAMES=[variable(name, at, ast.Del()) for name in body.locals])
-        statements += record_loans(self._write, ownership, ownership.loans_for(ownership.handover(site, is_bound)), at)
-        if site.call.dropped and self._marks_dropping:
-            statements += write("_dropped = True", at)
-        self._breaks += bool(context.loops)
-        return statements + write("_again = True; break" if context.loops else "continue", at)
+            statements += write.statements(
+                "del NAMES", at, NAMES=[variable(name, at, ast.Del()) for name in body.locals]
+            )
+        if body.tail_calls[node].call.dropped and self._marks_dropping:
+            statements += write.statements("_dropped = True", at)
+        if not context.loops:
+            return statements + write.statements("continue", at)
+        self._breaks += 1
+        return statements + write.statements("_again = True; break", at)
+
+
+_HANDLING = {"ANY": BaseException, "HANDLED": sys.exception}
+
+
+def _iterators(context: _Context) -> list[str]:
+    """The variables that hold the iterators of open loops, outermost first."""
+    return [*filter(None, context.loops)]
 
 
 def _on_line(line: int) -> Span:

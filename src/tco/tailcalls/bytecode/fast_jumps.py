@@ -1,11 +1,11 @@
 """The quickest form of a jump: the guard comes first, and has its own copy of the arguments' code.
 
-    return go(n - 1, limit)     =>      if go is <member>:
+    return go(n - 1, limit)     =>      if go is <that function>:
                                             n = n - 1               # `limit` is not touched
                                             goto <its start>
                                         return go(n - 1, limit)
 
-Nothing of the call is then built. It serves a plain name, where the call leaves nothing at risk.
+Nothing of the call is then built. It serves a plain name. `fast_jump` may always answer None instead.
 """
 
 from __future__ import annotations
@@ -17,16 +17,23 @@ from tco.analysis.bytecode_calls import Found
 from tco.assembler import versions
 from tco.assembler.flow import maker
 from tco.assembler.instructions import Instruction, Replacements, Slot, copied, label
+from tco.assembler.writer import StackWriter
 from tco.core.binding import Placement, place
-from tco.tailcalls.bytecode.binding import store_arguments, store_defaults
 from tco.tailcalls.bytecode.body import Body
-from tco.tailcalls.bytecode.guests import guard_calls
 from tco.tailcalls.bytecode.jumps import restart
-from tco.tailcalls.bytecode.layout import Section
-from tco.tailcalls.bytecode.lifetimes import AtRisk, hold_first_arguments
-from tco.tailcalls.bytecode.operands import CallWriter
+from tco.tailcalls.bytecode.keeping import keep_for_jump
+from tco.tailcalls.bytecode.layout import Section, SiteWriter
 
 _LONGEST_ARGUMENTS = 100
+"""In instructions, which are written twice."""
+
+
+class Round(NamedTuple):
+    """Where a counted loop has a jump's stores differ."""
+
+    start: Instruction
+    counter: str
+    only_has_numbers: bool
 
 
 class FastJump(NamedTuple):
@@ -34,46 +41,48 @@ class FastJump(NamedTuple):
     target: Section
     calls: list[Found]
     """The compiler makes several calls with one start, where the last argument is a conditional."""
-    pair: tuple[Instruction, Instruction]
+    lower: Instruction
+    upper: Instruction
+    """Those two load the calls' pair."""
     arguments: list[Instruction]
     placement: Placement
 
     @property
     def name(self) -> Instruction:
         """The load of the callee."""
-        return self.pair[versions.NULL_UNDER_CALLEE]
+        return self.upper if versions.NULL_UNDER_CALLEE else self.lower
 
     def replacements(self) -> Replacements:
         section, target, name = self.section, self.target, self.name
-        changes = guard_calls(section)
+        changes = section.guest.guards(section) if section.guest else {}
         for found in self.calls:
-            changes |= self.stores(found, ())
+            changes |= self.stores(found)
         hit = copied(self.arguments, changes)
-        write, miss = CallWriter(section, self.calls[0]), label()
-        write.like = name
+        write = StackWriter(name)
         write(name.op, name.arg)  # Reading a variable again has no effect, so a miss can start afresh.
+        target.push_function(write)
         if target.number == section.number + 1 and hit[-1].arg is target.start and not section.epilogue:
             # Placed last, it falls into the target without a jump.
             section.epilogue = [label(), *hit[:-1]]
-            target.load_function(write)
             write("IS_OP")
             write("POP_JUMP_IF_TRUE", section.epilogue[0])
-        else:
-            write.jump_unless_member(target, miss)
-            write.place(*hit, miss)
-        return {self.pair[0]: [*write.instructions, self.pair[0]]}
+            return {self.lower: [*write.instructions, self.lower]}
+        write.jump_unless_identical(miss := label())
+        return {self.lower: [*write.instructions, *hit, miss, self.lower]}
 
-    def stores(self, found: Found, in_place: Collection[str], extra_depth: int = 0) -> Replacements:
+    def stores(self, found: Found, round_: Round | None = None) -> Replacements:
         """What stands for one call, and for each load of an argument that is passed on as it is."""
         assert found.shape
-        write, body = CallWriter(self.section, found), self.section.body
-        unchanged = self.unchanged(found)
-        in_place = {*in_place, *unchanged}
-        depth = extra_depth + len(body.flow.stacks[found.instruction]) - 2 - len(in_place)
-        hold_first_arguments(write, depth)
-        store_defaults(write, self.target, found.shape, self.placement.missing, depth)
-        store_arguments(write, self.target, self.placement, in_place)
-        restart(write, self.target)
+        write, unchanged = SiteWriter(self.section, found), self.unchanged(found)
+        in_place: Collection[str] = {*unchanged, round_.counter} if round_ else unchanged
+        depth = versions.SLOTS_FOR_A_LOOP if round_ else 0
+        write.depth += depth - len(found.pair) - len(in_place)
+        if not (round_ and round_.only_has_numbers):
+            keep_for_jump(write, self.target, is_bound=False)
+        parameters = self.target.parameter_writer(write)
+        parameters.store_defaults(found.shape, self.placement.missing)
+        parameters.store_arguments(self.placement, in_place)
+        restart(write, self.target, depth, round_ and round_.start)
         return {found.instruction: write.instructions} | {load: [] for load in unchanged.values()}
 
     def makers(self, found: Found) -> dict[str, Instruction | None]:
@@ -85,7 +94,7 @@ class FastJump(NamedTuple):
     def unchanged(self, found: Found) -> dict[str, Instruction]:
         """The parameters that are passed their own value, each with the load that then isn't needed."""
         body = self.section.body
-        stored = {each.arg for each in self.arguments if each.op == "STORE_FAST"}
+        stored = {store.arg for store in self.arguments if store.op == "STORE_FAST"}
         return {
             name: load
             for name, load in self.makers(found).items()
@@ -100,27 +109,29 @@ def fast_jump(section: Section, calls: list[Found], target: Section) -> FastJump
     lower, upper = map(maker, calls[0].pair)
     if not (lower and upper and shape and body.flow.next[lower] is upper):
         return None
-    if (lower, upper)[versions.NULL_UNDER_CALLEE].op not in ("LOAD_GLOBAL", "LOAD_DEREF"):
-        return None
     placement, arguments = place(target.body.code, shape), _arguments(body, upper, calls)
-    if not placement or not arguments or any(AtRisk(CallWriter(section, each), is_jump=True) for each in calls):
+    if not placement or not arguments:
         return None
-    return FastJump(section, target, calls, (lower, upper), arguments, placement)
+    jump = FastJump(section, target, calls, lower, upper, arguments, placement)
+    return jump if jump.name.op in ("LOAD_GLOBAL", "LOAD_DEREF") else None
 
 
 def _arguments(body: Body, opener: Instruction, calls: list[Found]) -> list[Instruction] | None:
     """The instructions after `opener`, up to and with each call, unless they are many or have handlers of their own."""
     flow = body.flow
-    ends = {found.instruction for found in calls}
-    reached, waiting = set(), [flow.next[opener]]
+    ends, first = {found.instruction for found in calls}, flow.next[opener]
+    reached, waiting = set(), [first]
     while waiting:
-        each = waiting.pop()
-        if each in reached:
+        instruction = waiting.pop()
+        if instruction in reached:
             continue
-        reached.add(each)
-        outside = len(flow.stacks[each]) < len(flow.stacks[flow.next[opener]]) or flow.index[each] < flow.index[opener]
-        if outside or len(reached) > _LONGEST_ARGUMENTS or (each.op != "LABEL" and each.handler != opener.handler):
+        reached.add(instruction)
+        is_outside = (
+            len(flow.stacks[instruction]) < len(flow.stacks[first]) or flow.index[instruction] < flow.index[opener]
+        )
+        has_own_handler = instruction.op != "LABEL" and instruction.handler != opener.handler
+        if is_outside or has_own_handler or len(reached) > _LONGEST_ARGUMENTS:
             return None
-        if each not in ends:
-            waiting += flow.exits(each)
+        if instruction not in ends:
+            waiting += flow.exits(instruction)
     return sorted(reached, key=flow.index.__getitem__)

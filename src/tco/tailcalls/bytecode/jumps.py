@@ -1,6 +1,7 @@
-"""Tail calls to a member of the group become guarded jumps.
+"""Tail calls to a function that is laid out in the same code become guarded jumps.
 
-    return go(n - 1, total)     =>      if go is <member>:
+    return go(n - 1, total)     =>      if go is <that function>:
+                                            <keep what the frame holds>
                                             n = n - 1
                                             goto <its start>
                                         <the call's other forms>
@@ -10,90 +11,99 @@ The guard here comes after the arguments, which suits any call. `fast_jumps.py` 
 
 from __future__ import annotations
 
-from types import MethodType
+from functools import partial
 
-from tco.assembler import versions
+from tco.assembler.binding import StarBinding
+from tco.assembler.calls import Access
 from tco.assembler.instructions import Instruction, label
 from tco.core.binding import place
-from tco.tailcalls.bytecode.binding import StarBinding, load_binder, store, store_arguments, store_bound, store_defaults
-from tco.tailcalls.bytecode.layout import DROPPED, Section
-from tco.tailcalls.bytecode.lifetimes import AtRisk, hold_first_arguments, record_loans
-from tco.tailcalls.bytecode.operands import CallWriter
-from tco.tailcalls.runtime.plans import Access
+from tco.tailcalls.bytecode.keeping import keep_for_jump
+from tco.tailcalls.bytecode.layout import DROPPED, Section, SiteWriter
 
 
-def write_jump(write: CallWriter, target: Section, access: Access) -> None:
-    """Jump if the callee is that member, held in that way. Otherwise go on, with the stack as it was."""
-    is_bound, shape, code = access is not Access.FUNCTION, write.found.shape, target.body.code
-    if not target.member.plan.takes_jump(write.site, is_bound):
+def write_jumps(write: SiteWriter, targets: list[Section]) -> None:
+    """Jump if the callee is one of these. Otherwise go on, with the stack as it was."""
+    shape, no_jump = write.found.shape, label()
+    functions = [target for target in targets if not shape or target.plan.binder.may_accept(shape)]
+    methods = [target for target in targets if not shape or target.plan.binder.may_accept(shape, is_bound=True)]
+    methods = methods if write.found.call.callee.attribute else []
+    if not functions and not methods:
         return
-    shape = shape and shape.with_receiver(is_bound)
-    placement = place(code, shape) if shape and code.co_argcount >= is_bound else None
-    otherwise = label()
-    _guard(write, target, access, otherwise)
-    AtRisk(write, access is Access.METHOD, is_jump=True).jump_if_observable(otherwise)
-    hold_first_arguments(write, write.depth)
+    if write.may_have_receiver:
+        write.jump_unless_receiver(no_receiver := label())
+        for target in methods:
+            _write_jump(write, target, Access.METHOD)
+        write("JUMP", no_jump)
+        write.place(no_receiver)
+    for target in functions:
+        _write_jump(write, target, Access.FUNCTION)
+    for target in methods:
+        _write_jump(write, target, Access.BOUND_METHOD)
+    write.place(no_jump)
+
+
+def _write_jump(write: SiteWriter, target: Section, access: Access) -> None:
+    otherwise, is_bound = label(), access is not Access.FUNCTION
+    write.guard(access, partial(target.push_function, write), otherwise)
+    if access is Access.BOUND_METHOD:
+        write.unpack_bound_method()
+    keep_for_jump(write, target, is_bound, receiver_is_known=access is Access.METHOD)
+    parameters, code = target.parameter_writer(write), target.body.code
+    shape = write.found.shape and write.found.shape.with_receiver(is_bound)
+    placement = shape and place(code, shape)
     if shape and placement:
-        store_defaults(write, target, shape, placement.missing, write.depth)
-        in_pair = placement.receivers[: access is Access.BOUND_METHOD]
-        store_arguments(write, target, placement, in_pair)
-        _finish_binding(write, target, access)
+        parameters.store_defaults(shape, placement.missing)
+        parameters.store_arguments(placement)
+        _drop_callee(write, is_bound)
+        restart(write, target)
     else:
-        stars = StarBinding(write, target, write.operands, has_keywords(write), is_bound)
-        if not shape and stars.is_possible:
+        stars = StarBinding(parameters, write.operands[0], write.keywords, is_bound) if not shape else None
+        if stars and stars.is_possible:
             stars.check(uneven := label())
             stars.store()
-            _finish_binding(write, target, access)
+            if is_bound:
+                parameters.store(target.body.parameters[0])
+            _drop_callee(write, is_bound)
+            restart(write, target)
             write.place(uneven)
-        load_binder(write, target, (lambda: write.copy_callee(3, "__self__")) if is_bound else None)
-        write.put(write.callee)
-        write(write.like.op, write.like.arg)
-        store_bound(write, target)
-        restart(write, target, is_bound)
-    write.land(otherwise)
+        _bind_as_python_does(write, target, is_bound)
+        restart(write, target)
+    write.place(otherwise)
 
 
-def has_keywords(write: CallWriter) -> bool:
-    """Whether a call with `*` or `**` has a dict of keywords on the stack."""
-    if write.found.shape or write.operands < 2:
-        return False
-    return not any(made_by.op == "PUSH_NULL" for made_by, _ in write.body.flow.stacks[write.like][-1])
-
-
-def _guard(write: CallWriter, target: Section, access: Access, otherwise: Instruction) -> None:
-    if access is Access.BOUND_METHOD:
-        write.jump_unless_type(write.callee, MethodType, otherwise)
-        write.copy_callee(attribute="__func__")
-    elif access is Access.METHOD and versions.NULL_UNDER_CALLEE:
-        write.expect_receiver(otherwise)
-        write("COPY", write.lower)
+def _drop_callee(write: SiteWriter, is_bound: bool) -> None:
+    """Pop what is left of the pair. A receiver has been stored by now."""
+    if is_bound:
+        write("POP_TOP")
     else:
-        write.copy_callee()
-    write.jump_unless_member(target, otherwise)
-    if access is Access.METHOD and not versions.NULL_UNDER_CALLEE:
-        write.expect_receiver(otherwise)
+        write.drop_pair()
 
 
-def _finish_binding(write: CallWriter, target: Section, access: Access) -> None:
-    """Take what is left of the pair."""
-    if access is Access.BOUND_METHOD:
-        write.copy_callee(-write.operands, "__self__")
-        store(write, target, target.body.parameters[0])
-    write("POP_TOP") if access is Access.METHOD else write.drop_pair()
-    restart(write, target, access is not Access.FUNCTION)
+def _bind_as_python_does(write: SiteWriter, target: Section, is_bound: bool) -> None:
+    parameters = target.parameter_writer(write)
+    parameters.push_binder(partial(write.copy, write.upper) if is_bound else None)
+    write.replace(write.callee)
+    if is_bound:
+        write("PUSH_NULL")
+        write.replace(write.null)
+    write.make_call()
+    parameters.store_bound()
 
 
-def restart(write: CallWriter, target: Section, is_bound: bool = False) -> None:
-    """Leave the frame as a new call would find it, and jump. The parameters are in place."""
-    write.drop_iterators()
-    for slot in write.body.maybe_bound(write.like):
-        if slot not in target.body.parameters and target.body.could_notice(slot):
+def restart(write: SiteWriter, target: Section, depth: int = 0, start: Instruction | None = None) -> None:
+    """Leave the frame as a new call would find it, and jump. The parameters are in place.
+
+    A counted loop keeps its own iterator, `depth` deep, and has a `start` of its own.
+    """
+    body = write.body
+    write.pop_to(depth)
+    stale = body.maybe_bound(write.call_instruction) + (body.presets if target is not write.section else [])
+    for slot in dict.fromkeys(stale):
+        if slot not in target.body.parameters:
             write.unbind(slot)
-    for slot in dict.fromkeys(write.body.cells + target.body.cells):
+    for slot in dict.fromkeys(body.cells + target.body.cells):
         if slot not in target.body.parameters:
             write.renew_cell(slot)
-    if target.ownership.loans:
-        record_loans(write, target, target.ownership.loans_for(write.section.ownership.handover(write.site, is_bound)))
     if write.found.call.dropped and write.layout.marks_dropping:
         write.assign(DROPPED, True)
-    write("JUMP", target.start)
+    write("JUMP", start or target.start)

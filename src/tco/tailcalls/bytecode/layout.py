@@ -2,26 +2,53 @@
 
 from __future__ import annotations
 
-from tco.analysis.ownership import Ownership
-from tco.assembler.instructions import Instruction, Slot, Writer, label
-from tco.tailcalls.bytecode.body import Body
-from tco.tailcalls.runtime import plans
-from tco.tailcalls.runtime.plans import Convention, Group, Member
+from functools import partial
+from typing import NamedTuple, Protocol
 
-CALLEE, SPARE, STEP, TOKEN, DROPPED = map(Slot, [".callee", ".spare", ".step", ".token", ".dropped"])
-FUNCTION, FUEL, LINKER = Slot(plans.FUNCTION), Slot(plans.FUEL), Slot(plans.LINKER, free=True)
+from tco.analysis.bytecode_calls import Found
+from tco.assembler import versions
+from tco.assembler.binding import ParameterWriter
+from tco.assembler.calls import CallWriter
+from tco.assembler.flow import maker
+from tco.assembler.instructions import Instruction, Replacements, Slot, label
+from tco.assembler.writer import Handle, StackWriter
+from tco.core.callees import Callee
+from tco.tailcalls.bytecode.body import Body
+from tco.tailcalls.lifetimes.window import Pace
+from tco.tailcalls.runtime import plans
+from tco.tailcalls.runtime.conventions import Convention, Forms, Setting, forms_of
+from tco.tailcalls.runtime.plans import Plan
+
+STEP, TOKEN, DROPPED, TRAIL, JUMPS = map(Slot, [".step", ".token", ".dropped", ".trail", ".jumps"])
+FUNCTION, FUEL, LINK = Slot(plans.FUNCTION), Slot(plans.FUEL), Slot(plans.LINK, free=True)
+
+
+class Guest(Protocol):
+    """What keeps a function that runs in another's frame from calling Python code there."""
+
+    def guards(self, section: Section) -> Replacements:
+        """New instructions for the calls that are no tail calls."""
+
+    def disguise(self, write: SiteWriter, function: Handle | None = None) -> None:
+        """Have a tail call's callee, or the copy of a `function`, called from a frame with the guest's name."""
+
+
+class Member(NamedTuple):
+    """A function to lay out."""
+
+    plan: Plan
+    body: Body
+    jumps: tuple[tuple[Callee, int], ...] = ()
+    """For a callee as written, the number of a member that it is likely to be."""
+    guest: Guest | None = None
 
 
 class Section:
-    """One function's part of the rewritten code.
+    """One function's part of the rewritten code. It gathers the labels that other parts ask for, and an `epilogue`."""
 
-    Mutable state: the labels that other parts have asked for, and `epilogue`, which follows its statements.
-    """
-
-    def __init__(self, layout: Layout, number: int, member: Member, body: Body, ownership: Ownership) -> None:
-        self.layout, self.number, self.member, self.body, self.ownership = layout, number, member, body, ownership
-        jumps = [site for site in body.tail_calls.values() if site.call.callee in dict(member.jumps)]
-        self.first_arguments = [] if layout.convention else ownership.first_arguments_at_risk(jumps)
+    def __init__(self, layout: Layout, number: int, member: Member) -> None:
+        self.layout, self.number = layout, number
+        self.plan, self.body, self.jumps, self.guest = member
         self.start = label()
         """Where a jump to this function lands."""
         self.labels_before: dict[Instruction, Instruction] = {}
@@ -34,34 +61,79 @@ class Section:
     def label_after(self, statement: Instruction) -> Instruction:
         return self.labels_after.setdefault(statement, label())
 
-    def load_function(self, write: Writer) -> None:
+    def targets_of(self, callee: Callee) -> list[Section]:
+        """The sections that a call may jump to."""
+        return [self.layout.sections[number] for written, number in self.jumps if written == callee]
+
+    def push_function(self, write: StackWriter) -> None:
         """Push the function that this section stands for."""
-        if self.layout.serves_any_closure:
-            write("LOAD_FAST", FUNCTION)
-        else:
-            write("LOAD_DEREF", Slot(plans.member_variable(self.number), free=True))
+        is_passed = self.layout.is_copy and not self.layout.is_fused
+        write.variable(FUNCTION if is_passed else Slot(plans.member_variable(self.number), free=True))
+
+    def parameter_writer(self, write: StackWriter) -> ParameterWriter:
+        return ParameterWriter(write, self.body.code, lambda: self.push_function(write))
 
 
 class Layout:
-    """Mutable state: `tables`, which gains one for each that a direct call looks in."""
+    """An entry or a copy. Its first section is the host, which lends its name and frame to any others."""
 
-    def __init__(self, group: Group, bodies: list[Body], convention: Convention | None) -> None:
-        self.group = group
-        self.convention = convention
-        """None for an entry."""
-        parts = zip(group.members, bodies, group.ownerships(convention.handover if convention else None), strict=True)
-        self.sections = [Section(self, number, *each) for number, each in enumerate(parts)]
-        self.serves_any_closure = convention is not None and len(bodies) == 1
-        self.tables: list[tuple[Convention, bool]] = []
+    def __init__(self, members: list[Member], setting: Setting, is_copy: bool, start: int = 0) -> None:
+        self.setting, self.is_copy, self.is_fused = setting, is_copy, len(members) > 1
+        self.sections = [Section(self, number, member) for number, member in enumerate(members)]
+        self.first = self.sections[start]
+        self.tables: list[Convention] = []
+        self.pace: Pace | None = None
+        """There is one, and a `TRAIL`, once a jump has been written that leaves something behind."""
+        self.held: list[Slot] = []
+        """Hidden variables of a copy that hold what its caller would have."""
         drops = any(
-            site.call.dropped and site.call.callee in dict(member.jumps)
-            for member in group.members
-            for site in member.plan.tail_calls
+            site.call.dropped and section.targets_of(site.call.callee)
+            for section in self.sections
+            for site in section.plan.tail_calls
         )
-        self.marks_dropping = drops and any(body.value_returns for body in bodies)
-        """Whether a jump whose result is dropped has to say so, because the group can return something."""
+        bodies = [member.body for member in members]
+        self.marks_dropping = drops and any(body.may_return_a_value(end) for body in bodies for end in body.returns)
+        """Whether a jump whose result is dropped has to say so, because something may be returned."""
 
-    def table(self, convention: Convention, by_code: bool) -> Slot:
-        if (convention, by_code) not in self.tables:
-            self.tables.append((convention, by_code))
-        return Slot(plans.table_variable(self.tables.index((convention, by_code))), free=True)
+    def table(self, convention: Convention) -> Slot:
+        if convention not in self.tables:
+            self.tables.append(convention)
+        return Slot(plans.table_variable(self.tables.index(convention)), free=True)
+
+
+class SiteWriter(CallWriter):
+    """A writer at one tail call."""
+
+    def __init__(self, section: Section, found: Found) -> None:
+        stack = section.body.flow.stacks[found.instruction]
+        super().__init__(found.instruction, len(stack))
+        self.section, self.body, self.layout = section, section.body, section.layout
+        self.found, self.site = found, section.body.tail_calls[found]
+        self.may_have_receiver = any(versions.loads_method(load) for load, _ in stack[self.lower])
+        self.iterators = [
+            Handle(place)
+            for place, value in reversed([*enumerate(stack[: self.lower])])
+            if (start := maker(value)) and start.op in ("GET_ITER", "GET_AITER") and (start, 0) in value
+        ]
+        """Those of the loops that are open, innermost first."""
+        self.keywords: Handle | None = None
+        """The dict of a call with `**`."""
+        if not found.shape and len(self.operands) == 2 and all(load.op != "PUSH_NULL" for load, _ in stack[-1]):
+            self.keywords = self.operands[-1]
+
+    def forms(self) -> Forms:
+        """What the call passes to a copy. An entry's frame stays, so only a copy lends anything."""
+        shape, has_keywords = self.found.shape, self.keywords is not None
+        if not self.layout.is_copy:
+            return forms_of(shape, has_keywords)
+        passed_on = partial(self.body.variables.passed_on, self.site)
+        return forms_of(shape, has_keywords, passed_on(is_bound=False), lends_receiver=0 in passed_on(is_bound=True))
+
+    def call_copy(self, fuel: Handle) -> Handle:
+        """Call the copy that has taken the callee's place, with the function and the fuel that lie on the operands."""
+        if not self.found.shape and self.keywords is None and len(self.operands) == 2:
+            null = self.operands[-1]  # It stands for the missing `**`.
+            self.swap(Handle(fuel - 1))
+            self.swap(null)
+            self.discard()
+        return self.call(self.depth - self.upper - 1)

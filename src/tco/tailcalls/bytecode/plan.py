@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-from types import CodeType
+from collections.abc import Iterable
+from functools import cached_property, partial
+from types import CodeType, FunctionType
 
 from tco.analysis.bytecode_calls import in_source_order
-from tco.analysis.ownership import TailCall
+from tco.analysis.leftovers import Variables
+from tco.core.callees import Callee
 from tco.core.verdicts import Refusal
 from tco.tailcalls.bytecode.body import Body
 from tco.tailcalls.bytecode.frame_readers import frame_reader
-from tco.tailcalls.bytecode.guests import can_be_guest
+from tco.tailcalls.bytecode.fusing import fuse
+from tco.tailcalls.bytecode.layout import Member
 from tco.tailcalls.bytecode.rewrite import write_copy, write_entry
-from tco.tailcalls.runtime.plans import Convention, CopyCode, Group, Options, Plan
+from tco.tailcalls.runtime.conventions import Convention, Form, Setting
+from tco.tailcalls.runtime.plans import CopyCode, Fusion, Options, Plan
 
 
 class BytecodePlan(Plan):
@@ -20,47 +24,54 @@ class BytecodePlan(Plan):
 
     def __init__(self, code: CodeType, options: Options) -> None:
         body = Body(code.replace())  # A copy, since a plan must not keep `code` alive.
-        bindings = body.values.bindings(body.found)
-        super().__init__(code, options, in_source_order(body.found), [*body.tail_calls.values()], bindings)
+        super().__init__(code, options, in_source_order(body.found), [*body.tail_calls.values()])
         self._reader = frame_reader(body)
         if self.tail_calls:
             self._require_hidden_variables()
         # A comprehension whose variable hides a free one puts a new cell in its slot, which only a call would undo.
-        hides_cell = "MAKE_CELL" in body.ops and any(
-            each.op == "MAKE_CELL" and each.arg.free for each in body.statements
+        self.can_jump = "MAKE_CELL" not in body.ops or not any(
+            statement.op == "MAKE_CELL" and statement.arg.free for statement in body.statements
         )
-        self.can_jump_to_itself = self.can_host = not hides_cell
-        self._first_body = [body]
+        self._unused_bodies = [body]
         """A body takes much memory, so only the first rewrite gets the one from the analysis."""
 
-    @cached_property
-    def can_be_guest(self) -> bool:  # type: ignore[override]
-        return can_be_guest(self._body())
-
-    def takes_jump(self, site: TailCall, is_bound: bool) -> bool:
-        """A call that reads as one to a method gets no other jump, which would make its receiver seem fresh."""
-        if site.shape and site.call.callee.attribute and not is_bound and self.code.co_varnames[:1] == ("self",):
-            return site.shape.positional + len(site.shape.keywords) >= self.code.co_argcount
-        return super().takes_jump(site, is_bound)
-
-    def write_entry(self, group: Group) -> CodeType:
-        body = self._body()
+    def write_entry(self, jumps: set[Callee]) -> CodeType:
+        body = self.new_body()
         if not self.calls and not self.options.strict:
             return self.code
-        # A caller raises GeneratorExit again after its callee has caught it, so one has to stay.
-        return write_entry(self.alone(may_jump=False) if self.kind and body.catches else group, body)
+        if self.kind and body.catches:  # A caller raises GeneratorExit again after its callee has caught it.
+            jumps = set()
+        return write_entry(self._member(body, jumps))
 
-    def write_copy(self, group: Group, convention: Convention) -> CopyCode:
+    def write_copy(self, convention: Convention) -> CopyCode:
+        """Conventions that differ only in what they lend share a copy, unless the function rebinds one of those."""
         self._require_hidden_variables()
-        bodies = [each.plan._body() for each in group.members if isinstance(each.plan, BytecodePlan)]
-        return write_copy(group, bodies, convention)
+        setting, form = convention.setting, convention.form._replace(lent=frozenset())
+        lent = self._variables.lets_go_of(form.shape, convention.form.lent)
+        return self.profile.copy((setting, form, lent), partial(self._write_copy, setting, form, lent))
+
+    def fusion(self, function: FunctionType, values: Iterable[object]) -> Fusion | None:
+        return fuse(function, self, values)
+
+    def new_body(self) -> Body:
+        try:
+            return self._unused_bodies.pop()
+        except IndexError:
+            return Body(self.code)
+
+    @cached_property
+    def _variables(self) -> Variables:
+        body = self.new_body()
+        variables = body.variables
+        self._unused_bodies.append(body)
+        return variables
+
+    def _write_copy(self, setting: Setting, form: Form, lent: frozenset[str]) -> CopyCode:
+        return write_copy([self._member(self.new_body(), self.self_jumps(setting.options))], 0, setting, form, lent)
+
+    def _member(self, body: Body, jumps: set[Callee]) -> Member:
+        return Member(self, body, tuple((callee, 0) for callee in jumps))
 
     def _require_hidden_variables(self) -> None:
         if self._reader:
             raise Refusal(f"it reads its own frame through `{self._reader}`")
-
-    def _body(self) -> Body:
-        try:
-            return self._first_body.pop()
-        except IndexError:
-            return Body(self.code)

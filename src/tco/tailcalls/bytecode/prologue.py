@@ -1,6 +1,6 @@
 """How a private copy takes its arguments: as its convention says, or else from a `Step`.
 
-def copy(<the call's arguments>, function, fuel):
+def copy(<the call's values>, function, fuel):
     if fuel is None:
         <every parameter, the function and the fuel> = <what the step holds>
     <free variables> = function.__closure__
@@ -8,144 +8,151 @@ def copy(<the call's arguments>, function, fuel):
     if not from a step:
         <bind what isn't in place yet: defaults, `*args`, or a whole call with stars>
     if fuel == 0:
-        return <a step for this same call>
+        return <a step for this same call>      # unless its caller has to stay
 """
 
 from __future__ import annotations
 
-from functools import partial
-
 from tco.assembler import versions
-from tco.assembler.instructions import Instruction, Slot, label
-from tco.core.binding import place
-from tco.tailcalls.bytecode.binding import (
-    StarBinding,
-    load,
-    load_binder,
-    store,
-    store_arguments,
-    store_bound,
-    store_defaults,
-)
-from tco.tailcalls.bytecode.layout import FUEL, FUNCTION, STEP, Section
-from tco.tailcalls.bytecode.operands import CodeWriter
-from tco.tailcalls.runtime.plans import COPY, Convention
-from tco.tailcalls.runtime.steps import unwinding
+from tco.assembler.binding import StarBinding
+from tco.assembler.instructions import Handler, Instruction, Slot, label
+from tco.assembler.writer import StackWriter
+from tco.core.binding import Placement, place
+from tco.core.verdicts import Refusal, Shape
+from tco.tailcalls.bytecode.layout import FUEL, FUNCTION, LINK, STEP, Layout
+from tco.tailcalls.runtime.conventions import Form, Lead, Stars
+from tco.tailcalls.runtime.tracebacks import blame_caller
 
-_RECEIVER, _ARGUMENTS, _KEYWORDS, _IS_BOUND = map(Slot, [".receiver", ".arguments", ".keywords", ".is_bound"])
+_IS_UNBOUND = Slot(".is_unbound")
+"""None if a step has given every parameter."""
 
 
 class CopyPrologue:
-    def __init__(self, first: Section, convention: Convention) -> None:
-        self._first, self._shape, self._stars = first, convention.handover.shape, convention.stars
-        self._placement = placement = self._shape and place(first.body.code, self._shape)
-        received = None
-        if self._stars:
-            received = [*[_RECEIVER] * self._stars.is_bound, _ARGUMENTS, *[_KEYWORDS] * self._stars.has_keywords]
-        elif placement:
-            received = [*map(Slot, placement.receivers), *(Slot(f".{each}") for each in range(placement.surplus))]
-        # `super()` looks for its instance in the first slot.
-        host = first.layout.sections[0].body
-        instance = host.parameters[:1] if "__class__" in host.code.co_freevars else []
-        if received and instance and received[0] == _RECEIVER and first.number == 0 and first.body.code.co_argcount:
-            received[0] = instance[0]
-        self.follows_convention = convention.has_fuel and received is not None and received[: len(instance)] == instance
-        self.signature = [*(received if received is not None and self.follows_convention else instance), FUNCTION, FUEL]
+    def __init__(self, layout: Layout, form: Form) -> None:
+        self._layout, self._first, self._form = layout, layout.first, form
+        host = layout.sections[0].body
+        instance = host.parameters[:1] if "__class__" in host.code.co_freevars else []  # `super()` looks in slot 0.
+        self._placement = form.shape and place(self._first.body.code, form.shape)
+        self._received = _slots_for(self._placement, form) if self._placement else []
+        """The variables that take the call's values."""
+        if not self._placement or self._received[: len(instance)] != instance:
+            if form.arguments and len(instance) > form.size:
+                raise Refusal("it calls `super()`, and is given no instance")
+            self._placement = None
+            self._received = instance + [Slot(f".{number}") for number in range(len(instance), form.size)]
+        self.signature = [*self._received, FUNCTION, FUEL]
+        is_whole = self._placement and len(self._placement.receivers) == len(self._first.body.parameters)
+        self._has_more_to_bind = form.arguments is not None and not is_whole
 
-    def before_resuming(self, write: CodeWriter) -> None:
+    def before_resuming(self, write: StackWriter) -> None:
         """No call is made here, and nothing can raise: the frame isn't complete yet."""
-        first, direct = self._first, label()
-        for slot in first.body.parameters:
-            if slot not in self.signature and self.follows_convention:
-                write.assign(slot, None)
+        body, direct = self._first.body, label()
         if self._has_more_to_bind:
-            write("LOAD_FAST", FUEL)
-            write("STORE_FAST", _IS_BOUND)
-        if self.follows_convention:
-            write("LOAD_FAST", FUEL)
+            for slot in body.parameters:
+                if slot not in self.signature:
+                    write.assign(slot, None)
+            write.variable(FUEL)
+            write("STORE_FAST", _IS_UNBOUND)
+        if self._form.arguments:
+            write.variable(FUEL)
             write("POP_JUMP_IF_NOT_NONE", direct)
-        write("LOAD_FAST", self.signature[0])
-        write("STORE_FAST", STEP)
-        if self.signature[0] not in (*first.body.parameters, FUNCTION):
-            write.assign(self.signature[0], None)
-        for attribute, slots in ("arguments", first.body.parameters), ("function", [FUNCTION]), ("fuel", [FUEL]):
-            write("LOAD_FAST", STEP)
-            write("LOAD_ATTR", attribute)
-            if attribute == "arguments":
-                write("UNPACK_SEQUENCE", len(slots))
-            for slot in slots:
-                write("STORE_FAST", slot)
-            if attribute != "fuel":
-                write("LOAD_CONST", None)
-                write("LOAD_FAST", STEP)
-                write("STORE_ATTR", attribute)
-        write.unbind(STEP)
+        self._empty_step(write)
         write.place(direct)
-        for index, name in enumerate(first.body.code.co_freevars if first.layout.serves_any_closure else ()):
-            write("LOAD_FAST", FUNCTION)
-            write("LOAD_ATTR", "__closure__")
+        for index, name in enumerate(() if self._layout.is_fused else body.code.co_freevars):
+            write.variable(FUNCTION, "__closure__")
             write.item(index)
             write("STORE_FAST", Slot(name, free=True))
 
-    def after_resuming(self, write: CodeWriter) -> None:
+    def after_resuming(self, write: StackWriter) -> None:
+        if not self._form.arguments:
+            return
+        first, failed, ready = len(write.instructions), label(), label()
         if self._has_more_to_bind:
-            self._bind_the_rest(write)
-        if self.follows_convention:
-            write("LOAD_FAST", FUEL)
-            write(*versions.truth_test())
-            write("POP_JUMP_IF_TRUE", has_fuel := label())
-            with write.calling(unwinding, 2 + len(self._first.body.parameters)):
-                write("LOAD_DEREF", Slot(COPY, free=True))
-                write("LOAD_FAST", FUNCTION)
-                for slot in self._first.body.parameters:
-                    load(write, self._first, slot)
-            write("RETURN_VALUE")
-            write.place(has_fuel)
+            write.variable(_IS_UNBOUND)
+            write("POP_JUMP_IF_NONE", is_bound := label())
+            self._bind_the_rest(write, is_bound)
+            write.place(is_bound)
+        write.variable(FUEL)
+        write(*versions.truth_test())
+        write("POP_JUMP_IF_TRUE", ready)
+        self._return_step(write, ready)
+        for instruction in write.instructions[first:]:
+            instruction.handler = instruction.handler or Handler(failed, 0, push_lasti=False)
 
-    def _bind_the_rest(self, write: CodeWriter) -> None:
-        done = label()
-        write.jump_if_none(_IS_BOUND, done)
+        handle = StackWriter(write.like, depth=1)
+        handle.place(failed)
+        handle.apply(blame_caller, handle.top)
+        handle("POP_TOP")
+        handle("RERAISE", 0)
+        write.place_block(handle.instructions)
+        write.place(ready)
+
+    def _empty_step(self, write: StackWriter) -> None:
+        parameters, holder = self._first.body.parameters, self.signature[0]
+        write.variable(holder)
+        write("STORE_FAST", STEP)
+        write.assign(holder, None)
+        write.variable(STEP, "arguments")
+        write("UNPACK_SEQUENCE", len(parameters))
+        for slot in parameters:
+            write("STORE_FAST", slot)
+        for attribute, slot in ("function", FUNCTION), ("fuel", FUEL):
+            write.variable(STEP, attribute)
+            write("STORE_FAST", slot)
+        for attribute in "arguments", "function":
+            write.constant(None)
+            write.variable(STEP)
+            write("STORE_ATTR", attribute)
+        write.unbind(STEP)
+
+    def _return_step(self, write: StackWriter, ready: Instruction) -> None:
+        parameters = self._first.parameter_writer(write)
+        write.variable(LINK)
+        write("LOAD_METHOD", "arrive")
+        write.variable(FUNCTION)
+        for slot in parameters.parameters:
+            parameters.load(slot)
+        write.copy(write.call(1 + len(parameters.parameters)))
+        write("POP_JUMP_IF_NONE", goes_on := label())
+        write("RETURN_VALUE")
+        write.place(goes_on)
+        write("POP_TOP")
+        write.assign(FUEL, 1)
+        write("JUMP", ready)
+
+    def _bind_the_rest(self, write: StackWriter, done: Instruction) -> None:
+        parameters, arguments = self._first.parameter_writer(write), self._form.arguments
         if self._placement:
-            assert self._shape
-            store_defaults(write, self._first, self._shape, self._placement.missing, 0)
-            for number in range(self._placement.surplus):
-                _take(write, Slot(f".{number}"))
-            store_arguments(write, self._first, self._placement, self._placement.receivers)
-        else:
-            self._bind_stars(write, done)
-        write.place(done)
-
-    @property
-    def _has_more_to_bind(self) -> bool:
-        is_whole = self._placement and len(self._placement.receivers) == len(self._first.body.parameters)
-        return self.follows_convention and not is_whole
-
-    def _bind_stars(self, write: CodeWriter, done: Instruction) -> None:
-        assert self._stars
-        first, (is_bound, has_keywords), receiver = self._first, self._stars, self.signature[0]
-        operands = [_ARGUMENTS, *[_KEYWORDS] * has_keywords]
-        for each in operands:
-            _take(write, each)
-        stars = StarBinding(write, first, len(operands), has_keywords, is_bound)
-        if stars.is_possible:
-            stars.check(uneven := label())
-            stars.store()
-            if receiver == _RECEIVER:
-                _take(write, receiver)
-                store(write, first, first.body.parameters[0])
-            write("JUMP", done)
-            write.place(uneven)
-        for each in reversed(operands):
-            write("STORE_FAST", each)
-        load_receiver = partial(write, "LOAD_DEREF" if receiver in first.body.cells else "LOAD_FAST", receiver)
-        load_binder(write, first, load_receiver if is_bound else None)
-        write.place(*versions.pair_with_null(write.like))
-        _take(write, _ARGUMENTS)
-        _take(write, _KEYWORDS) if has_keywords else write("BUILD_MAP", 0)
-        write("CALL_FUNCTION_EX", 1)
-        store_bound(write, first)
+            assert isinstance(arguments, Shape)
+            parameters.store_defaults(arguments, self._placement.missing)
+            for slot in self._received[len(self._placement.receivers) :]:
+                write.take(slot)
+            parameters.store_arguments(self._placement, in_place=self._placement.receivers)
+            return
+        values = [
+            parameters.load(slot) if slot in parameters.parameters else write.take(slot) for slot in self._received
+        ]
+        if isinstance(arguments, Stars) and arguments.lead is not Lead.PRESETS:
+            is_bound = arguments.lead is Lead.RECEIVER
+            keywords = values[-1] if arguments.has_keywords else None
+            stars = StarBinding(parameters, values[1 if is_bound else 0], keywords, is_bound)
+            if stars.is_possible:
+                stars.check(uneven := label())
+                stars.store()
+                if is_bound:
+                    parameters.store(parameters.parameters[0])
+                write("JUMP", done)
+                write.place(uneven)
+        with write.calling(self._form, "bind"):
+            write.constant(self._first.plan.binder)
+            write.variable(FUNCTION)
+            for value in values:
+                write.copy(value)
+        parameters.store_bound()
+        write.pop_to(0)
 
 
-def _take(write: CodeWriter, slot: Slot) -> None:
-    write("LOAD_FAST", slot)
-    write.unbind(slot)
+def _slots_for(placement: Placement, form: Form) -> list[Slot]:
+    named = [*map(Slot, placement.receivers)]
+    split = len(named) - form.early_keywords
+    return named[split:] + named[:split] + [Slot(f".{number}") for number in range(placement.surplus)]

@@ -13,9 +13,10 @@ from typing import Any
 
 from tco.analysis.bytecode_calls import find
 from tco.assembler import versions
+from tco.assembler.calls import CallWriter
 from tco.assembler.codec import decode
 from tco.assembler.flow import Flow
-from tco.assembler.instructions import Writer
+from tco.assembler.instructions import Instruction
 from tco.assembler.verify import assemble
 
 
@@ -25,19 +26,15 @@ def route_calls(code: CodeType, route: Callable[[Any], Any]) -> CodeType:
     calls = {found.instruction for found in find(code, flow)}
     if not calls:
         return code
-    instructions = []
-    for each in flow.instructions:
-        write = Writer(each)
-        if each in calls:
-            depth = versions.takes_and_leaves(each)[0] - versions.NULL_UNDER_CALLEE
-            versions.start_call(write, route)
-            write("COPY", depth + 2)
-            write.call(1)
-            write("SWAP", depth + 1)
-            write("POP_TOP")
-        if versions.loads_method(each):
-            write.place(versions.as_attribute_load(each), *versions.pair_with_null(each))
+    instructions: list[Instruction] = []
+    for instruction in flow.instructions:
+        if instruction in calls:
+            write = CallWriter(instruction, len(flow.stacks[instruction]))
+            write.apply(route, write.callee)
+            write.replace(write.callee)
+            instructions += write.instructions
+        if versions.loads_method(instruction):
+            instructions += versions.as_attribute_load(instruction), *versions.pair_with_null(instruction)
         else:
-            write.place(each)
-        instructions += write.instructions
+            instructions.append(instruction)
     return assemble(instructions, code)[0]

@@ -6,14 +6,20 @@ import reprlib
 from collections import deque
 from contextlib import suppress
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 from tco.core.binding import parameters
 
 _HEADING = "Last tail calls (most recent last):"
 
-History = deque[tuple[CodeType, tuple[Any, ...]]]
-"""The arguments are kept, not shown: a `__repr__` is the user's code, and mustn't run while all goes well."""
+
+class RecordedCall(NamedTuple):
+    code: CodeType
+    arguments: tuple[Any, ...]
+    """They are kept, not shown: a `__repr__` is the user's code, and mustn't run while all goes well."""
+
+
+History = deque[RecordedCall]
 
 
 def add_note(error: BaseException, history: History) -> None:

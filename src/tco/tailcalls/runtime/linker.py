@@ -1,256 +1,251 @@
 """The private copies that are in use, and the tables in which call sites find them.
 
 The garbage collector can't see into a code object, so no constant may hold a user's function. Instead there is a linker
-for each module in which chains have grown long, and only running copies hold it. It refers to itself, so it lasts until
-a collection finds it idle, and that same collection frees whatever it alone kept.
+for each module, and only running copies hold it. It refers to itself, so it lasts until a collection finds it idle,
+and that same collection frees whatever it alone kept.
 """
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator
 from functools import partial
-from operator import attrgetter
-from types import CellType, CodeType, FunctionType
+from sys import _getframe
+from types import CellType, CodeType, FrameType, FunctionType, MethodType, coroutine
 from typing import Any
 
-from tco.analysis.policy import Eliminated, Standing, Target, UsesStack, judge
-from tco.core.binding import parameters
-from tco.core.callees import Callee
-from tco.core.flags import KIND
 from tco.core.functions import FunctionMaker
+from tco.core.log import debug
 from tco.core.marks import Protection, protection_of
-from tco.core.verdicts import Call, Refusal, Shape, Span
-from tco.tailcalls.runtime.fusing import Fused, fuse
-from tco.tailcalls.runtime.partners import is_dispatcher, standing_of
+from tco.core.verdicts import Refusal
+from tco.tailcalls.lifetimes.window import Pace
+from tco.tailcalls.runtime.conventions import Convention, Form, Setting, convention
+from tco.tailcalls.runtime.partners import is_partner, plan_for_copy
 from tco.tailcalls.runtime.plans import (
-    COPY,
-    LINKER,
-    Convention,
+    LINK,
     CopyCode,
-    Group,
+    Fusion,
     Plan,
+    is_decorated,
+    lasts_anyway,
     member_variable,
     table_variable,
 )
-from tco.tailcalls.runtime.steps import Step
+from tco.tailcalls.runtime.steps import Chain, Step, delegate, drive
 
 _MOST_LINKS = 8192
-_WEIGHT_OF_A_CLOSURE = 128
-"""Closures that are fused may be made anew for each chain, and all links are checked at its start."""
-_MOST_COPIES = 64
+_UNWINDINGS_BEFORE_FUSING_CLOSURES = 64
+"""Each set of closures has to be fused anew, which only a long chain pays for."""
 
-_code_of = attrgetter("__code__")
+Copy = Callable[..., Any]
 
 
 class Link:
     """The way from one convention to one callee. Without a `plan`, the callee gets an ordinary call."""
 
-    plan: Plan | None = None
-    copy: Any
-    written: CopyCode
-    cells: dict[str, CellType]
-    is_eliminated = False
-    is_decorated = False
-    is_anywhere = False
-    """Whether it serves callers in any module."""
-    takes_arguments_as_they_stand = False
-    own_cells = 0
-    """How many cells each call has to give its copy, after `hidden_cells`."""
-    hidden_cells: tuple[CellType, ...]
-    written_code: CodeType
-    no_arguments: tuple[None, ...]
-    guests: tuple[tuple[FunctionType, CodeType], ...] = ()
-    """Each function that is fused in its copy, with the code that was copied."""
+    __slots__ = ("_starter", "_written", "code", "convention", "copy", "globals", "is_decorated", "linker", "plan")
 
-    def __init__(self, function: FunctionType) -> None:
+    def __init__(self, function: FunctionType, convention: Convention, linker: Linker) -> None:
         self.code, self.globals = function.__code__, function.__globals__
+        self.convention, self.linker = convention, linker
+        """That linker is the callee's own module's."""
+        self.is_decorated = is_decorated(function)
+        self.plan: Plan | None = None
+        self.copy: Copy | None = None
+        """What a site calls, if one copy serves every function with this code."""
+        self._written: CodeType | None = None
+        """Otherwise, the code from which each function gets its own."""
+        self._starter: tuple[Copy, Link] | None = None
+        """For a protected callee in a chain that isn't: what starts a protected chain, and the link within that."""
 
-    def copy_for(self, function: FunctionType) -> FunctionType:
-        """A copy with the cells of one closure, where the backend's copy can't take them at each call."""
-        closure = self.hidden_cells + function.__closure__[: self.own_cells]  # type: ignore[index]
-        return FunctionType(self.written_code, self.globals, None, self.no_arguments, closure)
+    def write(self, function: FunctionType, plan: Plan) -> None:
+        """Make the copy. It stays an ordinary call if no backend can."""
+        setting, form = self.convention.setting, self.convention.form
+        protection = protection_of(self.code)
+        if protection and not setting.is_protected:
+            inner = Link(function, convention(setting._replace(is_protected=True), form), self.linker)
+            inner.write(function, plan)
+            self.plan, self._starter = inner.plan, (_starter(protection, setting, plan), inner)
+            return
+        plan.waiting_checks.run()
+        try:
+            written = plan.profile.copy(self.convention, partial(_copy_code, plan, self.convention))
+        except Refusal:
+            return
+        self.plan = plan
+        if written.is_self_contained:
+            self.copy = self.instantiate(written, protection, {})
+        else:
+            self._written = protection.protect_nested(written.code) if protection else written.code
+
+    def instantiate(self, written: CopyCode, protection: Protection | None, cells: dict[str, CellType]) -> Copy:
+        """A function with a copy's code, and with these cells beside those for its link and its tables."""
+        code = protection.protect_nested(written.code) if protection else written.code
+        cells = cells | {LINK: CellType(self)}
+        for number, callees in enumerate(written.tables):
+            cells[table_variable(number)] = CellType(self.linker.table(callees).inline)
+        closure = tuple(cells[name] if name in cells else CellType() for name in code.co_freevars)
+        return FunctionMaker(code).make(self.globals, (None,) * code.co_argcount, closure)
+
+    def target(self, function: FunctionType, by_step: bool = False) -> Copy:
+        """What runs a function, given the convention's values or else a step."""
+        if self.copy:
+            return self.copy
+        if self._starter:
+            start, inner = self._starter
+            return MethodType(start, inner.target(function, by_step))
+        assert self._written, "only a link with a plan has a target"
+        closure = (function.__closure__ or ())[: len(self._written.co_freevars)]
+        copy = FunctionType(self._written, self.globals, None, None, closure)
+        copy.__kwdefaults__ = dict.fromkeys(self._written.co_varnames[1 : 1 + self._written.co_kwonlyargcount])
+        return copy if by_step else MethodType(copy, self)
+
+    def may_unwind(self, function: FunctionType, caller: FrameType | None) -> bool:
+        """Whether the callee may lose its caller's frame."""
+        assert self.plan, "only a link with a plan is followed"
+        return self.is_decorated or is_partner(function, self.plan, caller)
+
+    def arrive(self, function: FunctionType, /, *arguments: Any) -> Step | None:
+        """What a copy that has no fuel returns. With None it goes on, since its caller has to stay."""
+        if self.is_decorated or self.may_unwind(function, _getframe(1).f_back):
+            return Step(self, function, arguments)
+        return None
+
+    def receive(self, given: tuple[Any, ...]) -> Step:
+        """The step for all that a copy which is not self-contained was called with."""
+        assert self.plan
+        *values, function, fuel = given
+        step = Step(self, function, self.convention.form.bind(self.plan.binder, function, *values))
+        if fuel or not self.may_unwind(function, _getframe(1).f_back):
+            step.fuel = 1
+        return step
+
+    def copy_for_loop(self, step: Step, unwindings: int) -> Copy:
+        """What the loop calls with a step: a fused copy, if there can be one."""
+        assert self.plan
+        if self.plan.profile.may_fuse and self.copy and not self.convention.setting.options.history:
+            return self.linker.fused(self, step, unwindings) or self.copy
+        return self.copy or self.target(step.function, by_step=True)
+
+
+class FusedLink(Link):
+    """The link of a fused copy, which only the loop calls."""
+
+    __slots__ = ("_members", "_sources", "cycle")
+
+    def __init__(self, function: FunctionType, setting: Setting, linker: Linker, fusion: Fusion) -> None:
+        super().__init__(function, convention(setting, Form()), linker)
+        self._sources = {member: member.__code__ for member in fusion.functions}
+        self.cycle = fusion.cycle
+        self._members = [CellType(member) for member in fusion.functions]
+        cells: dict[str, CellType] = {}
+        for member, code in self._sources.items():
+            cells |= zip(code.co_freevars, member.__closure__ or (), strict=True)
+        cells |= {member_variable(number): cell for number, cell in enumerate(self._members)}
+        protection = next(filter(None, map(protection_of, self._sources.values())), None)
+        if protection and not setting.is_protected:
+            raise Refusal("a member has a depth check, which the chain lacks")
+        self.copy = self.instantiate(fusion.write(setting), protection, cells)
+
+    def is_current(self) -> bool:
+        return self.copy is not None and all(member.__code__ is code for member, code in self._sources.items())
+
+    def dissolve(self, guest: str) -> None:
+        """Have the copy leave at its next jump, since the guest with this qualified name has called Python code."""
+        debug("%s: it has called Python code, so it is no longer fused", guest)
+        self.copy = None
+        for code in self._sources.values():
+            if code.co_qualname == guest and (plan := self.convention.setting.options.plan_for(code)):
+                plan.profile.can_be_guest = False
+        for cell in self._members:
+            cell.cell_contents = _twin(cell.cell_contents)
 
 
 class Table:
     """The callees of one convention. A key is a function that lasts anyway, or else the `id` of a function's code."""
 
+    __slots__ = ("__weakref__", "inline", "links")
+
     def __init__(self) -> None:
         self.links: dict[FunctionType | int, Link] = {}
-        self.by_function: dict[FunctionType, FunctionType] = {}
-        self.by_code: dict[int, FunctionType] = {}
-        """These two hold the copies that can be called directly."""
+        self.inline: dict[FunctionType | int, Link] = {}
+        """Those that rewritten code can use by itself: it calls `copy`, or the callee if that is None."""
 
 
 class Linker:
-    """Mutable state: `tables`, whose dicts are emptied but never replaced; `_sources`; `_weight`, their size;
-    `_is_chain_long` and `_has_unfused_closures`; and `checked_chain`.
-    """
+    """The links of the calls that one module's functions make."""
 
     def __init__(self, home: dict[str, Any]) -> None:
         self.home = home  # Its `id` finds this linker.
-        self._itself = CellType(self)
-        self.tables: dict[Convention, Table] = {}
-        self._sources: dict[FunctionType, CodeType] = {}
-        """The code that each function among the keys, and each that is fused with one, had when it was copied."""
-        self._weight = 0
-        self._is_chain_long = self._has_unfused_closures = False
-        self.checked_chain: Callable[[Step], Any] | None = None
-        """Once a function under `@stacksafe` is linked, what runs a whole chain: a copy has no depth check."""
+        self._itself = self
+        self._tables: dict[Convention, Table] = {}
+        self._fused: dict[tuple[Link, FunctionType], FusedLink | None] = {}
+        self._size = 0
 
     def table(self, convention: Convention) -> Table:
-        return self.tables.get(convention) or self.tables.setdefault(convention, Table())
+        return self._tables.get(convention) or self._tables.setdefault(convention, Table())
 
-    def check_sources(self) -> None:
-        """Debuggers and reloaders assign to `__code__`. Reading it is slow, so that is done once for each chain."""
-        self._is_chain_long = False
-        sources = self._sources.copy()
-        if [*map(_code_of, sources)] != [*sources.values()]:
-            self.reset()
-
-    def fuse_closures(self) -> None:
-        """Each set of closures has to be fused anew, which only a long chain pays for."""
-        self._is_chain_long = True
-        if self._has_unfused_closures:
-            self._has_unfused_closures = False
-            self.reset()
-
-    def reset(self) -> None:
-        """Forget every link. A fused copy that is running leaves at its next jump."""
-        for table in [*self.tables.values()]:
-            for link in [*table.links.values()]:
-                for number, (function, _) in enumerate(link.guests):
-                    link.cells[member_variable(number)].cell_contents = _twin(function)
-            for known in table.links, table.by_function, table.by_code:
-                known.clear()
-        self._sources.clear()
-        self._weight = 0
-
-    def forget(self, code: CodeType) -> None:
-        """Forget the links to one function, whose copies are to be written again."""
-        for table in [*self.tables.values()]:
-            for key, link in [*table.links.items()]:
-                members = [link.code, *(each for _, each in link.guests)]
-                if any(
-                    (each.co_firstlineno, each.co_qualname) == (code.co_firstlineno, code.co_qualname)
-                    for each in members
-                ):
-                    self._unlink(table, key, link)
-
-    def link(self, function: FunctionType, convention: Convention, sample: Iterable[object] | None) -> Link:
-        """Decide how a function is called from now on, and make any copy that this needs.
-
-        It is fused with others only if there is a `sample` of the values that they work on.
-        """
-        if self._weight > _MOST_LINKS:
-            self.reset()
-        table, link, code = self.table(convention), Link(function), function.__code__
-        key: FunctionType | int = id(code)
-        if earlier := table.links.get(function):
-            self._unlink(table, function, earlier)
-        plan = self._judge(link, function, convention)
-        if plan:
-            may_fuse = link.is_eliminated and not convention.options.history
-            if convention.has_fuel and not self._is_chain_long and not _lasts_anyway(plan.code):
-                self._has_unfused_closures |= may_fuse and plan.profile.is_on_small_cycle is not False
-                may_fuse = False
-            fused = fuse(function, plan, sample) if sample is not None and may_fuse else None
-            self._write(link, plan, function, fused, convention)
-            if link.guests or _lasts_anyway(plan.code):
-                key = function
-                self._sources.update(link.guests or {function: code})
-                self._weight += 0 if _lasts_anyway(plan.code) else _WEIGHT_OF_A_CLOSURE
-            if link.is_eliminated and link.written.follows_convention and convention.has_fuel:
-                if key is function:
-                    table.by_function[function] = link.copy
-                if not link.guests and link.written.serves_any_closure:
-                    table.by_code[id(code)] = link.copy
+    def link(self, function: FunctionType, convention: Convention) -> Link:
+        """How a function is called, with any copy that this needs."""
+        table, code = self._tables.get(convention) or self.table(convention), function.__code__
+        link = table.links.get(function) or table.links.get(id(code))
+        if link and link.code is code and link.globals is function.__globals__:
+            return link
+        plan = plan_for_copy(function, self.home, convention.setting)
+        link = Link(function, convention, linker_for(function.__globals__) if plan else self)
+        shape = convention.form.shape
+        if plan and (not shape or plan.binder.may_accept(shape)):
+            link.write(function, plan)
+        self._make_room()
+        key = function if lasts_anyway(code) else id(code)
         table.links[key] = link
-        self._weight += 1
+        if link.copy or not link.plan:
+            table.inline[key] = link
+        else:
+            table.inline.pop(key, None)
         return link
 
-    def _unlink(self, table: Table, key: FunctionType | int, link: Link) -> None:
-        table.links.pop(key, None)
-        table.by_function.pop(key, None)  # type: ignore[arg-type]
-        table.by_code.pop(id(link.code), None)
-
-    def _judge(self, link: Link, function: FunctionType, convention: Convention) -> Plan | None:
-        """The plan of a callee that gets a copy: one whose call is eliminated, or that may be on a cycle."""
-        options, code = convention.options, function.__code__
-        standing = standing_of(function, function.__globals__, options, trusts_names=False)
-        call = Call(Span(0, 0, 0, 0), Callee(None), None, delegated=bool(convention.kind))
-        is_same_kind = code.co_flags & KIND == convention.kind
-        verdict = judge(call, Target(standing, is_same_kind))
-        plan = options.plan_for(code) if is_same_kind and not isinstance(verdict, UsesStack) else None
-        # `types.coroutine` may have changed its kind. A callee with `history` starts a chain that records.
-        if not plan or plan.kind != convention.kind or (plan.options.history and not options.history):
+    def fused(self, link: Link, step: Step, unwindings: int) -> Copy | None:
+        """The fused copy that starts with a step's function, if it is on a cycle that can have one."""
+        function = step.function
+        is_lasting = lasts_anyway(link.code)
+        if not is_lasting and unwindings % _UNWINDINGS_BEFORE_FUSING_CLOSURES:
             return None
-        link.is_eliminated, link.is_decorated = isinstance(verdict, Eliminated), standing is Standing.DECORATED
-        link.is_anywhere = link.is_eliminated or is_dispatcher(function)
-        return plan
+        key = link, function
+        fused = self._fused.get(key)
+        if key not in self._fused or (fused and not fused.is_current()):
+            fused = self._fuse(link, step)
+            if is_lasting:
+                self._make_room()
+                self._fused[key] = fused
+        return fused.copy if fused else None
 
-    def _write(
-        self, link: Link, plan: Plan, function: FunctionType, fused: Fused | None, convention: Convention
-    ) -> None:
-        group, functions = fused or (plan.alone(may_jump=not convention.options.history), [function])
-        for member in group.members:
-            member.plan.profile.waiting_checks.run()
+    def _fuse(self, link: Link, step: Step) -> FusedLink | None:
+        assert link.plan
         try:
-            written = _copy_code(group, convention)
-        except Refusal:
-            functions = [function]
-            try:
-                written = plan.options.attempt(plan.code, lambda other: _copy_code(other.alone(False), convention))
-            except Refusal:
-                return
-        code = written.code
-        if protection := next(filter(None, (protection_of(each.__code__) for each in functions)), None):
-            code = protection.protect_nested(code)
-            self.checked_chain = self.checked_chain or _checked_chain(protection)
+            fusion = link.plan.fusion(step.function, step.arguments)
+            return fusion and FusedLink(step.function, link.convention.setting, self, fusion)
+        except (Refusal, RecursionError, ImportError) as error:
+            debug("%s: its cycle is not fused, as %s", link.code.co_qualname, str(error))
+            return None
 
-        cells = link.cells = {LINKER: self._itself, COPY: CellType()}
-        for number, (callees, by_code) in enumerate(written.tables):
-            table = self.table(callees)
-            cells[table_variable(number)] = CellType(table.by_code if by_code else table.by_function)
-        if len(functions) > 1:
-            link.guests = tuple((each, each.__code__) for each in functions)
-        if link.guests or (not written.serves_any_closure and _lasts_anyway(plan.code)):
-            for each in functions:
-                cells |= zip(each.__code__.co_freevars, each.__closure__ or (), strict=True)
-            cells |= {member_variable(number): CellType(each) for number, each in enumerate(functions)}
-        else:
-            link.own_cells = 0 if written.serves_any_closure else len(plan.code.co_freevars)
-        closure = tuple(cells.get(name, CellType()) for name in code.co_freevars)
-        link.written_code, link.no_arguments = code, (None,) * code.co_argcount
-        link.hidden_cells = closure[: len(closure) - link.own_cells]  # The compiler sorts names with a dot first.
-        link.copy = FunctionMaker(code).make(function.__globals__, link.no_arguments, closure)
-        cells[COPY].cell_contents = link.copy
-        link.plan, link.written = plan, written
-        is_exact = convention.handover.shape == Shape(len(parameters(plan.code))) == Shape(plan.code.co_argcount)
-        link.takes_arguments_as_they_stand = is_exact and not convention.options.history
+    def _make_room(self) -> None:
+        """Forget every link if there are too many. Copies hold the tables' dicts, so those are emptied in place."""
+        self._size += 1
+        if self._size > _MOST_LINKS:
+            self._size = 0
+            self._fused.clear()
+            for table in [*self._tables.values()]:
+                table.links.clear()
+                table.inline.clear()
 
 
-def _checked_chain(protection: Protection) -> Callable[[Step], Any]:
-    function = FunctionType(Step.run_chain.__code__, {"Step": Step})
-    protection.protect(function)
-    return function
-
-
-def _copy_code(group: Group, convention: Convention) -> CopyCode:
-    host = group.members[0].plan
-    members = [(each.plan.code, each.jumps, *each.plan.profile.learned.inline_caches.items()) for each in group.members]
-    key, copies = (convention, group.start, *members), host.profile.copies
-    if key not in copies:
-        if len(copies) > _MOST_COPIES:  # Partners that are reloaded without end must not pile up.
-            copies.clear()
-        return copies.setdefault(key, host.copy(group, convention))
-    return copies[key]
-
-
-def _lasts_anyway(code: CodeType) -> bool:
-    """Whether its function belongs to a module or a class, which only the collector frees."""
-    *scopes, _ = code.co_qualname.split(".")
-    return not scopes or not scopes[-1].startswith("<")
+def _copy_code(plan: Plan, convention: Convention) -> CopyCode:
+    debug("%s: a private copy is written", plan.code.co_qualname)
+    try:
+        return plan.write_copy(convention)
+    except Refusal:
+        return plan.options.attempt(plan.code, lambda other: other.write_copy(convention))
 
 
 def _twin(function: FunctionType) -> FunctionType:
@@ -258,6 +253,26 @@ def _twin(function: FunctionType) -> FunctionType:
     twin = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
     twin.__kwdefaults__ = function.__kwdefaults__
     return twin
+
+
+def _starter(protection: Protection, setting: Setting, plan: Plan) -> Copy:
+    """A function with a depth check, which calls a copy and stays under the chain that follows, as an entry does."""
+    pace = Pace(plan.code.co_qualname)
+
+    def start(copy: Copy, /, *given: Any) -> Any:
+        result = copy(*given)
+        return drive(Chain(pace, setting), result) if type(result) is Step else result
+
+    @coroutine
+    def start_suspended(copy: Copy, /, *given: Any) -> Generator[Any, Any, Any]:
+        result = yield from copy(*given)
+        if type(result) is Step:
+            result = yield from delegate(Chain(pace, setting), result)
+        return result
+
+    starter: Any = start_suspended if setting.kind else start
+    protection.protect(starter)
+    return starter  # type: ignore[no-any-return]
 
 
 _linkers: dict[int, weakref.ref[Linker]] = {}

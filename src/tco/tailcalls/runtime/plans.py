@@ -7,55 +7,39 @@ has grown long: copies call each other directly, and now and then unwind to the 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from enum import Enum, auto
-from functools import cache
 from operator import is_
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from tco.analysis.ownership import Bindings, Handover, Ownership, TailCall
+from tco.analysis.leftovers import TailCall
 from tco.core.binding import Binder
 from tco.core.callees import Callee
 from tco.core.flags import CO_OPTIMIZED, KIND
 from tco.core.frames import Position
+from tco.core.log import debug
 from tco.core.marks import Origin, origin_of, original_code
-from tco.core.memo import once
+from tco.core.memo import ByCode, once
 from tco.core.verdicts import Call, Refusal
+from tco.tailcalls.runtime.conventions import Convention, Setting
 
 Result = TypeVar("Result")
 
+_MOST_COPIES = 64
+"""Of one function. Partners that are reloaded without end must not pile up."""
 
-class Access(Enum):
-    """How a call site holds the function that it calls."""
-
-    FUNCTION = auto()
-    METHOD = auto()
-    """Beside its receiver, as a method load leaves the two."""
-    BOUND_METHOD = auto()
-    INSTANCE = auto()
-    """As the `__call__` of an object."""
+FUNCTION, FUEL, LINK = ".function", ".fuel", ".link"
+"""The variables of a private copy. No name in the source can start with a dot."""
 
 
-class InlineCache(NamedTuple):
-    """The callees that a call site in a private copy can find the copies of by itself."""
-
-    accesses: frozenset[Access]
-    by_code: bool = False
-    """Whether it looks a function up by its code. That is slower, but serves closures without keeping them alive."""
+def member_variable(number: int) -> str:
+    """The free variable that holds an entry's own function, or one of those in a fused copy."""
+    return f".function{number}"
 
 
-class Learned:
-    """What a function's private copies have found out about their own calls. They hold it as a constant.
-
-    Mutable state: both attributes.
-    """
-
-    def __init__(self) -> None:
-        self.inline_caches: dict[int, InlineCache] = {}
-        """By the number of a tail call, where the first guess was wrong."""
-        self.guest_calls_python = False
+def table_variable(number: int) -> str:
+    return f".table{number}"
 
 
 class WaitingChecks(list[Callable[[], None]]):
@@ -71,118 +55,46 @@ class WaitingChecks(list[Callable[[], None]]):
 
 
 class Profile:
-    """What running a function has shown. It only chooses between ways to run that mean the same.
-
-    Mutable state: all of its attributes.
-    """
+    """What running a function has shown. No private copy's code may hold it, since it holds that code."""
 
     def __init__(self) -> None:
-        self.is_partner = False
-        """Whether it is known to be on a cycle of tail calls that a decorated function leads to."""
-        self.is_on_small_cycle: bool | None = None
-        """Whether names showed a cycle that is small enough to fuse. None until they have been followed."""
-        self.has_entry = False
-        """Whether a function with this code has been decorated."""
-        self.learned = Learned()
-        self.waiting_checks = WaitingChecks()
-        self.copies: dict[object, CopyCode] = {}
+        self.is_on_cycle: bool | None = None
+        """Whether it is known to be on a cycle of tail calls. None until names have been followed."""
+        self.may_fuse = True
+        self.can_be_guest: bool | None = None
+        """Whether it can run in another function's frame. None until its code has been read."""
+        self._copies: dict[object, CopyCode] = {}
 
-
-class Convention:
-    """How a call site calls private copies: with its own arguments, then the callee's function, then the fuel.
-
-    Equal conventions are one object, which `convention` makes.
-    """
-
-    def __init__(self, options: Options, kind: int, handover: Handover, stars: Stars | None) -> None:
-        self.options, self.kind, self.handover, self.stars = options, kind, handover, stars
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return convention, (self.options, self.kind, self.handover, self.stars)
-
-    @property
-    def has_fuel(self) -> bool:
-        """A suspended frame slows each item that passes through it, and `history` has to see every call."""
-        return not self.kind and not self.options.history
-
-
-class Stars(NamedTuple):
-    """What a call with `*` or `**` passes: any receiver, an iterable of arguments, and any dict of keywords."""
-
-    is_bound: bool
-    has_keywords: bool
-
-
-@cache
-def convention(options: Options, kind: int, handover: Handover, stars: Stars | None) -> Convention:
-    return Convention(options, kind, handover, stars)
-
-
-class Member(NamedTuple):
-    """A function in a group that shares one code object."""
-
-    plan: Plan
-    jumps: tuple[tuple[Callee, int], ...] = ()
-    """For a callee as written, the number of a member that it is likely to be."""
-
-
-class Group(NamedTuple):
-    """Functions that jump to each other. The first, the host, lends its name and frame to the rest, its guests."""
-
-    members: tuple[Member, ...]
-    start: int = 0
-
-    @property
-    def has_jumps(self) -> bool:
-        return any(member.jumps for member in self.members)
-
-    def ownerships(self, handover: Handover | None) -> list[Ownership]:
-        """Each member's fresh variables, after a call that hands this over and any number of jumps."""
-        found = [Ownership(member.plan.code, member.plan.bindings) for member in self.members]
-        if handover:
-            found[self.start].receive(handover)
-        jumps = [
-            (caller, site, found[number], is_bound)
-            for caller, member in zip(found, self.members, strict=True)
-            for site in member.plan.tail_calls
-            for callee, number in member.jumps
-            if callee == site.call.callee
-            for is_bound in {False, callee.attribute is not None}
-            if self.members[number].plan.takes_jump(site, is_bound)
-        ]
-        while sum(target.receive(caller.handover(site, is_bound)) for caller, site, target, is_bound in jumps):
-            pass
-        return found
-
-
-FUNCTION, FUEL, LINKER, COPY = ".function", ".fuel", ".linker", ".itself"
-"""The variables of a private copy. No name in the source can start with a dot."""
-
-
-def member_variable(number: int) -> str:
-    """The free variable that holds one function of a group, in an entry or a fused copy."""
-    return f".function{number}"
-
-
-def table_variable(number: int) -> str:
-    return f".table{number}"
+    def copy(self, key: object, write: Callable[[], CopyCode]) -> CopyCode:
+        """A private copy, written once for each key."""
+        if key not in self._copies and len(self._copies) > _MOST_COPIES:
+            self._copies.clear()
+        return self._copies.get(key) or self._copies.setdefault(key, write())
 
 
 class CopyCode(NamedTuple):
-    """A private copy. Besides its members' own, its free variables may be `LINKER`, `COPY`, members and tables.
-
-    Each parameter defaults to None. Called with a `Step` alone, it takes everything from that.
-    """
+    """A private copy. Its parameters default to None, and called with a `Step` alone it takes everything from that."""
 
     code: CodeType
-    starts: list[int]
-    """The byte offset at which each member starts."""
-    tables: list[tuple[Convention, bool]]
-    """The table that each `table_variable` holds, and whether it is the one by code."""
-    follows_convention: bool
-    """Whether it can also be called as its convention says."""
-    serves_any_closure: bool
-    """Whether it takes its free variables from the function that it is passed."""
+    tables: tuple[Convention, ...] = ()
+    """The table that each `table_variable` holds."""
+    is_self_contained: bool = True
+    """Whether it has a cell for its `LINK`, and takes its free variables from the function that it is passed.
+
+    Otherwise it is made anew for each closure, and is passed its link before the values of a call.
+    """
+
+
+class Fusion(NamedTuple):
+    """The functions of a cycle that can share one frame. The first, the host, lends its name to the rest."""
+
+    functions: list[FunctionType]
+    cycle: set[FunctionType]
+    """Those, and the rest of their cycle."""
+    jumps: set[Callee]
+    """The callees that are jumps in the function which the fusion was sought for."""
+    write: Callable[[Setting], CopyCode]
+    """Gives the copy, which starts in that function. It has each function in a `member_variable`."""
 
 
 class CopyMark(Origin):
@@ -193,40 +105,35 @@ class CopyMark(Origin):
         self.host = members[0]
         self._parts = list(zip(starts, members, strict=True))
 
-    def member_at(self, offset: int) -> CodeType | None:
-        """None while it is still binding its arguments."""
-        return next((code for start, code in reversed(self._parts) if start <= offset), None)
+    def member_at(self, offset: int) -> CodeType:
+        return next((code for start, code in reversed(self._parts) if start <= offset), self.host)
 
 
 def member_running(code: CodeType, offset: int) -> CodeType:
     """The code of the function that is running at an offset. That is `code` itself, unless it is a private copy."""
     mark = origin_of(code)
-    return (mark.member_at(offset) or mark.code) if isinstance(mark, CopyMark) else code
+    return mark.member_at(offset) if isinstance(mark, CopyMark) else code
 
 
 class Plan(Origin):
     """A code object that one backend has analysed and can rewrite. Making one raises `Refusal` if it can't.
 
-    It is also the mark of an entry. Nothing in it changes, but for its `profile`.
+    It is also the mark of an entry. Nothing in it changes, but for its `profile` and `waiting_checks`.
     """
 
     backend: ClassVar[str]
-    can_jump_to_itself = False
-    can_host = False
-    """Whether other functions can be fused into it."""
-    can_be_guest = False
-    """Whether it can run in another function's frame, as far as its own code goes."""
+    can_jump = False
+    """Whether a call to itself can start again in the same frame."""
 
-    def __init__(
-        self, code: CodeType, options: Options, calls: list[Call], tail_calls: list[TailCall], bindings: Bindings
-    ) -> None:
+    def __init__(self, code: CodeType, options: Options, calls: list[Call], tail_calls: list[TailCall]) -> None:
         super().__init__(code)
-        self.options, self.calls, self.bindings = options, calls, bindings
+        self.options, self.calls = options, calls
         self.tail_calls = tail_calls
         """The calls for which `can_eliminate` holds."""
         self.kind = code.co_flags & KIND
         self.binder = Binder(self.code)
         self.profile = Profile()
+        self.waiting_checks = WaitingChecks()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.options.plan, (self.code,)
@@ -234,7 +141,8 @@ class Plan(Origin):
     def call_at(self, position: Position) -> Call | None:
         """The call that a frame waits for. A call and the `await` around it end at the same place."""
         _, end_line, _, end_column = position
-        there = [call for call in self.calls if call.span[1::2] == (end_line, end_column or call.span.end_offset)]
+        on_the_line = [call for call in self.calls if call.span.end_line == end_line]
+        there = [call for call in on_the_line if not end_column or call.span.end_offset == end_column]
         return max(there, key=lambda call: call.tail, default=None)
 
     def names_itself(self, callee: Callee) -> bool:
@@ -243,34 +151,34 @@ class Plan(Origin):
             return False  # A closure that holds itself is not freed at once.
         return callee.name == own or (own.startswith("__") and (callee.name or "").endswith(own))
 
-    def takes_jump(self, site: TailCall, is_bound: bool) -> bool:
-        """Whether a backend may write a jump to this function, for a call that reaches it as a method or not."""
-        return not site.shape or self.binder.may_accept(site.shape, is_bound)
-
-    def alone(self, may_jump: bool = True) -> Group:
-        """A group of this function only, in which each tail call to its own name is a jump if it may be."""
-        callees = dict.fromkeys(site.call.callee for site in self.tail_calls if self.names_itself(site.call.callee))
-        return Group((Member(self, tuple((each, 0) for each in callees if may_jump and self.can_jump_to_itself)),))
+    def self_jumps(self, options: Options) -> set[Callee]:
+        """The callees that are written as jumps to the function itself, in a chain that has these options."""
+        if options.history or not self.can_jump:
+            return set()
+        return {site.call.callee for site in self.tail_calls if self.names_itself(site.call.callee)}
 
     def entry(self, knows_itself: bool) -> CodeType:
         """Only a function that is given a cell holding itself can recognise a call to itself, and jump."""
-        self.profile.has_entry = True
-        return self._marked(self.write_entry(self.alone(knows_itself and not self.options.history)), self)
+        jumps = self.self_jumps(self.options) if knows_itself else set()
+        debug("%s: rewritten by the %s backend, with %d jumps", self.code.co_qualname, self.backend, len(jumps))
+        return self.marked(self.write_entry(jumps), self)
 
-    def copy(self, group: Group, convention: Convention) -> CopyCode:
-        written = self.write_copy(group, convention)
-        mark = CopyMark([member.plan.code for member in group.members], written.starts)
-        return written._replace(code=self._marked(written.code, mark))
-
-    def _marked(self, code: CodeType, origin: Origin) -> CodeType:
+    def marked(self, code: CodeType, origin: Origin) -> CodeType:
+        """Rewritten code with its mark, and with the functions that are defined in it rewritten too."""
         return code.replace(co_consts=(*self.options.for_others().cover(code.co_consts), origin))
 
     @abstractmethod
-    def write_entry(self, group: Group) -> CodeType:
-        """Code with the function's own signature. It may leave out the group's jumps, and then their free variable."""
+    def write_entry(self, jumps: set[Callee]) -> CodeType:
+        """Code with the function's own signature. It may leave out the jumps, and then their free variable."""
 
     @abstractmethod
-    def write_copy(self, group: Group, convention: Convention) -> CopyCode: ...
+    def write_copy(self, convention: Convention) -> CopyCode:
+        """A private copy, already `marked`."""
+
+    def fusion(self, function: FunctionType, values: Iterable[object]) -> Fusion | None:
+        """The functions to run in one frame with this one, if any. `values` are a sample of what they work on."""
+        self.profile.may_fuse = False
+        return None
 
 
 def can_eliminate(code: CodeType, call: Call) -> bool:
@@ -284,6 +192,24 @@ def decoration_of(code: CodeType) -> Plan | None:
     return origin if isinstance(origin, Plan) else None
 
 
+def is_decorated(callee: object) -> bool:
+    return type(callee) is FunctionType and decoration_of(callee.__code__) is not None
+
+
+def lasts_anyway(code: CodeType) -> bool:
+    """Whether its function belongs to a module or a class, which only the collector frees."""
+    scope, _, _ = code.co_qualname.rpartition(".")
+    return not scope.endswith(">")
+
+
+_with_entries: ByCode[bool] = ByCode()
+
+
+def has_entry(code: CodeType) -> bool:
+    """Whether some function with this code, as the compiler made it, has been decorated."""
+    return bool(_with_entries.get(code))
+
+
 class Options(NamedTuple):
     backends: tuple[Callable[[CodeType, Options], Plan], ...]
     history: int = 0
@@ -291,7 +217,7 @@ class Options(NamedTuple):
 
     def for_others(self) -> Options:
         """The options for partners and nested functions."""
-        return self._replace(strict=False)
+        return self._replace(strict=False) if self.strict else self
 
     def plan(self, code: CodeType) -> Plan:
         return self.attempt(code, lambda plan: plan)
@@ -303,7 +229,9 @@ class Options(NamedTuple):
         return None
 
     def entry(self, code: CodeType, knows_itself: bool) -> CodeType:
-        return once(code, (self, knows_itself), lambda: self.attempt(code, lambda plan: plan.entry(knows_itself)))
+        entry = once(code, (self, knows_itself), lambda: self.attempt(code, lambda plan: plan.entry(knows_itself)))
+        _with_entries.set(code, True)
+        return entry
 
     def attempt(self, code: CodeType, use: Callable[[Plan], Result]) -> Result:
         """Use the first backend that doesn't refuse."""
@@ -313,16 +241,23 @@ class Options(NamedTuple):
                 return use(once(code, (self, backend), backend, original_code(code), self))
             except Refusal as refusal:
                 reasons.append(str(refusal))
+                debug("%s: a backend refuses it, as %s", code.co_qualname, reasons[-1])
         raise Refusal(", and ".join(reasons))
 
     def cover(self, constants: tuple[Any, ...]) -> tuple[Any, ...]:
         """These constants, with every function that is defined among them rewritten."""
-        return tuple(self._cover(each) if isinstance(each, CodeType) else each for each in constants)
+        return tuple(self._cover(constant) if isinstance(constant, CodeType) else constant for constant in constants)
 
     def _cover(self, code: CodeType) -> CodeType:
-        name = code.co_name
-        if code.co_flags & CO_OPTIMIZED and (name == "<lambda>" or (name.isidentifier() and name != "__annotate__")):
+        if is_written_function(code):
             with suppress(Refusal):
                 return self.entry(code, knows_itself=False)
         constants = self.cover(code.co_consts)
         return code if all(map(is_, constants, code.co_consts)) else code.replace(co_consts=constants)
+
+
+def is_written_function(code: CodeType) -> bool:
+    """Whether it is the code of a `def` or a `lambda`, and not of a class, a comprehension or an annotation."""
+    name = code.co_name
+    is_named = name == "<lambda>" or (name.isidentifier() and name != "__annotate__")
+    return is_named and bool(code.co_flags & CO_OPTIMIZED)

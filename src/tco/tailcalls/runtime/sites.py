@@ -1,277 +1,331 @@
-"""The slow path of a tail call: does what it has reached get an ordinary call, or a private copy?
+"""The runtime's object for one tail call, which decides: does the callee get an ordinary call, or a private copy?
 
-Rewritten code calls what a site gives it in place of the callee. That is either the callee itself, or something that
-takes the same arguments and returns a `Step`.
+Code of the bytecode backend asks for a *target*, and calls that by its convention. Code of the AST backend asks for a
+stand-in that takes the same arguments as the callee, and returns a `Step`.
 """
 
 from __future__ import annotations
 
+import sys
 import weakref
-from collections.abc import Callable, Iterator
+from _thread import _local
+from collections.abc import Callable
 from functools import partial
-from sys import _getframe
-from types import CodeType, FrameType, FunctionType, MethodType
-from typing import Any, ClassVar, NamedTuple
+from sys import _getframe, getrefcount
+from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType
+from typing import Any, NamedTuple
 
-from tco.analysis.ownership import Handover, Ownership, TailCall
-from tco.core.flags import KIND
+from tco.analysis.leftovers import TailCall
 from tco.core.frames import variables_of
-from tco.core.resolution import function_behind, plainer_callable
+from tco.core.log import debug
+from tco.core.marks import protection_of
+from tco.core.resolution import function_behind, placeholders_in, unwrap
 from tco.core.verdicts import Refusal
-from tco.tailcalls.runtime import ordinary
-from tco.tailcalls.runtime.fusing import Guest
-from tco.tailcalls.runtime.linker import Link, Linker, Table, linker_for
-from tco.tailcalls.runtime.partners import is_waiting
-from tco.tailcalls.runtime.plans import Access, Convention, InlineCache, Learned, Options, Stars, convention
-from tco.tailcalls.runtime.steps import NO_FUEL, Step, new_run
+from tco.tailcalls.lifetimes.window import Pace
+from tco.tailcalls.runtime import steps
+from tco.tailcalls.runtime.conventions import Convention, Forms, Lead, Setting, convention
+from tco.tailcalls.runtime.linker import Copy, Link, Linker, Table, linker_for
+from tco.tailcalls.runtime.partners import plan_for_copy
+from tco.tailcalls.runtime.plans import is_decorated
+from tco.tailcalls.runtime.reach import may_reach_undecorated
+from tco.tailcalls.runtime.steps import Chain, Step
 
-_UNBOUNDED = float("inf")
-_TRUSTED_CHAINS = 8
-_SAMPLES = 3
+MOST_OPEN = 24
+"""How many tail calls may be open before an entry turns to copies."""
+MOST_SUSPENDED = 6
+"""The same for generators and coroutines, where each item passes through every frame."""
+_NONE_OPEN = 3
+"""The references to a token that are no open call's: its holder's, the asking frame's, and `getrefcount`'s own."""
+_ALWAYS_ORDINARY = 2**29
+_WEIGHED_CALLS = 3
+"""How many of a site's first calls have their frame weighed. The very first may have small values that start a loop."""
+_MOST_REBINDINGS = 8
 
-# An ordinary call may still work at the recursion limit, or at shutdown.
-_CANNOT_LINK = Refusal, RecursionError, ImportError
+CANNOT_LINK = Refusal, RecursionError, ImportError
+"""An ordinary call may still work at the recursion limit, or at shutdown."""
 
-
-class Conventions(NamedTuple):
-    """How one site calls a function, a method, and a function behind anything else."""
-
-    function: Convention
-    method: Convention
-    wrapped: Convention
-
-
-def conventions_of(
-    site: TailCall, ownership: Ownership, options: Options, kind: int, has_keywords: bool
-) -> Conventions:
-    function, method = (ownership.handover(site, is_bound) for is_bound in (False, True))
-    is_any_fresh = bool(method.given or method.lent or function.gives_function)
-    return Conventions(
-        convention(options, kind, function, None if site.shape else Stars(False, has_keywords)),
-        convention(options, kind, method, None if site.shape else Stars(True, has_keywords)),
-        convention(options, kind, Handover(None, lent=frozenset([0] * is_any_fresh)), None),
-    )
+_weak_reference_offset = vars(type)["__weakrefoffset__"].__get__
+_HAS_GIL = getattr(sys, "_is_gil_enabled", lambda: True)()
+_Shared: Any = object if _HAS_GIL else _local  # Without the GIL, threads would fight over one count.
 
 
-class Learner(NamedTuple):
-    """What a site in a private copy needs to get a better inline cache."""
+class OpenCalls(_Shared):  # type: ignore[misc]
+    """A frame that waits for an ordinary tail call holds the token, so its reference count needs no handler."""
 
-    cache: InlineCache
-    learned: Learned
-    number: int
-    code: CodeType
+    def __init__(self, name: str) -> None:
+        self.token, self._name = object(), name
 
-    def missed(self, access: Access, table: Table, function: FunctionType, linker: Linker) -> None:
-        """Its inline cache didn't find a function that is in `table`. Have the copy written again, so that it does."""
-        accesses, by_code = self.cache
-        if function not in table.by_function and not by_code:
-            by_code = True
-        else:
-            accesses = accesses - {Access.METHOD} | {access}
-        if (accesses, by_code) != self.cache:
-            self.learned.inline_caches[self.number] = InlineCache(accesses, by_code)
-            linker.forget(self.code)
+    def __reduce__(self) -> str:
+        return self._name
+
+
+PLAIN_CALLS, SUSPENDED_CALLS = OpenCalls("PLAIN_CALLS"), OpenCalls("SUSPENDED_CALLS")
+
+
+def open_calls(kind: int) -> OpenCalls:
+    return SUSPENDED_CALLS if kind else PLAIN_CALLS
+
+
+def all_tokens() -> list[object]:
+    """While this list is held, every entry turns to copies at once."""
+    return [PLAIN_CALLS.token, SUSPENDED_CALLS.token] * MOST_OPEN
 
 
 class Site:
-    """One tail call in rewritten code, where it is a constant."""
+    """One tail call in a private copy, where it is a constant."""
 
-    def __init__(
-        self, conventions: Conventions, reads_frame: bool, learner: Learner | None = None, guest: Guest | None = None
-    ) -> None:
-        self._function, self._method, self._wrapped = conventions
-        self._reads_frame, self._learner, self._guest = reads_frame, learner, guest
+    def __init__(self, setting: Setting, forms: Forms) -> None:
+        self._forms = forms
+        self._use(setting)
 
-    def intercept(self, callee: Any, fuel: int, linker: Linker, depth: int = 1) -> Any:
-        """What to call in place of `callee`. `depth` is how far up the stack the call site is."""
-        function = written = callee
-        if type(callee) is FunctionType:
-            convention, access = self._function, Access.FUNCTION
-        elif (
-            type(callee := plainer_callable(callee)) is MethodType and type(function := callee.__func__) is FunctionType
-        ):
-            convention, access = self._method, Access.BOUND_METHOD if callee is written else Access.INSTANCE
-        elif type(function := function_behind(callee)) is FunctionType:
-            convention, access = self._wrapped, None
-        else:
-            return self._guest.call(written, linker, depth + 1) if self._guest and not _is_in_c(written) else written
+    def _use(self, setting: Setting) -> None:
+        self._setting = setting
+        self.function, self.method = (convention(setting, form) for form in self._forms)
+        self._with_presets: dict[object, Convention] = {}
 
-        table, code = linker.tables.get(convention) or linker.table(convention), function.__code__
-        link = table.links.get(function) or table.links.get(id(code))
-        is_current = link and link.code is code and link.globals is function.__globals__
-        for member, copied in link.guests if link else ():
-            is_current = is_current and member.__code__ is copied
-        try:
-            if not link or not is_current:
-                link = self._link(function, convention, linker, _getframe(depth))
-            elif fuel > 0 and access and self._learner and (function in table.by_function or id(code) in table.by_code):
-                self._learner.missed(access, table, function, linker)
-            if link.plan and not link.is_eliminated:
-                link = self._link_possible_partner(link, function, convention, linker, _getframe(depth))
-        except _CANNOT_LINK:
-            link = None
-        if not link or not link.plan or (self._guest and not link.is_eliminated):
-            return self._guest.call(written, linker, depth + 1) if self._guest else written
-
-        step = Step()
-        step.copy = link.copy_for(function) if link.own_cells else link.copy
-        step.function, step.linker, step.site = function, linker, self
-        step.is_direct, step.fuel = not link.is_eliminated, fuel - 1 if fuel > 1 else fuel
-        if linker.checked_chain and type(self) is EntrySite and not convention.kind:
-            step.copy, step.first_copy = linker.checked_chain, step.copy
-        if link.takes_arguments_as_they_stand:
-            return step.accept if function is callee else MethodType(step.accept, callee.__self__)
-        step.binder = link.plan.binder
-        return _with_function(callee, _named(step, function) if convention.stars else step.bind)
-
-    def _link(self, function: FunctionType, convention: Convention, linker: Linker, frame: FrameType) -> Link:
-        # Before 3.13, a look at a frame changes what `locals` has given it.
-        return linker.link(function, convention, None if self._reads_frame else _variables_in(frame))
-
-    def _link_possible_partner(
-        self, link: Link, function: FunctionType, convention: Convention, linker: Linker, frame: FrameType
-    ) -> Link | None:
-        """Its copy is called directly, so it finds its caller in place, until the chain comes round to it again."""
-        assert link.plan
-        if not link.is_anywhere and not any(function.__globals__ is each for each in (frame.f_globals, linker.home)):
+    def target(self, callee: Any, linker: Linker) -> tuple[Copy, FunctionType] | None:
+        """What to call in place of a callee, and the function behind it. None means an ordinary call."""
+        function, arguments, keywords = unwrap(callee)
+        link = self._link(callee, function, arguments, keywords, linker)
+        if not link:
             return None
-        if link.plan.profile.is_partner or is_waiting(link.plan.code, frame):
-            link.plan.profile.is_partner = True
-            return self._link(function, convention, linker, frame)
-        return link
+        copy = link.copy or link.target(function)
+        if link.convention.form.lead is Lead.PRESETS:
+            return partial(copy, (arguments, keywords)), function
+        if keywords:
+            arguments = *self._not_given(keywords).values(), *arguments
+        if len(arguments) == 1 and arguments[0] is not None:
+            return MethodType(copy, arguments[0]), function
+        return partial(copy, *arguments) if arguments else copy, function
+
+    def stand_in(self, callee: Any, is_closing: bool = False) -> Any:
+        """What to call in place of a callee: the callee itself, or what returns a step for the same arguments."""
+        return callee if is_closing else self._stand_in(callee, _getframe(1), fuel=0)
+
+    def _stand_in(self, callee: Any, frame: FrameType, fuel: int) -> Any:
+        function, arguments, keywords = unwrap(callee)
+        link = self._link(callee, function, arguments, keywords, linker_for(frame.f_globals))
+        if not link:
+            return callee
+        try:
+            make_step = _step_maker(link, function, fuel or (0 if link.may_unwind(function, frame) else 1))
+        except CANNOT_LINK:
+            return callee
+        if callee is function:
+            return make_step
+        if type(callee) is MethodType and callee.__func__ is function:
+            return MethodType(make_step, callee.__self__)
+        return partial(make_step, *arguments, **keywords)
+
+    def _link(
+        self, callee: Any, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], linker: Linker
+    ) -> Link | None:
+        """The link to the copy of the function behind a callee, which adds some arguments and keywords."""
+        if type(function) is not FunctionType:
+            return None
+        try:
+            if callee is function:
+                link = linker.link(function, self.function)
+            elif type(callee) is MethodType and callee.__func__ is function:
+                link = linker.link(function, self.method)
+            else:
+                shape, gaps = self._forms.function.shape, placeholders_in(arguments)
+                if shape and shape.positional < gaps:
+                    return None
+                link = linker.link(function, self._convention_with(len(arguments) - gaps, *self._not_given(keywords)))
+        except CANNOT_LINK:
+            return None
+        return link if link.plan else None
+
+    def _not_given(self, keywords: dict[str, Any]) -> dict[str, Any]:
+        """Those of a `partial`'s keywords that the site doesn't override."""
+        shape = self._forms.function.shape
+        if not shape or not shape.keywords:
+            return keywords
+        return {name: value for name, value in keywords.items() if name not in shape.keywords}
+
+    def _convention_with(self, count: int, *keywords: str) -> Convention:
+        key = count, keywords
+        if key not in self._with_presets:
+            self._with_presets[key] = convention(self._setting, self._forms.through_wrapper(count, keywords))
+        return self._with_presets[key]
 
 
-def _variables_in(frame: FrameType) -> Iterator[object]:
-    yield from [value for name, value in variables_of(frame).items() if not name.startswith(".")]
+def _step_maker(link: Link, function: FunctionType, fuel: int) -> Callable[..., Step]:
+    def make_step(*arguments: Any, **keywords: Any) -> Step:
+        assert link.plan
+        try:
+            step = Step(link, function, link.plan.binder.like(function)(*arguments, **keywords))
+        except TypeError as error:  # A wrong call is its caller's error.
+            error.__traceback__ = None
+            raise
+        step.fuel = fuel
+        return step
+
+    # Python names the callee if `*` or `**` is given something wrong.
+    make_step.__qualname__, make_step.__module__ = function.__qualname__, function.__module__
+    return make_step
 
 
-def _is_in_c(callee: object) -> bool:
-    is_built_in_class = type(callee) is type and callee.__module__ == "builtins"
-    return is_built_in_class or type(callee).__name__ in ("builtin_function_or_method", "method_descriptor")
+class EntryCall(NamedTuple):
+    """What a backend knows about one tail call in an entry."""
 
-
-def _named(step: Step, function: FunctionType) -> Callable[..., Step]:
-    """`step.bind` under the function's name, which Python gives if `*` or `**` is given something wrong."""
-    bind = partial(step.bind)
-    bind.__qualname__, bind.__module__ = function.__qualname__, function.__module__  # type: ignore[attr-defined]
-    return bind
-
-
-def _with_function(callee: Any, function: Callable[..., Step]) -> Any:
-    """A callable like `callee`, with another function behind it."""
-    kind = type(callee)
-    if kind is FunctionType:
-        return function
-    if kind is MethodType:
-        return MethodType(_with_function(callee.__func__, function), callee.__self__)
-    if kind is partial:
-        return partial(_with_function(callee.func, function), *callee.args, **callee.keywords)
-    return _with_function(callee.__func__ if kind is staticmethod else plainer_callable(callee), function)
+    setting: Setting
+    forms: Forms
+    site: TailCall
+    code: CodeType
+    is_named: bool
+    """Whether the callee is a global's name."""
+    reads_frame: bool = False
+    """Such a function can hold no token. Nor is it weighed, since before 3.13 a look changes what it sees."""
 
 
 class EntrySite(Site):
-    """A tail call in an entry. Its code makes an ordinary call if `counts` allows that, or else if `is_short` does.
+    """A tail call in an entry. Its code makes an ordinary call while the token's count is under `limit`.
 
-    Mutable state: `counts`, which the first calls set, and later ones can only narrow; and what it follows from.
+    The limit is zero, so that each call looks for a copy, until the first calls have been weighed; while they leave
+    large values behind; and where the callee may be an undecorated function that makes tail calls. For a global's name
+    that is decided by the function itself, and the limit holds only while the name means the one that is `expected`.
     """
 
-    def __init__(self, conventions: Conventions, caller: CodeType, site: TailCall, left: list[str] | None) -> None:
-        """`left` are the variables that the call leaves behind, or None if the entry reads its frame."""
-        super().__init__(conventions, reads_frame=left is None)
-        self._given = conventions, caller, site, left
-        self.counts = self._usual_counts = self._no_counts = ordinary.CHECKPOINTS.table(0, _UNBOUNDED)
-        self._most_frames = ordinary.MOST_SUSPENDED if caller.co_flags & KIND else ordinary.MOST_FRAMES
-        self._frames_a_call = _UNBOUNDED
-        self._samples_left = _SAMPLES if left is not None and not conventions.function.options.history else 0
-        self._leads_to_fused_copy = False
-        self._holds_much, self._long_chains_expected = False, 0
+    def __init__(self, call: EntryCall) -> None:
+        self._call, self._forms = call, call.forms
+        self.limit = 0
+        self.expected: Callable[[], object] = _nothing
+        self.fuel = 0
+        """What the first copy gets."""
+        self.is_named = self._is_guarded = call.is_named
+        self._rebindings = 0
+        self._is_settled = False
+        self._usual_limit = self._calls_to_weigh = -1
+        self._functions: Callable[[], Table | None] = _nothing
+        self._methods: Callable[[], Table | None] = _nothing
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return EntrySite, self._given
+        return EntrySite, (self._call,)
 
-    def is_short(self) -> bool:
-        """Whether the chain passes the checkpoint that it is at."""
-        return not self._samples_left and self._passes_checkpoint(2)
+    def target_for(self, callee: Any) -> tuple[Copy, FunctionType] | None:
+        """`target`, for a call that its code hasn't made as an ordinary one."""
+        table, kind = self._functions(), type(callee)
+        if table and (not self._is_guarded or callee is self.expected()):
+            if kind is FunctionType:
+                code = callee.__code__
+                link = table.inline.get(callee) or table.inline.get(id(code))
+                if link and link.code is code and link.globals is callee.__globals__:
+                    return link.copy and (link.copy, callee)
+            elif kind is BuiltinFunctionType or kind is type:
+                return None
+        if self._is_ordinary(callee, _getframe(1)):
+            return None
+        return self.target(callee, self._linker(_getframe(1)))
 
-    def _passes_checkpoint(self, depth: int) -> bool:
-        if self._frames_a_call > ordinary.MOST_FRAMES or self._long_chains_expected:
+    def target_for_method(self, function: Any) -> Copy | None:
+        """The same for a function that a method load has left beside its receiver."""
+        if type(function) is not FunctionType:
+            return None
+        table = self._methods()
+        link = table and table.inline.get(function)
+        if link and link.code is function.__code__:
+            return link.copy
+        if self._is_ordinary(function, _getframe(1)):
+            return None
+        try:
+            link = self._linker(_getframe(1)).link(function, self.method)
+        except CANNOT_LINK:
+            return None
+        return link.target(function) if link.plan else None
+
+    def stand_in(self, callee: Any, is_closing: bool = False) -> Any:
+        frame = _getframe(1)
+        if self._is_ordinary(callee, frame):
+            return callee
+        # A step is slow and drops its caller at once, so a decorated callee is spared it while few calls are open.
+        is_counted = self.fuel == steps.FIRST_FUEL and not self.is_named
+        if is_counted and is_decorated(function_behind(callee)) and self._has_fewer_open_than(self._threshold()):
+            return callee
+        return self._stand_in(callee, frame, self.fuel)
+
+    def chain(self) -> Chain:
+        """The state with which the loop runs the rest of a chain."""
+        return Chain(self._pace, self._setting)
+
+    def _linker(self, frame: FrameType) -> Linker:
+        linker = linker_for(frame.f_globals)
+        if self._is_settled and not self._functions():
+            self._functions = weakref.ref(linker.table(self.function))
+            self._methods = weakref.ref(linker.table(self.method))
+        return linker
+
+    def _is_ordinary(self, callee: Any, frame: FrameType) -> bool:
+        """Settle whatever is open about the limit, and say whether this call would then have been an ordinary one."""
+        is_expected = not self._is_guarded or callee is self.expected()
+        if self._is_settled and is_expected:
             return False
         try:
-            return ordinary.CHECKPOINTS.lets_pass(depth + 1, self._most_frames, self._function.options)
-        except _CANNOT_LINK:
+            if self._usual_limit < 0:
+                self._start(frame)
+            if not is_expected:
+                self._expect(callee, frame)
+            if self._calls_to_weigh:
+                self._weigh(frame)
+        except CANNOT_LINK:
             return True
+        self._is_settled = not self._calls_to_weigh
+        self._follow_pace()
+        return not self._pace.is_heavy and self._has_fewer_open_than(self._usual_limit)
 
-    def enter(self, callee: Any) -> Any:
-        """`intercept`, for the first call of a chain that turns to private copies."""
-        if self._samples_left:
-            try:
-                self._sample(function_behind(callee), _getframe(1))
-            except _CANNOT_LINK:
-                return callee
-            if self._usual_counts[
-                min(ordinary.open_count(self._given[1]), ordinary.COUNTS - 1)
-            ] or self._passes_checkpoint(2):
-                return callee
-        convention = self._function
-        fuel = NO_FUEL if convention.has_fuel and not self._holds_much else new_run(convention.options.history)
-        if self._long_chains_expected:
-            self.expect_long_chains(self._long_chains_expected - 1)
-        elif self._leads_to_fused_copy:  # That never unwinds, so nothing will say how long this chain was.
-            self.expect_long_chains(_TRUSTED_CHAINS)
-        return self.intercept(callee, fuel, linker_for(_getframe(1).f_globals), 2)
+    def _has_fewer_open_than(self, limit: int) -> bool:
+        return not self._call.reads_frame and getrefcount(open_calls(self._setting.kind).token) < limit
 
-    def expect_long_chains(self, count: int) -> None:
-        """Let the next few chains turn to copies at once."""
-        self._long_chains_expected, self.counts = count, self._no_counts if count else self._usual_counts
+    def _start(self, frame: FrameType) -> None:
+        call = self._call
+        self._use(call.setting._replace(is_protected=protection_of(frame.f_code) is not None))
+        self._pace = Pace(call.code.co_qualname, self._follow_pace)
+        self._calls_to_weigh = 0 if call.reads_frame or not call.site.not_passed(call.code) else _WEIGHED_CALLS
+        if call.is_named or call.setting.options.history:
+            self._usual_limit = 0
+        elif may_reach_undecorated(call.site, frame, call.setting):
+            debug(
+                "%s: `%s` may be undecorated, so it always looks for a copy",
+                call.code.co_qualname,
+                call.site.call.callee,
+            )
+            self._usual_limit = 0
+        else:
+            self._usual_limit = self._threshold()
 
-    def _link(self, function: FunctionType, convention: Convention, linker: Linker, frame: FrameType) -> Link:
-        link = super()._link(function, convention, linker, frame)
-        self._leads_to_fused_copy = bool(link.guests)
-        if link.plan and not link.is_decorated and self._frames_a_call < _UNBOUNDED:
-            self._set_counts(function, frame, self._frames_a_call)
-        return link
+    def _expect(self, callee: Any, frame: FrameType) -> None:
+        """Decide the limit for what a global's name means now."""
+        self.limit = self._usual_limit = 0
+        self._rebindings += 1
+        if self._rebindings > _MOST_REBINDINGS or not _weak_reference_offset(type(callee)):
+            self._is_guarded = False
+            return
+        function = function_behind(callee)
+        if type(function) is not FunctionType or not plan_for_copy(function, frame.f_globals, self._setting):
+            self._usual_limit = _ALWAYS_ORDINARY
+        elif is_decorated(function) and not self._setting.options.history:
+            self._usual_limit = self._threshold()
+        else:
+            debug("%s: `%s` always gets a copy", self._call.code.co_qualname, self._call.site.call.callee)
+        self.expected = weakref.ref(callee)
 
-    def _sample(self, callee: object, frame: FrameType) -> None:
-        """Look at one of the first calls. The very first may have small values that only start a loop."""
-        if self._samples_left == _SAMPLES:
-            self._set_counts(callee, frame, 0)
-        if ordinary.holds_much(frame, self._given[3] or []):
-            self._holds_much, self._frames_a_call, self._usual_counts = True, _UNBOUNDED, self._no_counts
-        self._samples_left = max(self._samples_left - 1, 0)
-        self.counts = self._no_counts if self._samples_left else self._usual_counts
+    def _threshold(self) -> int:
+        return _NONE_OPEN + (MOST_SUSPENDED if self._setting.kind else MOST_OPEN)
 
-    def _set_counts(self, callee: object, frame: FrameType, fewest_frames: float) -> None:
-        _, caller, site, _ = self._given
-        detours = ordinary.Detours(caller, frame.f_globals, self._function.options)
-        frames = detours.frames_a_call(site, callee, is_global=site.call.callee.variable in caller.co_names)
-        self._frames_a_call = max(frames, fewest_frames)
-        self.counts = self._usual_counts = ordinary.CHECKPOINTS.table(self._most_frames, self._frames_a_call)
+    def _weigh(self, frame: FrameType) -> None:
+        self._calls_to_weigh = max(self._calls_to_weigh - 1, 0)
+        variables = variables_of(frame)
+        values = [variables[name] for name in self._call.site.not_passed(self._call.code) if name in variables]
+        del variables
+        self._pace.weigh_frame(values)
 
-
-_ABSENT: Any = object()
-
-
-def bind_method(receiver: Any, function: Any = _ABSENT) -> Any:
-    """One callee from what a method load leaves. Given a single argument, that is the callee already."""
-    if function is _ABSENT:
-        return receiver
-    return partial(function, None) if receiver is None else MethodType(function, receiver)
+    def _follow_pace(self) -> None:
+        """A chain's first frames stay until it ends, so there are few of them while its values are large."""
+        is_heavy = self._pace.is_heavy and self._usual_limit != _ALWAYS_ORDINARY
+        self.limit = self._usual_limit if self._is_settled and not is_heavy else 0
+        self.fuel = 0 if self._setting.options.history else 1 if is_heavy else steps.FIRST_FUEL
 
 
-class HiddenArguments:
-    """Holds the fuel and the linker of a copy that reads its frame, on that frame's stack, where it can't see them."""
-
-    _of_frames: ClassVar[weakref.WeakValueDictionary[int, HiddenArguments]] = weakref.WeakValueDictionary()
-
-    def __init__(self, step: Step) -> None:
-        self.fuel, self.linker = step.fuel, step.linker
-
-    def __enter__(self) -> None:
-        self._of_frames[id(_getframe(1))] = self
-
-    def __exit__(self, *_: object) -> None:
-        pass
-
-    @classmethod
-    def of_caller(cls) -> HiddenArguments:
-        return cls._of_frames[id(_getframe(1))]
+def _nothing() -> None:
+    """A weak reference that is dead."""

@@ -1,65 +1,63 @@
-"""Make a traceback that has passed through private copies short, and read as the user's own code."""
+"""Make a traceback that has passed through the loop short, and read as the user's own code."""
 
 from __future__ import annotations
 
 from types import CodeType, TracebackType
 
-from tco.core.flags import KIND
-from tco.core.frames import is_ours, position_in, stand_in_entry, variables_of
+from tco.core.frames import entries_from, is_ours, position_in, stand_in_entry, variables_of
 from tco.core.marks import origin_of
 from tco.tailcalls.runtime.plans import CopyMark
 
-
-class _Released:
-    def __repr__(self) -> str:
-        return "<released by a tail call>"
-
-    def __reduce__(self) -> str:
-        return "RELEASED"
+_MOST_COPIES = 4
+STAND_IN_CALLEE = ".callee"
+"""The first variable of a frame from which a guest of a fused copy makes a call."""
 
 
-RELEASED = _Released()
-"""What a copy's variables hold during a direct call. `inspect.formatargvalues` would fail on unbound ones."""
+def tidy(error: BaseException) -> None:
+    """Drop the entries of the loop and of all but the last copies, and give a guest's entry its own name."""
+    left_out = []
+    copies: list[tuple[TracebackType, CopyMark]] = []
+    rest = None
+    for entry in entries_from(error.__traceback__):
+        mark = origin_of(entry.tb_frame.f_code)
+        if isinstance(mark, CopyMark):
+            copies.append((entry, mark))
+        elif copies or not is_ours(entry.tb_frame.f_code):
+            rest = entry
+            break
+        left_out.append(entry.tb_frame)
+    if not copies:  # The loop's own entry has to stay, to hold what the chain has kept.
+        return
+    for entry, mark in reversed(copies[-_MOST_COPIES:]):
+        shown = _shown_entry(entry, mark, rest)
+        if shown and shown.tb_frame is entry.tb_frame:
+            left_out.remove(entry.tb_frame)
+        rest = shown
+    if rest:
+        # What those frames hold must live as long as the traceback does. One that has ended has no use for a tracer.
+        rest.tb_frame.f_trace = left_out  # type: ignore[assignment]
+    BaseException.with_traceback(error, rest)
 
-_MOST_COPIES = 2
-_RETAINED = "<tco>", "[tail calls left out]", (1, 1, None, None)
+
+def blame_caller(error: BaseException) -> None:
+    """Drop the entries of a copy that has failed to take its arguments, as the function would never have started."""
+    entries = entries_from(error.__traceback__)
+    next(entries, None)
+    BaseException.with_traceback(error, next((entry for entry in entries if not is_ours(entry.tb_frame.f_code)), None))
 
 
-def tidy(error: BaseException, retained: object) -> None:
-    """Drop the entries of the loop and of all but the last copies, and give a guest's entry its own name.
-
-    `retained` then lives as long as the traceback does, as the frames that it came from would.
-    """
-    first = error.__traceback__
-    assert first
-    rest = first.tb_next
-    while rest and is_ours(rest.tb_frame.f_code):
-        rest = rest.tb_next
-    copies = []
-    while rest and isinstance(mark := origin_of(rest.tb_frame.f_code), CopyMark):
-        if member := mark.member_at(rest.tb_lasti):  # Otherwise the call was wrong, which is its caller's error.
-            copies.append((rest, member, member is mark.host))
-        rest = rest.tb_next
-    for entry, member, is_host in copies[: -_MOST_COPIES - 1 : -1]:
-        frame = entry.tb_frame
-        position = position_in(frame.f_code, entry.tb_lasti)
-        if is_host or position[0] is None:
-            rest = TracebackType(rest, frame, entry.tb_lasti, entry.tb_lineno or member.co_firstlineno)
-        elif not (rest and _stands_in_for(rest.tb_frame.f_code, member)):
-            names = member.co_varnames + member.co_freevars
-            own = {name: value for name, value in variables_of(frame).items() if name in names}
-            rest = stand_in_entry((member.co_filename, member.co_qualname, position), frame.f_globals, own, rest)
-    # A plain frame is kept by the one that it called, but a generator's or a coroutine's is not.
-    if left_out := [entry.tb_frame for entry, member, _ in copies[:-_MOST_COPIES] if member.co_flags & KIND]:
-        retained = [retained, *left_out]
-    if retained:
-        rest = stand_in_entry(_RETAINED, {}, {"retained": retained}, rest)
-    if is_ours(first.tb_frame.f_code):
-        BaseException.with_traceback(error, rest)
-    else:
-        first.tb_next = rest
+def _shown_entry(entry: TracebackType, mark: CopyMark, rest: TracebackType | None) -> TracebackType | None:
+    """What stands for a copy's entry, in front of the rest of a traceback."""
+    frame, member = entry.tb_frame, mark.member_at(entry.tb_lasti)
+    position = position_in(frame.f_code, entry.tb_lasti)
+    if member is mark.host or position[0] is None:
+        return TracebackType(rest, frame, entry.tb_lasti, entry.tb_lineno or member.co_firstlineno)
+    if rest and _stands_in_for(rest.tb_frame.f_code, member):
+        return rest
+    names = member.co_varnames + member.co_freevars
+    own = {name: value for name, value in variables_of(frame).items() if name in names}
+    return stand_in_entry((member.co_filename, member.co_qualname, position), frame.f_globals, own, rest)
 
 
 def _stands_in_for(code: CodeType, guest: CodeType) -> bool:
-    """Whether it is the code from which `Guest.call` has made a call, so that the guest has its entry already."""
-    return code.co_qualname == guest.co_qualname and code.co_varnames[:1] == (".callee",)
+    return code.co_qualname == guest.co_qualname and code.co_varnames[:1] == (STAND_IN_CALLEE,)

@@ -1,0 +1,98 @@
+"""What some bytecode does with its variables, for `leftovers.py`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from types import CodeType
+
+from tco.analysis.bytecode_calls import Found, callee_value
+from tco.analysis.leftovers import TailCall, Variables, unread_parameters
+from tco.assembler import versions
+from tco.assembler.flow import Flow, Stack, Value, maker
+from tco.assembler.instructions import Instruction
+from tco.core.binding import parameters
+
+_LOADS = ("LOAD_FAST", "LOAD_FAST_CHECK")
+_CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
+_ONLY_READ = ("COMPARE_OP", "IS_OP", "UNARY", "TO_BOOL", "POP_", "JUMP_IF", "RETURN_VALUE", "BUILD_SLICE")
+"""How the names start of instructions that show a value to no code but its own operators."""
+
+
+def tail_call(flow: Flow, found: Found) -> TailCall:
+    """A call, with the variables that it passes."""
+    if not found.shape:
+        return TailCall(found.call, None)
+    load = maker(callee_value(flow, found.instruction))
+    receiver = _variable(flow.stacks[load][-1]) if load and load.op == "LOAD_METHOD" else None
+    _, _, *arguments = _taken(flow, found.instruction)
+    return TailCall(found.call, found.shape, receiver, tuple(map(_variable, arguments)))
+
+
+def variables(code: CodeType, flow: Flow, tail_calls: Collection[Instruction]) -> Variables:
+    """Which variables are rebound, and which parameters are numbers."""
+    stored = {store.arg.name for store in flow.stacks if store.op in ("STORE_FAST", "DELETE_FAST")}
+    candidates = set(parameters(code)) - set(code.co_cellvars) - _used_otherwise(flow, tail_calls)
+    unread = unread_parameters(
+        code, stored | {load.arg.name for load in flow.stacks if load.op.startswith("LOAD_FAST")}
+    )
+    return Variables(code, frozenset(stored.union(code.co_cellvars)), frozenset(candidates & _numeric(flow)), unread)
+
+
+def _used_otherwise(flow: Flow, tail_calls: Collection[Instruction]) -> set[str]:
+    """The variables with a use or a value that is no arithmetic, so that something may depend on their objects."""
+    found: set[str] = set()
+    for instruction, stack in flow.stacks.items():
+        if instruction in tail_calls:
+            taken = _taken(flow, instruction)[:2]  # Its arguments are the callee's to keep.
+        elif instruction.op.startswith(_ONLY_READ) or _is_arithmetic(instruction):
+            continue
+        elif _is_subscript(instruction) or instruction.op == "BINARY_SLICE":
+            taken = _taken(flow, instruction)[:1]
+        else:
+            taken = _taken(flow, instruction)
+        found.update(load.arg.name for value in taken for load, _ in value if load.op in _LOADS)
+        if instruction.op == "STORE_FAST" and not all(_is_arithmetic(made_by) for made_by, _ in stack[-1]):
+            found.add(instruction.arg.name)
+    return found
+
+
+def _numeric(flow: Flow) -> set[str]:
+    """The operands of arithmetic that meet a number in it or in a comparison: a literal, or another of them."""
+    operands: set[str] = set()
+    numeric: set[str] = set()
+    groups: list[set[str]] = []
+    for instruction in flow.stacks:
+        if instruction.op == "COMPARE_OP" or _is_arithmetic(instruction):
+            leaves = [*filter(None, map(maker, _taken(flow, instruction)))]
+            groups.append({leaf.arg.name for leaf in leaves if leaf.op in _LOADS})
+            if any(leaf.op in _CONSTANTS and type(leaf.arg) in (int, float) for leaf in leaves):
+                numeric |= groups[-1]
+            if instruction.op != "COMPARE_OP":
+                operands |= groups[-1]
+    while joining := [group for group in groups if group & numeric and not group <= numeric]:
+        numeric = numeric.union(*joining)
+    return numeric & operands
+
+
+def is_in_comprehension(flow: Flow, access: Instruction) -> bool:
+    """Whether a store is to a comprehension's variable, or gives back what that hid."""
+    makers = (made_by for value in flow.stacks[access] for made_by, _ in value)
+    return any(made_by.op == "LOAD_FAST_AND_CLEAR" and made_by.arg == access.arg for made_by in makers)
+
+
+def _taken(flow: Flow, instruction: Instruction) -> Stack:
+    stack = flow.stacks[instruction]
+    return stack[len(stack) - versions.takes_and_leaves(instruction)[0] :]
+
+
+def _is_subscript(instruction: Instruction) -> bool:
+    return instruction.op.startswith("BINARY") and (instruction.op, instruction.arg) == versions.operator("a[b]")
+
+
+def _is_arithmetic(instruction: Instruction) -> bool:
+    return instruction.op == "BINARY_OP" and not _is_subscript(instruction)
+
+
+def _variable(value: Value) -> str | None:
+    load = maker(value)
+    return load.arg.name if load and load.op in _LOADS else None

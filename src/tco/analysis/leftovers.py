@@ -1,0 +1,94 @@
+"""What an eliminated call leaves behind: the values that its frame would have kept alive while the callee ran.
+
+Everything is kept, whatever it is and whatever made it. A call is spared that only if each of its variables is a
+number, or a parameter that it passes on. Both backends state the facts, and this module draws the conclusion.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from types import CodeType
+from typing import NamedTuple
+
+from tco.assembler.versions import RELEASES_LAST_FIRST
+from tco.core.binding import parameters, place
+from tco.core.verdicts import Call, Shape
+
+
+class TailCall(NamedTuple):
+    """A call that can be eliminated."""
+
+    call: Call
+    shape: Shape | None
+    """None for a call with `*` or `**`."""
+    receiver: str | None = None
+    """The variable that its method is looked up on, if it is one."""
+    arguments: tuple[str | None, ...] = ()
+    """For each argument in written order, the variable that it is, if it is one."""
+
+    def not_passed(self, code: CodeType) -> list[str]:
+        """The variables of its function that are no part of it, whether or not they have values there."""
+        names = dict.fromkeys(code.co_varnames + code.co_cellvars)
+        return [name for name in names if name != self.receiver and name not in self.arguments]
+
+
+def unread_parameters(code: CodeType, read: Collection[str]) -> frozenset[str]:
+    """Those that are neither among some variables, nor read by a nested function or by `super()`."""
+    names = parameters(code)[1:] if "__class__" in code.co_freevars else parameters(code)
+    return frozenset(names).difference(read, code.co_cellvars)
+
+
+class Leftovers(NamedTuple):
+    """The variables that one call keeps."""
+
+    variables: list[str]
+    """All that it keeps, in the order that the frame would release them."""
+    at_risk: list[str]
+    """Those that the callee doesn't get. If each of these holds a number, nothing needs keeping."""
+
+
+class Variables(NamedTuple):
+    """What a function does with its variables."""
+
+    code: CodeType
+    rebound: frozenset[str]
+    """Those that it assigns to or deletes, or lets a nested function capture."""
+    numbers: frozenset[str] = frozenset()
+    """The parameters that it does nothing with but arithmetic on numbers."""
+    unread: frozenset[str] = frozenset()
+    """The parameters that it never reads. No later call can have been given their addresses."""
+
+    @property
+    def rebinds_a_parameter(self) -> bool:
+        return not self.rebound.isdisjoint(parameters(self.code))
+
+    def passed_on(self, site: TailCall, is_bound: bool) -> dict[int, str]:
+        """The parameters that a call passes on as they came, by their place among its arguments and any receiver."""
+        if not site.shape:
+            return {}
+        unchanged = set(parameters(self.code)) - self.rebound - self.numbers
+        values = (site.receiver, *site.arguments) if is_bound else site.arguments
+        return {number: name for number, name in enumerate(values) if name and name in unchanged}
+
+    def lets_go_of(self, shape: Shape | None, lent: Collection[int]) -> frozenset[str]:
+        """The parameters that may take some of a call's arguments, and lose them by being rebound."""
+        placement = shape and place(self.code, shape)
+        if not lent:
+            return frozenset()
+        if not placement or max(lent) >= len(placement.receivers):
+            return self.rebound.intersection(parameters(self.code))
+        return self.rebound.intersection(placement.receivers[number] for number in lent)
+
+    def safe_in(self, callee: Variables, site: TailCall, is_bound: bool) -> set[str]:
+        """The parameters that a call passes on, and that a known callee holds for as long as it runs."""
+        shape = site.shape and site.shape.with_receiver(is_bound)
+        passed = self.passed_on(site, is_bound).items()
+        return {name for number, name in passed if not callee.lets_go_of(shape, [number])}
+
+    def leftovers(self, maybe_bound: Collection[str], passed_on: Collection[str]) -> Leftovers:
+        """What a call keeps. With one variable go all, since a frame's values must end in their order."""
+        in_frame_order = dict.fromkeys(self.code.co_varnames + self.code.co_cellvars)
+        variables = [name for name in in_frame_order if name in maybe_bound and name not in self.numbers]
+        if RELEASES_LAST_FIRST:
+            variables.reverse()
+        return Leftovers(variables, [name for name in variables if name not in passed_on])

@@ -1,0 +1,118 @@
+"""What a type says about its objects: how to tell their size, and whether a program can see them end."""
+
+from __future__ import annotations
+
+import io
+import sys
+import weakref
+from collections.abc import Callable, Mapping
+from enum import Enum, auto
+from functools import partial
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    GeneratorType,
+    GetSetDescriptorType,
+    MethodDescriptorType,
+    ModuleType,
+)
+from typing import Any, NamedTuple
+
+from tco.core.resolution import class_namespaces
+
+_HOLD_NOTHING = (type(None), bool, int, float, complex, str, bytes, bytearray, range, CodeType)
+_IN_MEMORY_FILES = (io.BytesIO, io.StringIO)
+_FOREIGN_BUFFERS = {"_CData", "_CDataBase"}  # The base classes of ctypes and cffi, which exist to have addresses.
+_IMMUTABLE_TYPE, _HEAP_TYPE, _BASE_TYPE = 1 << 8, 1 << 9, 1 << 10
+
+
+class Ending(Enum):
+    """What happens when an object is freed."""
+
+    NOTHING = auto()
+    """It holds nothing, or only the collector can free it."""
+    RELEASES = auto()
+    """It lets go of what it holds."""
+    VISIBLE = auto()
+    """It runs a finaliser, closes a descriptor, or frees memory that C code may be using."""
+    RESUMES = auto()
+    """It is a generator, which runs any handler that is in force."""
+
+
+class Kind(NamedTuple):
+    ending: Ending
+    measure: Callable[[Any], int] | None
+    """Gives an object's own size in bytes. It is None for an opaque one, such as a tensor."""
+    base_of: Callable[[Any], object] | None = None
+    """For an array that may be a view, gives the one that has the data, which the collector is not told of."""
+
+
+_kinds: dict[int, Kind] = {}
+"""By the `id` of a type, since its metaclass may hash it with code of its own."""
+_watches: dict[int, object] = {}
+
+
+def kind_of(value: object) -> Kind:
+    cls = type(value)
+    kind = _kinds.get(id(cls))
+    if kind is None:
+        _watches[id(cls)] = [weakref.ref(cls, partial(table.pop, id(cls))) for table in (_kinds, _watches)]
+        kind = _kinds[id(cls)] = _describe(cls)
+    return kind
+
+
+def has_visible_end(value: Any, kind: Kind) -> bool:
+    """Whether a program could tell that an object was freed, other than by a weak reference or its `id`."""
+    if kind.ending is not Ending.RESUMES:
+        return kind.ending is Ending.VISIBLE
+    # From 3.12, each generator has one entry in its exception table. `try` and `with` take at least two.
+    entries = sum(byte >> 7 for byte in value.gi_code.co_exceptiontable)
+    return bool(value.gi_suspended) and (entries > 1 or value.gi_yieldfrom is not None)
+
+
+def _describe(cls: type) -> Kind:
+    bases = _type_attribute(cls, "__mro__")
+    in_c = [(base, names) for base, names in zip(bases, class_namespaces(cls), strict=True) if _is_in_c(base, names)]
+    in_c_namespaces = [names for _, names in in_c]
+    measures = [names["__sizeof__"] for names in in_c_namespaces if "__sizeof__" in names]
+    measure = next(method for method in measures if type(method) is MethodDescriptorType)
+    ending = _ending_of(cls, in_c_namespaces)
+    if all(_is_in_standard_library(base) for base, _ in in_c):
+        return Kind(ending, measure)
+    base = next((names["base"] for names in in_c_namespaces if "base" in names), None)
+    if measure is object.__sizeof__:
+        return Kind(ending, None)
+    return Kind(ending, measure, base.__get__ if type(base) is GetSetDescriptorType else None)
+
+
+def _ending_of(cls: type, in_c_namespaces: list[Mapping[str, Any]]) -> Ending:
+    if any(cls is plain for plain in _HOLD_NOTHING) or issubclass(cls, type | ModuleType):
+        return Ending.NOTHING
+    if cls is GeneratorType:
+        return Ending.RESUMES
+    if any(cls is file for file in _IN_MEMORY_FILES):
+        return Ending.RELEASES
+    has_finaliser = any("__del__" in names for names in class_namespaces(cls))
+    has_descriptor = any("fileno" in names for names in in_c_namespaces)
+    names = {_type_attribute(base, "__name__") for base in _type_attribute(cls, "__mro__")}
+    return Ending.VISIBLE if has_finaliser or has_descriptor or names & _FOREIGN_BUFFERS else Ending.RELEASES
+
+
+def _is_in_c(cls: type, namespace: Mapping[str, Any]) -> bool:
+    """Whether a class may keep data of its own outside Python objects. A `class` statement makes none of these."""
+    flags = _type_attribute(cls, "__flags__") & (_IMMUTABLE_TYPE | _HEAP_TYPE | _BASE_TYPE)
+    return flags != _HEAP_TYPE | _BASE_TYPE or type(namespace.get("__new__")) is BuiltinFunctionType
+
+
+def _is_in_standard_library(cls: type) -> bool:
+    """Its types count their data in their size, or have little."""
+    is_on_heap = _type_attribute(cls, "__flags__") & _HEAP_TYPE
+    module = class_namespaces(cls)[0].get("__module__") if is_on_heap else _type_attribute(cls, "__module__")
+    if module == "builtins" and is_on_heap:  # Some extensions give their classes no module.
+        return issubclass(cls, BaseException)
+    return type(module) is str and module.partition(".")[0] in sys.stdlib_module_names
+
+
+def _type_attribute(cls: type, name: str) -> Any:
+    """An attribute that every class has, whatever its metaclass would answer."""
+    return vars(type)[name].__get__(cls)

@@ -1,0 +1,205 @@
+"""Finding the large values among some that calls have left behind, and letting go of them.
+
+A value weighs what the values at hand alone keep alive through it. So a table that the program still uses adds
+nothing, however large it is, and takes no time.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from gc import get_referents
+from itertools import compress, repeat
+from operator import is_
+from sys import getrefcount
+from typing import Any
+from weakref import getweakrefcount, getweakrefs
+
+from tco.tailcalls.lifetimes.kinds import Ending, has_visible_end, kind_of
+
+LARGE = 64 * 1024
+"""The bytes from which a value is let go early. A window full of smaller ones stays under 64 MB for each variable."""
+_OVERHEAD = 32
+"""The bytes that an object takes beyond what it reports."""
+_FEW = 32
+"""A holder of more references than this is a container, which is sifted in C."""
+_LONG_SEARCH = 1000
+"""A search for cycles that is cut short after this many references has met a large structure."""
+
+_SOLE_ITEM = min(map(getrefcount, [object()]))
+"""What `map` finds for an object that only one list or dict holds."""
+
+
+def _count_of_sole_variable() -> int:
+    value = [object()].pop()
+    return getrefcount(value)
+
+
+_SOLE_VARIABLE = _count_of_sole_variable()
+
+
+class Weighing:
+    """One look at some values, each of which stands for one reference that a window or a frame has.
+
+    It follows references as the collector does: an object is *owned* once all the references to it have been found.
+    That misses cycles, so for up to `search` more references it also looks inside what seems to be shared.
+    Objects are known by their `id`, and only `_objects` refers to them, which keeps their counts simple.
+    """
+
+    def __init__(self, values: list[Any], search: int) -> None:
+        """`values` is emptied."""
+        self.work = 0
+        """How many references it has followed."""
+        self._objects: dict[int, Any] = {}
+        self._found: Counter[int] = Counter()
+        self._sizes: dict[int, int] = {}
+        """Of each owned object."""
+        self._opened: set[int] = set()
+        roots = dict.fromkeys(map(id, reversed(values)))
+        owned = self._count(values)
+        while owned:
+            owned = self._count(self._open(owned, LARGE))
+        off_cycles = {*self._sizes}
+        is_cut_short = self._search_for_cycles(search)
+        self._unfathomed = self._sizes.keys() - off_cycles if is_cut_short and search >= _LONG_SEARCH else set()
+        """The objects that are owned by way of a cycle, in a structure that was too large to walk."""
+        self.large = self._large_among(roots)
+        self._objects.clear()
+
+    def _count(self, referents: list[Any]) -> list[int]:
+        """Take note of some references, emptying their list, and return the objects that are now known to be owned."""
+        self.work += len(referents)
+        self._found.update(map(id, referents))
+        met = dict(zip(map(id, referents), referents, strict=True))
+        self._objects |= met
+        keys = [key for key in met if key not in self._sizes]
+        referents.clear()
+        met.clear()
+        counts = map(getrefcount, map(self._objects.__getitem__, keys))
+        owned = [key for key, count in zip(keys, counts, strict=True) if count - _SOLE_ITEM <= self._found[key]]
+        self._sizes.update((key, _size_of(self._objects[key])) for key in owned)
+        return owned
+
+    def _open(self, keys: Iterable[int], largest: int) -> list[Any]:
+        """What some objects refer to, unless they have been opened before or are larger than `largest`."""
+        holders, items = [], []
+        for key in keys:
+            holder = self._objects[key]
+            kind = kind_of(holder)
+            if key in self._opened or kind.ending is Ending.NOTHING or has_visible_end(holder, kind):
+                continue
+            size = self._sizes.get(key) or _size_of(holder)
+            if size >= largest:
+                continue
+            self._opened.add(key)
+            if kind.base_of:
+                items.append(kind.base_of(holder))
+            if size < _FEW * _OVERHEAD:
+                holders.append(holder)
+                continue
+            own_items = self._sole_items(holder)
+            if key in self._sizes and size + len(own_items) * 2 * _OVERHEAD >= LARGE:
+                self._sizes[key] = LARGE
+            else:
+                items += own_items
+        return get_referents(*holders) + items if holders else items
+
+    def _sole_items(self, container: object) -> list[Any]:
+        items = get_referents(container)
+        self.work += len(items) // 8  # C goes that much faster.
+        return [*compress(items, [*map((_SOLE_ITEM + 1).__eq__, map(getrefcount, items))])]
+
+    def _search_for_cycles(self, search: int) -> bool:
+        """Open what has been met, nearest first. Return whether there was more to open than `search` allowed."""
+        limit, tried = self.work + search, 0
+        while tried < len(self._objects):
+            if self.work >= limit:
+                return True
+            keys = [*self._objects][tried:]
+            keys = keys[: len(self._opened) + (limit - self.work) // 2 + 1]
+            tried += len(keys)
+            self._count(self._open(keys, min(LARGE, (limit - self.work + _FEW) * _OVERHEAD)))
+        return False
+
+    def _large_among(self, roots: Iterable[int]) -> set[int]:
+        """Roots come newest first, and what several hold is charged to the first that is small."""
+        if sum(self._sizes.values()) < LARGE and not self._unfathomed:
+            return set()
+        large: set[int] = set()
+        charged: set[int] = set()
+        for root in roots:
+            if root in self._sizes and root not in charged:
+                held, weight, level = {root}, 0, {root}
+                while level and weight < LARGE:
+                    weight += sum(map(self._sizes.__getitem__, level)) if level.isdisjoint(large) else LARGE
+                    level = (self._referents(level) & self._sizes.keys()) - held - charged
+                    held |= level
+                if (weight >= LARGE or root in self._unfathomed) and not self._is_watched(self._objects[root]):
+                    large.add(root)
+                else:
+                    charged |= held
+        return large
+
+    def _referents(self, keys: set[int]) -> set[int]:
+        holders = [self._objects[key] for key in keys if key in self._opened and self._sizes[key] < LARGE]
+        bases = [base_of(holder) for holder in holders if (base_of := kind_of(holder).base_of)]
+        referents = get_referents(*holders) + bases
+        self.work += len(keys) + len(referents) // 8
+        return set(map(id, referents))
+
+    def lighten(self, values: list[Any]) -> None:
+        """Replace each large one among some of the values that were weighed by what must stay of it."""
+        places = [place for place, key in enumerate(map(id, values)) if key in self.large]
+        for place in reversed(places):
+            key, taken = id(values[place]), [values.pop(place)]
+            staying = self.take_apart(taken, keeps_shared=key not in self._unfathomed)
+            values[place:place] = reversed(staying)
+
+    def take_apart(self, waiting: list[Any], keeps_shared: bool) -> list[Any]:
+        """Free some values piece by piece, as Python would. Return the pieces whose end a program could see.
+
+        What others hold too costs no memory, and may yet come to end here, so with `keeps_shared` a few of those stay.
+        """
+        visible: list[Any] = []
+        shared: list[Any] = []
+        opened: set[int] = set()
+        while waiting:
+            part = waiting.pop()
+            is_last_reference = getrefcount(part) <= _SOLE_VARIABLE
+            if not is_last_reference and id(part) not in self._sizes:
+                if keeps_shared and kind_of(part).ending is not Ending.NOTHING:
+                    shared.append(part)
+                if len(shared) > _FEW:  # They are a container's items. Some may have had their other references here.
+                    keeps_shared = False
+                    waiting += shared
+                    shared.clear()
+                continue
+            kind = kind_of(part)
+            if kind.ending is Ending.NOTHING or id(part) in opened:
+                continue
+            if not is_last_reference:
+                opened.add(id(part))
+            if has_visible_end(part, kind) or self._is_watched(part):
+                visible.append(part)
+            else:
+                waiting += _parts_of(part)
+        return visible + shared
+
+    def _is_watched(self, value: object) -> bool:
+        """Whether a weak reference would see an object end. Each pandas frame has one to itself, which wouldn't."""
+        return getweakrefcount(value) > 0 and not all(id(reference) in self._sizes for reference in getweakrefs(value))
+
+
+def _size_of(value: object) -> int:
+    kind = kind_of(value)
+    if kind.ending is Ending.VISIBLE:  # It has to stay, so its size is of no use.
+        return _OVERHEAD
+    return kind.measure(value) + _OVERHEAD if kind.measure else LARGE
+
+
+def _parts_of(holder: object) -> list[Any]:
+    """What an object refers to, unless that is a run of numbers or strings."""
+    parts = get_referents(holder)
+    if len(parts) > _FEW and kind_of(parts[0]).ending is Ending.NOTHING:
+        return [] if all(map(is_, map(type, parts), repeat(type(parts[0])))) else parts
+    return parts

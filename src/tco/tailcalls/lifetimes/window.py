@@ -1,0 +1,203 @@
+"""The values of a chain's last calls, and the pace at which they are looked at.
+
+Rewritten code gathers what its calls leave behind in a plain list, a *batch*, and hands that over every few calls.
+A list frees its last item first, which is the order that frames would.
+
+The pace follows the clock, since filling memory and opening files both take time. It decides only how soon a large
+value is freed. A small one is kept whatever the clock says.
+"""
+
+from __future__ import annotations
+
+from _thread import _count as other_threads
+from collections import deque
+from collections.abc import Callable, Iterable
+from itertools import chain, islice
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from tco.assembler.versions import DEFERS_REFERENCES
+from tco.core.log import debug
+from tco.tailcalls.lifetimes import descriptors
+from tco.tailcalls.lifetimes.weighing import Weighing
+
+CALLS_KEPT = 1000
+LONGEST_BATCH = 24
+"""In calls. It bounds how many values that have suddenly grown large can pile up unseen."""
+
+_BATCH_TIME = 100e-6
+"""Slow calls make shorter batches, each of about this many seconds."""
+_CHECK_TIME = 50e-6
+"""The seconds between two checks, in which a program can open about twenty descriptors."""
+_SAMPLE_TIME = 200e-6
+"""The fewest seconds between two samples."""
+_REST_PER_REFERENCE = 12e-6
+"""After a weighing, the seconds without one for each reference that it followed. That holds it to a few percent."""
+_REST_WITHOUT_GIL = 16
+"""How much longer that is where a weighing stops other threads."""
+_HASTE_AFTER_A_FIND = 16
+"""How much shorter it is after an audit that has found something."""
+_SAMPLED_VALUES = 6
+_SHORTEST_SEARCH, _SEARCH_PER_SECOND, _LONGEST_SEARCH = 8, 200_000, 20_000
+"""How many references a weighing may follow in search of cycles. That grows with the time that a call takes."""
+_RECENT_BATCHES = 3
+_FIRST_VIGIL, _VIGIL = 3, 16
+"""For how many calls each one is weighed: at a function's first, and after a large value."""
+
+
+class Outcome(NamedTuple):
+    has_let_go: bool
+    work: int
+    """How many references were followed."""
+
+
+class Window:
+    """The batches of one chain. They are released newest first."""
+
+    __slots__ = ("_batches", "_calls", "_outermost", "calls", "last_look")  # Slots are released in alphabetical order.
+
+    def __init__(self) -> None:
+        self._batches: deque[list[Any]] = deque()
+        """Newest first."""
+        self._calls: deque[int] = deque()
+        """How many calls made each batch."""
+        self.calls = 0
+        self.last_look = 0.0
+        self._outermost: list[Any] | None = None
+        """What stays of the first batch once it has left: a loop often sets up there what all its rounds use."""
+
+    def add(self, batch: list[Any], calls: int) -> None:
+        self._batches.appendleft(batch)
+        self._calls.appendleft(calls)
+        self.calls += calls
+        while self.calls - self._calls[-1] >= CALLS_KEPT:
+            self._drop_oldest()
+
+    def values(self) -> Iterable[Any]:
+        """Newest first."""
+        return chain(*map(reversed, self._batches), reversed(self._outermost or []))
+
+    def halve(self) -> None:
+        """Drop the older half of the batches."""
+        for _ in range(len(self._batches) // 2):
+            self._drop_oldest()
+
+    def newest(self, count: int) -> list[Any]:
+        """A new list of the last few values."""
+        return self._batches[0][-count:] if self._batches else []
+
+    def lighten(self, batches: int | None, search: int) -> Outcome:
+        """Let go of the large values in the newest batches, or in all."""
+        chosen = [*islice(self._batches, batches)][::-1]
+        weighing = Weighing([*chain(*chosen)], search)
+        for batch in chosen if weighing.large else ():
+            weighing.lighten(batch)
+        return Outcome(bool(weighing.large), weighing.work)
+
+    def _drop_oldest(self) -> None:
+        self.calls -= self._calls.pop()
+        batch = self._batches.pop()
+        if self._outermost is None:
+            self._outermost = Weighing(batch[:], 0).take_apart(batch, keeps_shared=False)[::-1]
+
+
+class Pace:
+    """How often the windows of one function's chains are looked at. It is a constant of that function's code.
+
+    There are three weighings. A *sample* of the last few values is cheap and frequent. An *audit* of the whole
+    window finds what many calls have shared. During a *vigil*, every call's values are weighed as soon as they may go.
+    """
+
+    def __init__(self, name: str, on_change: Callable[[], object] = int) -> None:
+        """`on_change` is called when `is_heavy` has changed."""
+        self.interval = 1
+        """How many calls make a batch."""
+        self.is_heavy = False
+        """Whether a large value has been met lately."""
+        self._name, self._on_change = name, on_change
+        self._vigil = _FIRST_VIGIL
+        self._next_check = 0.0
+        self._busy = self._next_sample = self._next_audit = 0.0
+        """These count only the seconds that its chains have run, so that one which seldom runs pays little."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Pace, (self._name,)
+
+    def hand_over(self, trail: list[Any], calls: int) -> None:
+        """Move a loop's batch into its window. A *trail* is a list of a window or None, and then a batch."""
+        window, *batch = trail
+        window = window or Window()
+        trail[:] = (window,)
+        window.add(batch, calls)
+        self.look(window, calls)
+
+    def look(self, window: Window, calls: int) -> None:
+        """Do what is due after some more calls. Each value in the window must have lived through a call."""
+        now = perf_counter()
+        elapsed = now - (window.last_look or now)
+        self._busy += elapsed
+        if now >= self._next_check:
+            self._check(window, elapsed / calls)
+            now = perf_counter()
+            self._next_check = 0.0 if self._vigil else now + _CHECK_TIME
+        window.last_look = now
+
+    def lightened(self, unread: list[Any]) -> Any:
+        """What stays of the one value in a list, which need not live through the next call."""
+        if not self.is_heavy:
+            return unread.pop()
+        weighing = Weighing(unread[:], _SHORTEST_SEARCH)
+        if not weighing.large:
+            return unread.pop()
+        weighing.lighten(unread)
+        return unread
+
+    def weigh_frame(self, values: list[Any]) -> None:
+        """Take note of whether the variables of a frame that is running hold a large value."""
+        if Weighing(values, _SHORTEST_SEARCH).large:
+            self._keep_vigil()
+
+    def _check(self, window: Window, time_per_call: float) -> None:
+        if window.calls:
+            if descriptors.are_scarce():
+                debug("%s: descriptors are scarce, so the older half of what it keeps is let go", self._name)
+                window.halve()
+            self._weigh(window, time_per_call)
+        else:
+            self._relax()
+        if not self._vigil:
+            self.interval = max(1, round(_BATCH_TIME / max(time_per_call, _BATCH_TIME / LONGEST_BATCH)))
+
+    def _weigh(self, window: Window, time_per_call: float) -> None:
+        search = min(_SHORTEST_SEARCH + int(time_per_call * _SEARCH_PER_SECOND), _LONGEST_SEARCH)
+        rest = _REST_PER_REFERENCE * (_REST_WITHOUT_GIL if DEFERS_REFERENCES and other_threads() else 1)
+        is_audit_due = self._busy > self._next_audit
+        if self._vigil:
+            outcome = window.lighten(_RECENT_BATCHES, search)
+            if outcome.has_let_go:
+                self._keep_vigil()
+            else:
+                self._relax()
+        elif self._busy > self._next_sample:
+            sample = Weighing(window.newest(_SAMPLED_VALUES), search)
+            self._next_sample = self._busy + max(_SAMPLE_TIME, sample.work * rest)
+            is_audit_due |= bool(sample.large)
+        if is_audit_due:
+            outcome = window.lighten(None, search)
+            self._next_audit = self._busy + max(_SAMPLE_TIME, outcome.work * rest)
+            if outcome.has_let_go:
+                self._next_audit = self._busy + outcome.work * rest / _HASTE_AFTER_A_FIND
+                self._keep_vigil()
+
+    def _keep_vigil(self) -> None:
+        self._vigil, self.interval, self._next_check = _VIGIL, 1, 0.0
+        if not self.is_heavy:
+            debug("%s: its calls leave large values behind, so each is weighed", self._name)
+            self.is_heavy = True
+            self._on_change()
+
+    def _relax(self) -> None:
+        self._vigil = max(self._vigil - 1, 0)
+        if self.is_heavy and not self._vigil:
+            self.is_heavy = False
+            self._on_change()

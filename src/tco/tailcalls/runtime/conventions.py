@@ -1,0 +1,134 @@
+"""How a call site calls private copies: with the values that it has, then the callee's function, then the fuel.
+
+Keywords are passed by position, and a call with `*` or `**` passes its iterable and its dict as they are. So a copy is
+written for each way in which its function is called, and binds those values itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from enum import Enum, auto
+from functools import cache, partial
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tco.core.binding import Binder
+from tco.core.verdicts import Shape
+
+if TYPE_CHECKING:
+    from tco.tailcalls.runtime.plans import Options
+
+
+_ALL = frozenset([0])
+"""What a call with `*` or `**` lends: its iterable would hold every argument."""
+
+
+class Setting(NamedTuple):
+    """What holds for a whole chain."""
+
+    options: Options
+    kind: int
+    """The flags that tell plain functions, generators and coroutines apart."""
+    is_protected: bool = False
+    """Whether a frame under `@stacksafe` has started it. A copy has no depth check of its own."""
+
+
+class Lead(Enum):
+    """What a call with `*` or `**` passes before its iterable."""
+
+    NOTHING = auto()
+    RECEIVER = auto()
+    PRESETS = auto()
+    """A tuple of the arguments and the keywords that a `partial` adds."""
+
+
+class Stars(NamedTuple):
+    lead: Lead
+    has_keywords: bool
+
+
+class Form(NamedTuple):
+    """The values that a call passes."""
+
+    arguments: Shape | Stars | None = None
+    """None if it passes none, and only steps reach the copy."""
+    early_keywords: int = 0
+    """How many of a shape's last keywords come before all else, since a `partial` has them."""
+    lent: frozenset[int] = frozenset()
+    """The arguments that something outside the callee would keep alive, such as a parameter of its caller's."""
+
+    def bind(self, binder: Binder, function: FunctionType, /, *values: Any) -> Any:
+        """The value of each parameter. A wrong call raises Python's own TypeError."""
+        bind: Any = binder.like(function)
+        if isinstance(self.arguments, Shape):
+            values = values[self.early_keywords :] + values[: self.early_keywords]
+            positional, names = self.arguments
+            return bind(*values[:positional], **dict(zip(names, values[positional:], strict=True)))
+        assert self.arguments, "a form that passes nothing binds nothing"
+        if self.arguments.lead is Lead.RECEIVER:
+            bind, values = MethodType(bind, values[0]), values[1:]
+        elif self.arguments.lead is Lead.PRESETS:
+            (arguments, keywords), *rest = values
+            bind, values = partial(bind, *arguments, **keywords), (*rest,)
+        iterable, keywords = values if self.arguments.has_keywords else (*values, {})
+        return bind(*iterable, **keywords)
+
+    @property
+    def shape(self) -> Shape | None:
+        return self.arguments if isinstance(self.arguments, Shape) else None
+
+    @property
+    def lead(self) -> Lead | None:
+        return self.arguments.lead if isinstance(self.arguments, Stars) else None
+
+    @property
+    def size(self) -> int:
+        """How many values it is."""
+        if isinstance(self.arguments, Stars):
+            return 1 + self.arguments.has_keywords + (self.arguments.lead is not Lead.NOTHING)
+        return self.arguments.positional + len(self.arguments.keywords) if self.arguments else 0
+
+
+class Convention:
+    """A setting and a form. Equal conventions are one object, which is quick to hash, and which `convention` makes."""
+
+    def __init__(self, setting: Setting, form: Form) -> None:
+        self.setting, self.form = setting, form
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return convention, (self.setting, self.form)
+
+
+@cache
+def convention(setting: Setting, form: Form) -> Convention:
+    return Convention(setting, form)
+
+
+class Forms(NamedTuple):
+    """What one site passes to a function, and to a method. Neither depends on the chain that it runs in."""
+
+    function: Form
+    method: Form
+
+    def through_wrapper(self, count: int, keywords: tuple[str, ...]) -> Form:
+        """What it passes to a function behind a `partial` or an instance, which adds some arguments and keywords.
+
+        A wrapper would hold every argument for as long as the call takes, so all are lent.
+        """
+        arguments = self.function.arguments
+        if isinstance(arguments, Stars):
+            return Form(Stars(Lead.PRESETS, arguments.has_keywords), lent=_ALL)
+        assert arguments, "a site passes something"
+        shape = Shape(arguments.positional + count, arguments.keywords + keywords)
+        return Form(shape, len(keywords), frozenset(range(shape.positional + len(shape.keywords))))
+
+
+def forms_of(
+    shape: Shape | None, has_keywords: bool, lent: Collection[int] = (), lends_receiver: bool = False
+) -> Forms:
+    """The forms of a call. `lent` numbers its written arguments, and `has_keywords` matters only without a shape."""
+    if not shape:
+        function, method = (Form(Stars(lead, has_keywords), lent=_ALL) for lead in (Lead.NOTHING, Lead.RECEIVER))
+        return Forms(function, method)
+    with_receiver = {number + 1 for number in lent} | ({0} if lends_receiver else set())
+    return Forms(Form(shape, lent=frozenset(lent)), Form(shape.with_receiver(True), lent=frozenset(with_receiver)))

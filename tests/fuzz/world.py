@@ -332,14 +332,14 @@ class World:
         self._effects["afterwards", _VARIABLE.get(), sys.exception()]
 
     def _sort_last_ends(self):
-        """Python makes a RuntimeError of a StopIteration, and each traceback has some of the frames that end together."""
+        """Python makes a RuntimeError of a StopIteration, and their tracebacks share frames that end together."""
         ends = []
         while self.log and type(self.log[-1]) is str and is_end(self.log[-1]):
             ends.append(self.log.pop())
         self.log += sorted(ends)
 
     def _attempt(self, name, action):
-        if name == "throw_exit" and "Mortal" in self._names_used and self.ordered_up_to is None:
+        if name == "throw_exit" and {"Mortal", "POOL"} & self._names_used and self.ordered_up_to is None:
             self.ordered_up_to = _effects_in(self.log)  # Its traceback keeps the first frame, which jumps reuse.
         tracer = sys.gettrace()
         try:

@@ -246,6 +246,7 @@ def test_where_the_process_cannot_be_restarted(tmp_path, way):
     source = f"""{NEST}{DEEP}
 import atexit, faulthandler, marshal, signal
 faulthandler.enable()
+signal.signal(signal.SIGINT, signal.default_int_handler)
 atexit.register(lambda: print(same()))
 print(go(30_000), bool(marshal.dumps(go.__code__)), same())
 try:

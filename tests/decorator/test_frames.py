@@ -9,7 +9,7 @@ import warnings
 import weakref
 
 import pytest
-from support import DEEP, Token, finish, on_alarm, stack_depth
+from support import DEEP, Token, collector_off, finish, on_alarm, stack_depth
 
 from tco import tco
 
@@ -167,11 +167,16 @@ def test_ctrl_c_stops_an_endless_loop(shape):
     def table(following=None):
         return (following or table)(table)
 
-    with on_alarm(), pytest.raises(KeyboardInterrupt):
-        signal.setitimer(signal.ITIMER_REAL, 0.05)
-        {"itself": itself, "ping": ping, "table": table}[shape]()
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
+    try:
+        with collector_off(), pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+            {"itself": itself, "ping": ping, "table": table}[shape]()
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an interval timer")
 def test_no_signal_is_lost_in_a_star_call():
     @tco
     def go(*rest, **options):

@@ -244,6 +244,7 @@ def test_the_head_of_a_lazy_stream_is_not_kept():
 
 @pytest.mark.parametrize("opening", ["open(os.devnull)", "tempfile.NamedTemporaryFile()", "socket.socket()"])
 def test_descriptors_never_run_out(opening, tmp_path):
+    pytest.importorskip("resource")
     (tmp_path / "program.py").write_text(f"""
 import os, resource, socket, tempfile
 from tco import tco

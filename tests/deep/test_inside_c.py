@@ -397,6 +397,7 @@ os.execv(sys.executable, [sys.executable, "-c", sys.argv[1]])
 def test_ctrl_c_in_a_deep_call():
     holds("""
 import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
 class Leaf:
     def __eq__(self, other): signal.raise_signal(signal.SIGINT)
 try:

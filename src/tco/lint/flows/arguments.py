@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from operator import eq
 from typing import NamedTuple
 
 from tco.core.verdicts import Shape
 from tco.lint.names.meanings import Parameter
-from tco.lint.source.outline import UNPACKED, Attribute, Call, Expression, Scope, Signature, Site
+from tco.lint.source.outline import UNPACKED, Call, Expression, Scope, Signature, Site, last_name
 from tco.lint.source.places import Place
 
 
@@ -79,10 +80,12 @@ def fits_method(signature: Signature, shape: Shape | None) -> bool:
     return fits(signature, shape, filled=1) or fits(signature, shape, filled=0)
 
 
-def has_same_names(call: Call, signature: Signature, filled: int) -> bool:
+def argument_names(call: Call) -> tuple[str, ...]:
+    """The name of each positional argument that is a variable or an attribute, and an empty string for any other."""
+    return tuple(["" if type(argument) is Call else last_name(argument) for argument in call.arguments])
+
+
+def has_same_names(arguments: tuple[str, ...], signature: Signature, filled: int) -> bool:
     """Whether half of a call's arguments, or more, are named like the parameters that they would go to."""
-    same = 0
-    for argument, parameter in zip(call.arguments, signature.positional[filled:], strict=False):
-        if parameter == (argument.name if type(argument) is Attribute else argument):
-            same += 1
-    return same > 0 and 2 * same >= len(call.arguments)
+    same = sum(map(eq, arguments, signature.positional[filled:]))
+    return same > 0 and 2 * same >= len(arguments)

@@ -9,8 +9,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from tco.lint.flows.arguments import Written, call_shape, fits, has_same_names
+from tco.core.verdicts import Shape
+from tco.lint.flows.arguments import Written, argument_names, call_shape, fits, has_same_names
 from tco.lint.flows.handovers import Handovers
+from tco.lint.flows.value_flows import Destination, FlowMaker, ValueFlow
 from tco.lint.names.meanings import External, KnownFunction
 from tco.lint.names.members import Members
 from tco.lint.names.resolver import Names
@@ -33,6 +35,8 @@ from tco.lint.source.places import NEVER
 
 _TELLING_COUNT = 2
 """From this many arguments, their number alone is a likeness. Half of all functions take one."""
+_MOST_OWN_LINKS = 64
+"""Past this many callees, calls share a node. A link from each to each would take quadratic time."""
 _KEEP_ARGUMENTS = {"partial", "setattr", "dict"}
 """The library functions that hand a function on, and don't just use it."""
 
@@ -58,33 +62,50 @@ class Lookalikes:
         self._names = names
         self._members = members
         self._handovers = handovers
+        self._flow = FlowMaker().flow
         self._loose: dict[Outline, _LooseFunctions] = {}
         self._unnamed: dict[Scope, list[Scope]] = {}
         self._named_attributes: dict[Outline, set[str]] = {}
 
-    def of(self, site: Site[Call], is_looked_up: bool) -> list[Scope]:
+    def of(self, site: Site[Call], is_looked_up: bool) -> list[ValueFlow]:
         """The likely callees of a call. One that `is_looked_up` takes its callee from a container or another call."""
         call, shape, loose = site.expression, call_shape(site.expression), self._loose_around(site.scope.outline)
-        named = (
-            loose.by_parameter.get((position, last_name(given)), ()) for position, given in enumerate(call.arguments)
-        )
-        alike = [
-            known for group in named for known in group if has_same_names(call, known.scope.signature, known.filled)
-        ]
+        found = [self._flow(self._with_same_names, loose, shape, argument_names(call))]
         if shape and is_looked_up and shape.positional >= _TELLING_COUNT:
-            alike += loose.by_count.get(shape.positional, ())
-        return list(dict.fromkeys(known.scope for known in alike if fits(known.scope.signature, shape, known.filled)))
+            found.append(self._flow(self._with_same_count, loose, shape))
+        return found
 
-    def unnamed_methods(self, site: Site[Call]) -> list[Scope]:
+    def unnamed_methods(self, site: Site[Call]) -> list[Destination]:
         """The methods of the caller's class that suit a call, of those that only a table could reach."""
         caller, call = site.scope.function, site.expression
         if not caller.owner:
             return []
-        methods, shape = self._unnamed_methods_of(caller.owner), call_shape(call)
-        if call.arguments[:1] == (caller.first_parameter,):  # As in `handler(self, node)`.
-            return [method for method in methods if method is not caller and fits(method.signature, shape, 0)]
-        alike = (method for method in methods if method is not caller and has_same_names(call, method.signature, 1))
-        return [method for method in alike if fits(method.signature, shape, 1)]
+        passes_itself = call.arguments[:1] == (caller.first_parameter,)  # As in `handler(self, node)`.
+        arguments = None if passes_itself else argument_names(call)
+        methods = self._flow(self._unnamed_that_suit, caller.owner, call_shape(call), arguments)
+        if len(methods.targets) > _MOST_OWN_LINKS:
+            return [methods]
+        return [method for method in methods.targets if method is not caller]  # That is more likely the way in.
+
+    def _with_same_names(self, loose: _LooseFunctions, shape: Shape | None, arguments: tuple[str, ...]) -> list[Scope]:
+        sharing_one = (
+            function for argument in enumerate(arguments) for function in loose.by_parameter.get(argument, ())
+        )
+        alike = (
+            function for function in sharing_one if has_same_names(arguments, function.scope.signature, function.filled)
+        )
+        return _that_fit(alike, shape)
+
+    def _with_same_count(self, loose: _LooseFunctions, shape: Shape) -> list[Scope]:
+        return _that_fit(loose.by_count.get(shape.positional, ()), shape)
+
+    def _unnamed_that_suit(self, owner: Scope, shape: Shape | None, arguments: tuple[str, ...] | None) -> list[Scope]:
+        """Those that fit as plain functions if there are no `arguments`, and else those that are alike once bound."""
+        methods = self._unnamed_methods_of(owner)
+        if arguments is None:
+            return _that_fit(map(KnownFunction, methods), shape)
+        alike = (method for method in methods if has_same_names(arguments, method.signature, filled=1))
+        return _that_fit((KnownFunction(method, filled=1) for method in alike), shape)
 
     def _unnamed_methods_of(self, owner: Scope) -> list[Scope]:
         if owner not in self._unnamed:
@@ -133,3 +154,8 @@ class Lookalikes:
                 pending += [(option, scope, place) for option in value.options]
             elif type(value) is Lambda or (value.name if type(value) is Attribute else value) in function_names:
                 yield Written(value, scope, place)
+
+
+def _that_fit(functions: Iterable[KnownFunction], shape: Shape | None) -> list[Scope]:
+    fitting = (function.scope for function in functions if fits(function.scope.signature, shape, function.filled))
+    return list(dict.fromkeys(fitting))

@@ -6,13 +6,14 @@ becomes a node of the call graph: the search for cycles then follows each once, 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
 from tco.core.verdicts import Shape
 from tco.lint.flows.arguments import (
     Written,
     argument_at,
+    argument_names,
     arguments_for,
     call_shape,
     fits_method,
@@ -23,7 +24,7 @@ from tco.lint.flows.handovers import Handovers
 from tco.lint.flows.receivers import Container, Receivers, instances_among
 from tco.lint.flows.reflection import lookup_by
 from tco.lint.flows.uses import CALLED, Reach, Use
-from tco.lint.flows.value_flows import Destination, ValueFlow
+from tco.lint.flows.value_flows import Destination, FlowMaker, ValueFlow
 from tco.lint.names.library import (
     BUILT_IN_METHODS,
     CHOOSERS,
@@ -67,14 +68,14 @@ _MOST_MEANINGS = 3
 
 
 class Flows:
-    """Makes the flows of a project, each once."""
+    """Searches backwards from a call, for the functions that flow to it."""
 
     def __init__(self, names: Names, members: Members, handovers: Handovers) -> None:
         self._names = names
         self._members = members
         self._handovers = handovers
         self.receivers = Receivers(names, members)
-        self._flows: dict[Hashable, ValueFlow] = {}
+        self._flow = FlowMaker().flow
 
     def held_by(self, expression: Expression, scope: Scope, place: Place, use: Use = CALLED) -> list[Destination]:
         """What calling the value of an expression may run."""
@@ -128,8 +129,9 @@ class Flows:
         # Most calls of `get` or `read` are to built-in objects. Others tend to be near the class, or to look like it.
         found = [self._flow(self._any_member, name, use, shape, frozenset([scope.outline]))]
         if call and call.arguments:
-            methods = self._flow(self._any_member, name, use, shape, near).targets
-            found += [held for held in methods if type(held) is Scope and has_same_names(call, held.signature, 1)]
+            found.append(
+                self._flow(self._alike, self._flow(self._any_member, name, use, shape, near), argument_names(call))
+            )
         return found
 
     def accessors(self, site: Site[Attribute], accessors: dict[Scope, Scope]) -> list[Destination]:
@@ -170,13 +172,6 @@ class Flows:
     def passed_elsewhere(self, parameter: Parameter) -> ValueFlow:
         """What a parameter is given other than by the calls that are proved to reach its function."""
         return self._flow(self._passed_loosely, parameter, CALLED.handed_on())
-
-    def _flow(self, find: Callable[..., Iterable[Destination]], *arguments: Hashable) -> ValueFlow:
-        key = (find.__name__, *arguments)
-        flow = self._flows.get(key)
-        if flow is None:
-            flow = self._flows[key] = ValueFlow(find, arguments)
-        return flow
 
     def _known_instances(
         self, expression: Expression, scope: Scope, place: Place, use: Use
@@ -348,6 +343,11 @@ class Flows:
             if use.items and name in self._handovers.additions:
                 found.append(self._flow(self._added_to_attribute, name, use, near))
         return found
+
+    def _alike(self, methods: ValueFlow, arguments: tuple[str, ...]) -> list[Destination]:
+        return [
+            held for held in methods.targets if type(held) is Scope and has_same_names(arguments, held.signature, 1)
+        ]
 
     def _added_to_attribute(self, name: str, use: Use, near: Neighbourhood) -> list[Destination]:
         added = [item for item in self._handovers.additions[name] if item.scope.outline in near]

@@ -30,6 +30,21 @@ class ValueFlow:
 Destination = Scope | ValueFlow
 
 
+class FlowMaker:
+    """Makes each flow once, so that calls which reach the same functions share one node."""
+
+    def __init__(self) -> None:
+        self._flows: dict[Hashable, ValueFlow] = {}
+
+    def flow(self, find: Callable[..., Iterable[Destination]], *arguments: Hashable) -> ValueFlow:
+        """The flow whose targets are `find(*arguments)`."""
+        key = (find.__name__, *arguments)
+        flow = self._flows.get(key)
+        if flow is None:
+            flow = self._flows[key] = ValueFlow(find, arguments)
+        return flow
+
+
 class FunctionSearch:
     """Tells whether flows lead to any function, and remembers those that it has been through."""
 

@@ -49,9 +49,9 @@ class Timing:
 
     def direct_call(self, function: Scope) -> AnySite | None:
         """A call of a function by its own name, from code that the function doesn't lead to."""
-        led_to = self._first_runs_from(function)
         named = (site for site in self._callers.get(function, ()) if last_name(site.expression) == function.name)
-        return next((site for site in named if site.scope.function not in led_to), None)
+        outside = (site for site in named if site.scope.function not in self._first_runs_from(function))
+        return next(outside, None)
 
     def _gap_within(self, runner: Scope, site: AnySite, application: AnySite, function: Scope) -> Gap | None:
         """What is amiss in one function or module, whose call at `site` leads to the application."""

@@ -32,21 +32,36 @@ class CallContext(NamedTuple):
     """Whether it is a statement by itself."""
 
 
-def context_of(module: ast.Module, call_end: Place) -> CallContext:
-    """The context of the call that ends at a place."""
-    sure_from, function = FILE_START, None
-    node: ast.AST = module
-    parent = node
-    while not (isinstance(node, ast.Call) and end_of(node) == call_end):
-        field, first, child = _child_around(node, call_end)
-        if isinstance(node, _FUNCTIONS) and field == "body":
-            sure_from, function = FILE_START, node
-        elif field in _MAY_BE_SKIPPED.get(type(node), ()) and not _is_script_block(node, field):
-            sure_from = _start(first if isinstance(child, ast.stmt) else child)
-        parent, node = node, child
-    if function:
-        sure_from = max([sure_from, *(end for end in _return_ends(function) if end < call_end)])
-    return CallContext(sure_from, isinstance(parent, ast.Expr))
+class CallContexts:
+    """Finds the contexts of the calls in one module."""
+
+    def __init__(self, module: ast.Module) -> None:
+        self._module = module
+        self._by_end: dict[Place, CallContext] = {}
+        self._return_ends: dict[ast.AST, list[Place]] = {}
+
+    def at(self, call_end: Place) -> CallContext:
+        """The context of the call that ends at a place."""
+        if call_end not in self._by_end:
+            self._by_end[call_end] = self._find(call_end)
+        return self._by_end[call_end]
+
+    def _find(self, call_end: Place) -> CallContext:
+        sure_from, function = FILE_START, None
+        node: ast.AST = self._module
+        parent = node
+        while not (isinstance(node, ast.Call) and end_of(node) == call_end):
+            field, first, child = _child_around(node, call_end)
+            if isinstance(node, _FUNCTIONS) and field == "body":
+                sure_from, function = FILE_START, node
+            elif field in _MAY_BE_SKIPPED.get(type(node), ()) and not _is_script_block(node, field):
+                sure_from = _start(first if isinstance(child, ast.stmt) else child)
+            parent, node = node, child
+        if function:
+            if function not in self._return_ends:
+                self._return_ends[function] = list(_return_ends(function))
+            sure_from = max([sure_from, *(end for end in self._return_ends[function] if end < call_end)])
+        return CallContext(sure_from, isinstance(parent, ast.Expr))
 
 
 def _child_around(node: ast.AST, place: Place) -> tuple[str, ast.AST, ast.AST]:

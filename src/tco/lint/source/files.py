@@ -13,7 +13,7 @@ from tco.analysis.syntax_calls import span_of, tail_calls
 from tco.core import verdicts
 from tco.core.callees import Callee
 from tco.core.verdicts import NOT_DECORATED, Span
-from tco.lint.source.call_context import CallContext, context_of
+from tco.lint.source.call_context import CallContext, CallContexts
 from tco.lint.source.comments import Comments, comments_in
 from tco.lint.source.errors import Location, SourceError, compiling
 from tco.lint.source.outline import LAMBDA, MODULE, AnySite, Call, Scope
@@ -61,7 +61,6 @@ class SourceFile:
         self.path = path
         self.content = content
         self._judged_by_end: dict[Place, _Judged] = {}
-        self._contexts: dict[AnySite, CallContext] = {}
         self._character_ends: dict[int, list[int]] = {}
         if b"\0" in content:
             raise SourceError("it holds null bytes: it is binary, or saved as UTF-16, which Python doesn't read")
@@ -123,9 +122,11 @@ class SourceFile:
         return self.text(self._judged(site).callee)
 
     def context_of(self, call: AnySite) -> CallContext:
-        if call not in self._contexts:
-            self._contexts[call] = context_of(self._tree, call.end)
-        return self._contexts[call]
+        return self._contexts.at(call.end)
+
+    @cached_property
+    def _contexts(self) -> CallContexts:
+        return CallContexts(self._tree)
 
     @cached_property
     def _tree(self) -> ast.Module:

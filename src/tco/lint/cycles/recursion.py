@@ -161,7 +161,9 @@ class Recursion:
         self.graph = CallGraph(names)
         self.elimination = Elimination(names, self.graph)
         self.order = {function: number for number, function in enumerate(self.graph.functions)}
-        roots: list[CallNode] = [function for function in self.graph.functions if function.parent]
+        roots: list[CallNode] = [
+            function for function in self.graph.functions if function.parent and self.graph.links[function]
+        ]
         wide = self._as_cycles(cycles(roots, self.graph.successors), certain=False)
         certain = [inner for cycle in wide for inner in self.cycles_among(cycle.nodes, certain=True)]
         self.certain_cycle = {node: cycle for cycle in certain for node in cycle.nodes}

@@ -37,6 +37,7 @@ _TELLING_COUNT = 2
 """From this many arguments, their number alone is a likeness. Half of all functions take one."""
 _MOST_OWN_LINKS = 64
 """Past this many callees, calls share a node. A link from each to each would take quadratic time."""
+_COMPOUND = {Attribute, Display, Either, Lambda}
 _KEEP_ARGUMENTS = {"partial", "setattr", "dict"}
 """The library functions that hand a function on, and don't just use it."""
 
@@ -145,8 +146,10 @@ class Lookalikes:
         for scope in outline.scopes:
             pending += [(result, scope, NEVER) for result in scope.returns]
             for site in scope.calls:
-                if type(self._handovers.callees[site]) is not External or last_name(site.expression) in _KEEP_ARGUMENTS:
-                    pending += [(argument, site.scope, site.start) for argument in site.expression.all_arguments]
+                for argument in site.expression.all_arguments:
+                    may_be_one = argument in function_names if type(argument) is str else type(argument) in _COMPOUND
+                    if may_be_one and self._keeps_arguments(site):
+                        pending.append((argument, site.scope, site.start))
         for value, scope, place in pending:
             if type(value) is Display:
                 pending += [(item, scope, place) for item in value.items]
@@ -154,6 +157,9 @@ class Lookalikes:
                 pending += [(option, scope, place) for option in value.options]
             elif type(value) is Lambda or (value.name if type(value) is Attribute else value) in function_names:
                 yield Written(value, scope, place)
+
+    def _keeps_arguments(self, site: Site[Call]) -> bool:
+        return type(self._handovers.callees[site]) is not External or last_name(site.expression) in _KEEP_ARGUMENTS
 
 
 def _that_fit(functions: Iterable[KnownFunction], shape: Shape | None) -> list[Scope]:

@@ -46,6 +46,7 @@ from tco.lint.source.outline import (
     WILDCARD,
     Attribute,
     Call,
+    Constant,
     Display,
     Either,
     Expression,
@@ -57,12 +58,14 @@ from tco.lint.source.outline import (
     Signature,
     Site,
     Store,
+    Text,
     Within,
     is_private,
     is_special,
 )
 from tco.lint.source.places import NEVER, Place
 
+_PLAIN_DATA = {Constant, Text}
 _MOST_MEANINGS = 3
 """The result of an unknown object's method is followed only if so few classes have a method of that name."""
 
@@ -98,7 +101,9 @@ class Flows:
                 pending += [(option, scope, place, use) for option in expression.options]
             elif type(expression) is Display and use.items:
                 item_use = use.entered()
-                pending += [(item, scope, place, item_use) for item in expression.items]
+                pending += [
+                    (item, scope, place, item_use) for item in expression.items if type(item) not in _PLAIN_DATA
+                ]
             elif type(expression) is Lambda:
                 found += self._value(self._names.defined(expression.function), use)
             elif type(expression) is Within:
@@ -251,7 +256,11 @@ class Flows:
         holder, bindings = visible(name, scope, place)
         if holder is None:
             return self._value(self._names.evaluate(name, scope, place), use)
-        found: list[Destination] = [self._flow(self._bound, holder, name, binding.place, use) for binding in bindings]
+        found: list[Destination] = [
+            self._flow(self._bound, holder, name, binding.place, use)
+            for binding in bindings
+            if type(binding.value) not in _PLAIN_DATA or (binding.value is ARGUMENT and (use.reach or holder.owner))
+        ]
         if use.items and (variable := Variable(holder, name)) in self._handovers.additions:
             found.append(self._flow(self._added, variable, use))
         return found
@@ -282,7 +291,7 @@ class Flows:
 
     def _passed(self, parameter: Parameter, use: Use) -> list[Destination]:
         given = arguments_for(parameter, self._handovers.invocations.get(parameter.function, ()))
-        return [self._flow(self._passed_loosely, parameter, use), *self._all_held_by(given, use)]
+        return self._passed_loosely(parameter, use) + self._all_held_by(given, use)
 
     def _passed_loosely(self, parameter: Parameter, use: Use) -> list[Destination]:
         function, name = parameter

@@ -31,10 +31,11 @@ class SpecialMethods:
 
     def run_on(self, operand: Expression, method: str, site: AnySite) -> list[Destination]:
         """What `site` may run as `method` of `operand`, or of what that holds."""
-        wanted = [name for name in (method, *SPECIAL_FALLBACKS.get(method, ())) if name in self._members.definers]
+        caller, outline = site.scope.function, site.scope.outline
+        names = method, *SPECIAL_FALLBACKS.get(method, ())
+        wanted = [name for name in names if self._members.is_known_near(outline, name)]
         if not wanted:
             return []
-        caller, outline = site.scope.function, site.scope.outline
         reaches_items = not PASSED_TO_ITEMS.isdisjoint(wanted)
         instances = instances_among(self._flows.receivers.types(operand, site.scope, site.start), reaches_items)
         if instances is not None:

@@ -264,7 +264,9 @@ class CallGraph:
     def _link_implicit_calls(self, function: Scope) -> None:
         getters = self._members.getters
         for read in function.attribute_reads:
-            if read.expression.name in getters:
+            if read.expression.name in getters and self._members.has_property_near(
+                function.outline, read.expression.name
+            ):
                 self._link_property(read, getters[read.expression.name])
         for site in function.operators:
             operand, method = site.expression

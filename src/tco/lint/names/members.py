@@ -36,6 +36,7 @@ class Members:
             for scope in outline.scopes:
                 if scope.kind is CLASS:
                     self._add_class(scope)
+        self._getter_modules = {name: {owner.outline for owner in owners} for name, owners in self.getters.items()}
 
     def is_known(self, name: str) -> bool:
         """Whether any class defines an attribute of this name, or any code assigns to one."""
@@ -48,6 +49,9 @@ class Members:
             scopes = [*self.definers.get(name, ()), *[store.target.scope for store in self.stores.get(name, ())]]
             self._known_near[near, name] = any(scope.outline in near for scope in scopes)
         return self._known_near[near, name]
+
+    def has_property_near(self, outline: Outline, name: str) -> bool:
+        return not self._names.neighbourhoods.of(outline).isdisjoint(self._getter_modules[name])
 
     def definers_for(self, receiver: ClassOrInstance, name: str) -> list[Scope]:
         """The classes whose definition of `name` the receiver may have."""

@@ -16,16 +16,11 @@ DEPTH = 1_500
 HEAD = """\
 import functools, sys
 from tco import stacksafe, tco
-CHOICE, RULES = {}, {}
+CHOICE = {}
 def apply(function, n):
     return function(n)
 def listed(function, n):
     return [function(n)][0]
-def rule(key):
-    def keep(function):
-        RULES[key] = function
-        return function
-    return keep
 """
 
 
@@ -43,6 +38,7 @@ class Shape(NamedTuple):
 FUNCTION = "{decorator}\n{define} f{i}(n):\n{body}"
 METHOD = "{outer}\nclass C{i}:\n {decorator}\n {define} m{i}(self, n):\n{body}\n"
 DISPATCHER = "@functools.singledispatch\n{define} d{i}(n): ...\n"
+REGISTRY = "R{i} = []\ndef rule{i}(function):\n R{i}.append(function)\n return function\n"
 SHAPES = {
     "function": Shape(FUNCTION, "f{i}(n - 1)", is_by_name=True),
     "alias": Shape(FUNCTION + "\nalias{i} = f{i}", "alias{i}(n - 1)"),
@@ -77,12 +73,11 @@ SHAPES = {
     "partial": Shape("{decorator}\n{define} f{i}(x, n):\n{body}\np{i} = functools.partial(f{i}, 0)", "p{i}(n - 1)"),
     "under register": Shape(DISPATCHER + "@d{i}.register(int)\n" + FUNCTION, "d{i}(n - 1)"),
     "above register": Shape(DISPATCHER + "{decorator}\n@d{i}.register(int)\n{define} f{i}(n):\n{body}", "d{i}(n - 1)"),
-    "under a registry": Shape("@rule({i})\n" + FUNCTION, "RULES[{i}](n - 1)"),
-    "above a registry": Shape("{decorator}\n@rule({i})\n{define} f{i}(n):\n{body}", "RULES[{i}](n - 1)"),
+    "under a registry": Shape(REGISTRY + "@rule{i}\n" + FUNCTION, "R{i}[0](n - 1)"),
+    "above a registry": Shape(REGISTRY + "{decorator}\n@rule{i}\n{define} f{i}(n):\n{body}", "R{i}[0](n - 1)"),
 }
-TAILS = ["return {}", "return n and {}", "return {} if n else 0", "if n: return {}"]
+TAILS = ["return {}", "return n and {}", "return {} if n else 0", "if n: return {}", "{}", "x = {}; return x"]
 NOT_TAILS = ["return [{}]", "x = {}; return [x]", "{}; return 1", "try: return {}\n    finally: pass"]
-SOMETIMES_TAILS = ["{}", "x = {}; return x"]
 
 
 class Kind(NamedTuple):
@@ -152,7 +147,7 @@ def program(seed, only_a_ring=False, decorators=("@tco", "", "@stacksafe"), by_c
     for number, shape in enumerate(shapes):
         body = "   if n <= 0: return 0"
         for position, callee in enumerate(callees[number]):
-            statement = choose.choice(choose.choices([TAILS, SOMETIMES_TAILS, NOT_TAILS], [16, 2, 1])[0])
+            statement = choose.choice(choose.choices([TAILS, NOT_TAILS], [15, 1])[0])
             first, newline, rest = statement.format(call_to(callee)).partition("\n")
             body += f"\n   if CHOICE[{number}] == {position}:\n    {first}{comment}{newline}{rest}"
         decorator, outer = choose.choices(decorators, [12, 7, 1][: len(decorators)])[0], ""

@@ -18,6 +18,8 @@ CASES = {
         EVALUATE + "return TABLE[n](n)  # tco: tail\nTABLE = [evaluate, lambda n: n]",
         [],
     ),
+    "a named result": (EVALUATE + "result = evaluate(n - 1)  # tco: tail\n    return result", []),
+    "a loop that it leads to": (EVALUATE + APPLY + "return n and apply(n - 1)  # tco: tail", []),
     "an unknown callee": (EVALUATE + "return n.then(n)  # tco: tail", []),
     "a lambda": ("loop = tco(lambda n: loop(n))  # tco: tail", []),
     "a string is no comment": (EVALUATE + "return evaluate(n - 1) if n else '# tco: tail'", []),

@@ -11,6 +11,7 @@ LOOP = "def size(n):\n    return n and size(n - 1)\n"
 PROTECT = "stacksafe(sys.modules[__name__])"
 RUN = "\nsize(5000)\n"
 DISPATCHER = "@functools.singledispatch\n{} size(n): ...\n"
+MAKER = "def make(n): return walk(n)\n"
 LEXER = "@tco\ndef start(n):\n return size(n)\ndef size(n):\n return size(n - 1) if n > 0 else n and start(0)\n"
 
 COVERED = {
@@ -22,6 +23,10 @@ COVERED = {
     "by the function around it": "def f():\n def g(n): return n and -g(n - 1)\n return stacksafe(g)(5000)\nf()",
     "by a subclass": "class A:\n def f(s, n): return n and -s.f(n - 1)\n@stacksafe\nclass B(A): ...\nA().f(5000)",
     "assigned": f"{LOOP}size = tco(size){RUN}",
+    "a partner's own loop": f"{LEXER}start(5000)",
+    "a loop that @tco leads to": f"{LOOP}def f(n): return size(n)\n@tco\ndef g(n): return f(n)\ng(5000)",
+    "a generator": f"{MAKER}@stacksafe\ndef walk(n):\n if n: yield from make(n - 1)\nlist(make(5000))",
+    "what runs a generator": "@stacksafe\ndef f(n): return n and sum(g(n))\ndef g(n): yield f(n - 1)\nf(2000)",
     "under another name": f"{LOOP}fast = tco(size)\nfast(5000)",
     "under register": f"{DISPATCHER.format('def')}@size.register\n@tco\ndef _(n: int): return n and size(n - 1){RUN}",
 }
@@ -36,6 +41,20 @@ EXPOSED = {
     "after the program": (f"{SIZE}def main(): size(5000)\nmain()\n{PROTECT}", "after a.py:6, which runs"),
     "tco before the definitions": (f"tco(sys.modules[__name__])\n{LOOP}{RUN}", "comes before the definition"),
     "tco thrown away": (f"{LOOP}tco(size){RUN}", "thrown away"),
+    "a loop that is led to, and also called": (f"{LOOP}@tco\ndef start(n): return size(n){RUN}", "starts its loop"),
+    "an alias from before tco": ("def f(n): return n and g(n - 1)\ng = f\nf = tco(f)\ng(5000)", "stored before @tco"),
+    "stacksafe on what tco made of a registered function": (
+        f"{DISPATCHER.format('def')}@stacksafe\n@tco\n@size.register\ndef _(n: int): return n and -size(n - 1){RUN}",
+        "not what was registered",
+    ),
+    "a generator that a protected function only makes": (
+        f"@stacksafe\n{MAKER}def walk(n):\n if n: yield from make(n - 1)\nlist(make(5000))",
+        "has returned by the time",
+    ),
+    "a generator expression that is returned": (
+        "@stacksafe\ndef walk(n): return (x for _ in range(min(n, 1)) for x in walk(n - 1))\nlist(walk(5000))",
+        "has returned by the time",
+    ),
     "the function that tco copied": (f"{LOOP}fast = tco(size){RUN}", "a.py:6 calls the old one"),
     "tco turned off": (f"@tco(backend='off')\n{LOOP}{RUN}", "not under @tco"),
     "a nested class": (
@@ -44,7 +63,7 @@ EXPOSED = {
     ),
     "above register": (
         f"{DISPATCHER.format('def')}@tco\n@size.register\ndef _(n: int): return n and size(n - 1){RUN}",
-        "registered before @tco",
+        "stored before @tco",
     ),
     "a dispatcher of coroutines": (
         f"{DISPATCHER.format('async def')}@size.register\n@tco\nasync def _(n: int): return n and await size(n - 1)\n"
@@ -102,6 +121,18 @@ def test_protection_from_another_module(run, package, status):
     }
     failing = run("check", "--unprotected", "--format=json", ".", files=files).out
     assert ("__init__.py" in failing) == bool(status) == overflows("-c", "import pkg; pkg.size(5000)")
+
+
+def test_a_partner_may_go_on_to_another_module(run):
+    files = {
+        "left.py": f"{HEAD}import right\n@tco\ndef f(n): return n and g(n)\ndef g(n): return right.h(n)",
+        "right.py": f"{HEAD}import left\n@tco\ndef h(n): return left.f(n - 1)",
+    }
+    assert run("check", ".", files=files).status == overflows("-c", "import left; left.f(5000)") == 0
+
+
+def test_the_advice_names_the_generator_and_not_its_maker(run):
+    assert "a.py: walk (2)" in run("a.py", files={"a.py": MAKER + "def walk(n): yield from make(n)"}).out
 
 
 def test_the_report_says_where_a_chain_with_an_inner_loop_must_start(run):

@@ -150,6 +150,7 @@ def _idle_decorators(recursion: Recursion, excused: set[Scope]) -> Iterator[Find
         return
     useful = excused.union(filter(decorations.under_stacksafe, graph.functions))
     useful.update(filter(decorations.is_kept_undecorated, decorations.tco_uses))
+    useful.update(elimination.leaders_of(elimination.inner_loops))
     dispatching = set()  # Modules with an unknown tail call, which may reach any of their functions.
     for node, links in graph.links.items():
         function = node.function

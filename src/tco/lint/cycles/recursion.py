@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator
 from enum import Enum
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from tco.core.cycles import cycles
 from tco.core.verdicts import NOT_DECORATED, Reason
 from tco.lint.cycles.cover import cover
 from tco.lint.cycles.elimination import Elimination
+from tco.lint.cycles.laziness import makers_among
 from tco.lint.flows.value_flows import ValueFlow
 from tco.lint.graph.call_graph import CallGraph
 from tco.lint.graph.links import CallLink, CallNode, Route
@@ -44,7 +45,7 @@ class Cycle:
         self.certain = certain
         self.nodes = dict.fromkeys(nodes)
         self.functions = recursion.in_order({node.function for node in nodes if node.function})
-        self._behind: dict[ValueFlow, list[CallNode]] = {}
+        self._callees: dict[CallNode, list[CallNode]] = {}
         self._reasons: dict[Hashable, Reason | None] = {}
 
     @cached_property
@@ -62,19 +63,9 @@ class Cycle:
 
     def callees(self, link: CallLink) -> list[CallNode]:
         """The functions of this cycle that a link leads to."""
-        start = link.target
-        if not isinstance(start, ValueFlow):
-            return [start]
-        if start not in self._behind:
-            seen: set[CallNode] = {start}
-            reached: list[CallNode] = [start]
-            for node in reached:
-                if isinstance(node, ValueFlow):
-                    fresh = [held for held in dict.fromkeys(node.targets) if held in self.nodes and held not in seen]
-                    seen.update(fresh)
-                    reached += fresh
-            self._behind[start] = [node for node in reached if node.function]
-        return self._behind[start]
+        if link.target not in self._callees:
+            self._callees[link.target] = list(self._recursion.graph.callees(link, self.nodes))
+        return self._callees[link.target]
 
     def reason(self, link: CallLink) -> Reason | None:
         """Why a link uses stack, as the functions are decorated now."""
@@ -95,16 +86,29 @@ class Cycle:
 
     def explained(self, reason: Reason, link: CallLink) -> Reason:
         """A link's reason, with the fix that is due if a decorator was meant to cover the link and doesn't."""
+        if maker := self._protected_maker:
+            advice = "put @stacksafe on a generator or `async def`"
+            return reason._replace(fix=f"{advice}, as `{maker.qualified_name}` has returned by the time that it recurs")
         callee = self.callees(link)[0].function if reason == NOT_DECORATED and self.decorated else None
         return self._recursion.explained(reason, callee or link.source.function)
 
     @cached_property
     def exposed(self) -> list[Cycle]:
         """The cycles within this one that use stack, and don't pass through @stacksafe."""
-        is_safe = self._decorations.under_stacksafe
-        bare = [node for node in self.nodes if not (node.function and is_safe(node.function))]
+        protected = {node for node in self.nodes if node.function and self._decorations.under_stacksafe(node.function)}
+        bare = [node for node in self.nodes if node not in protected or node in self.widest.makers]
         parts = [self] if len(bare) == len(self.nodes) else self._recursion.cycles_among(bare, self.certain)
         return [part for part in parts if part.grows]
+
+    @cached_property
+    def makers(self) -> set[CallNode]:
+        """Its functions that only make a generator or coroutine, and so are not on the stack as that recurs."""
+        return makers_among(self.links, self.callees)
+
+    @cached_property
+    def _protected_maker(self) -> Scope | None:
+        protected = [node for node in self.nodes if node.function and self._decorations.under_stacksafe(node.function)]
+        return next((node.function for node in protected if node in self.widest.makers), None)
 
     @cached_property
     def grows(self) -> bool:
@@ -126,9 +130,8 @@ class Cycle:
     @property
     def needed_entries(self) -> list[Scope]:
         """The functions to start by, if some of the others loop among themselves and have no @tco of their own."""
-        if self._elimination.inner_loops.keys().isdisjoint(self.nodes):
-            return []
-        return list(filter(self._elimination.is_decorated, self.widest.functions))
+        looping = [node for node in self.nodes if node in self._elimination.inner_loops]
+        return self._recursion.in_order(self._elimination.leaders_of(looping))
 
     @property
     def widest(self) -> Cycle:
@@ -173,10 +176,10 @@ class Recursion:
         self.cycles = sorted([*certain, *possible], key=lambda cycle: self.order[cycle.functions[0]])
         """In source order. A certain cycle may lie within a possible one."""
         self.certain_first = sorted(self.cycles, key=lambda cycle: not cycle.certain)
-        for cycle in wide:
-            if cycle.decorated:
-                self.elimination.find_partners({link: cycle.callees(link) for link in cycle.links})
-        self.elimination.find_bare_entries()
+        for cycle in wide if self.graph.decorations.registered_bare else ():
+            for link in cycle.links:
+                self.elimination.note_bypasses(link, cycle.callees(link))
+        self.elimination.follow_chains()
 
     def file_of(self, function: Scope) -> SourceFile:
         return self._files_by_outline[function.outline]
@@ -198,8 +201,8 @@ class Recursion:
             return reason._replace(fix=f"`stacksafe` at {self._where(gap.site)} {gap.cause}: {gap.fix}")
         if reason == NOT_DECORATED and function in self.elimination.bypassed:
             return reason._replace(
-                cause=f"`{function.qualified_name}` is registered before @tco replaces it",
-                fix="put @tco beneath the decorator that registers it",
+                cause=f"`{function.qualified_name}` is registered or stored before @tco replaces it",
+                fix="put @tco directly on the `def`",
             )
         if reason == NOT_DECORATED and (entry := self.elimination.bare_entries.get(function)):
             return reason._replace(
@@ -232,11 +235,13 @@ class Recursion:
 
     def _for_stacksafe(self, cycle: Cycle, chosen: set[Scope | None]) -> Iterator[Scope]:
         for part in cycle.exposed:
-            yield from self._cover([node for node in part.nodes if node.function not in chosen], cycle.certain)
+            nodes = [node for node in part.nodes if node.function not in chosen]
+            yield from self._cover(nodes, cycle.certain, poor=cycle.widest.makers)
 
-    def _cover(self, nodes: list[CallNode], certain: bool) -> list[Scope]:
+    def _cover(self, nodes: list[CallNode], certain: bool, poor: Container[CallNode] = ()) -> list[Scope]:
+        """Few functions that break every cycle among some nodes. One that is `poor` is a last resort."""
         successors = self.graph.certain_successors if certain else self.graph.successors
-        return [node.function for node in cover(nodes, successors, _merit) if node.function]
+        return [node.function for node in cover(nodes, successors, lambda node: _merit(node, poor)) if node.function]
 
     def _where(self, site: AnySite) -> str:
         return self.file_of(site.scope).line_of(site.start)
@@ -253,8 +258,10 @@ class Recursion:
         )
 
 
-def _merit(node: CallNode) -> int:
+def _merit(node: CallNode, poor: Container[CallNode]) -> int:
     """How good a place for a decorator it is: a `def` is better than a lambda, or a function that only forwards."""
     if not node.function:
         return 0
-    return 2 if type(node) is Scope and node.kind is DEF else 1
+    if node in poor:
+        return 1
+    return 3 if type(node) is Scope and node.kind is DEF else 2

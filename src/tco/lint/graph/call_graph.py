@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from operator import attrgetter
 
 from tco.lint.flows.arguments import Invocation, argument_at, argument_for
@@ -80,6 +80,17 @@ class CallGraph:
 
     def certain_successors(self, node: CallNode) -> Iterable[CallNode]:
         return () if isinstance(node, ValueFlow) else [link.target for link in self.links[node] if link.certain]
+
+    def callees(self, link: CallLink, within: Container[CallNode] | None = None) -> list[Caller]:
+        """The functions that a link leads to through any flows, by way of the nodes `within` if those are given."""
+        reached: list[CallNode] = [link.target]
+        seen = {link.target}
+        for node in reached:
+            for held in node.targets if isinstance(node, ValueFlow) else ():
+                if held not in seen and (within is None or held in within):
+                    seen.add(held)
+                    reached.append(held)
+        return [node for node in reached if not isinstance(node, ValueFlow)]
 
     def _link_call(self, site: Site[Call], callee: Meaning) -> None:
         written, caller = site.expression.callee, site.scope.function

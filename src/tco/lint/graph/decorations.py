@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from tco.lint.flows.handovers import Handovers
@@ -12,7 +13,8 @@ from tco.lint.graph.timing import Gap, Timing, defined_by
 from tco.lint.names.externals import turns_tco_off
 from tco.lint.names.meanings import STACKSAFE, TCO, ClassOrInstance, DecoratorUse, KnownFunction, Meaning, Module
 from tco.lint.names.resolver import Names
-from tco.lint.source.outline import CLASS, AnySite, Scope
+from tco.lint.source.outline import CLASS, AnySite, Call, Display, Scope, last_name
+from tco.lint.source.places import Place
 
 
 class _Application(NamedTuple):
@@ -45,7 +47,7 @@ class Decorations:
         self.beneath_wrapper: set[Scope] = set()
         """The functions for which it lands on another decorator's wrapper instead."""
         self.registered_bare: set[Scope] = set()
-        """The functions that are registered somewhere before @tco replaces them."""
+        """The functions that are registered, or given another name, before @tco replaces them."""
         self._applications: dict[Meaning, dict[Scope, list[_Application]]] = defaultdict(dict)
         self._coverages: dict[tuple[Meaning, Scope], Coverage] = {}
         for outline in names.files:
@@ -60,8 +62,12 @@ class Decorations:
             ):
                 subject = names.evaluate(site.expression.arguments[0], site.scope, site.start)
                 self._note(DecoratorUse(callee, subject, site), by_call=True)
+        places_kept = cache(_places_kept)
         for function, tco_use in self.tco_uses.items():
-            if any(_is_applied_first(other, tco_use, function) for other in handovers.registrations_of(function)):
+            is_registered = any(
+                _is_applied_first(site, tco_use, function) for site in handovers.registrations_of(function)
+            )
+            if is_registered or _is_aliased_before(function, tco_use, places_kept):
                 self.registered_bare.add(function)
 
     def meant_for_tco(self, function: Scope) -> bool:
@@ -98,9 +104,16 @@ class Decorations:
             for application in self._applications[decorator].get(subject, ()):
                 if is_passed_over:
                     yield Gap(application.site, "doesn't reach into a nested class", "put @tco on that class too")
+                elif decorator == STACKSAFE and self._protects_only_the_copy(application, subject):
+                    yield Gap(
+                        application.site, "covers what @tco made, not what was registered", "move both beneath that"
+                    )
                 else:
                     yield self._gap(application, subject, function)
             inner = subject
+
+    def _protects_only_the_copy(self, application: _Application, subject: Scope) -> bool:
+        return subject in self.registered_bare and _is_applied_first(self.tco_uses[subject], application.site, subject)
 
     def _gap(self, application: _Application, subject: Scope, function: Scope) -> Gap | None:
         site = application.site
@@ -148,6 +161,32 @@ def _is_rebound(function: Scope) -> bool:
     """Whether a function's name may be given another value. That of a method is taken to be."""
     bindings = function.parent.bindings.get(function.name, ()) if function.parent else ()
     return function.owner is not None or len(bindings) != 1
+
+
+def _is_aliased_before(
+    function: Scope, tco_use: AnySite, places_kept: Callable[[Scope], dict[str, list[Place]]]
+) -> bool:
+    """Whether a function is given a second name, or put in a table, between its definition and a call of `tco`."""
+    scope = tco_use.scope
+    if scope is not function.parent or tco_use in function.decorators:
+        return False
+    return any(function.place < place <= tco_use.start for place in places_kept(scope).get(function.name, ()))
+
+
+def _places_kept(scope: Scope) -> dict[str, list[Place]]:
+    """For each variable, where a scope binds its value to another, alone or within a display or a `partial`."""
+    places = defaultdict(list)
+    for bindings in scope.bindings.values():
+        for binding in bindings:
+            pending = [binding.value]
+            for value in pending:
+                if type(value) is str:
+                    places[value].append(binding.place)
+                elif type(value) is Display:
+                    pending += value.items
+                elif type(value) is Call and last_name(value) == "partial":
+                    pending += value.arguments
+    return places
 
 
 def _is_applied_first(one: AnySite, other: AnySite, function: Scope) -> bool:

@@ -6,7 +6,8 @@ from collections import defaultdict
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from tco.lint.graph.links import Caller, CallLink, Forwarder
+from tco.lint.flows.value_flows import ValueFlow
+from tco.lint.graph.links import Caller, CallLink, CallNode
 from tco.lint.names.resolver import Names
 from tco.lint.source.outline import MODULE, AnySite, Call, Expression, Outline, Scope, Site, last_name
 from tco.lint.source.places import FILE_START
@@ -29,7 +30,7 @@ class Timing:
     def __init__(self, names: Names, links: dict[Caller, list[CallLink]]) -> None:
         self._names = names
         self._links = links
-        self._first_runs: dict[Scope, dict[Caller, AnySite]] = {}
+        self._first_runs: dict[Scope, dict[CallNode, AnySite]] = {}
 
     def gap(self, application: AnySite, function: Scope) -> Gap | None:
         """Why the call at `application` may leave `function` as it was. One way to the call that is in time will do."""
@@ -82,16 +83,18 @@ class Timing:
                     callers[link.target].append(link.site)
         return callers
 
-    def _first_runs_from(self, runner: Scope) -> dict[Caller, AnySite]:
-        """For each function that a function or module is certain to lead to, the first call that does."""
+    def _first_runs_from(self, runner: Scope) -> dict[CallNode, AnySite]:
+        """For each function that a function or module may lead to, the first call that does."""
         if runner not in self._first_runs:
             first_runs = self._first_runs[runner] = {}
             for first in sorted(self._links[runner], key=lambda link: link.site.end):
-                pending = [first]
-                for link in pending:
-                    if link.certain and isinstance(link.target, Scope | Forwarder) and link.target not in first_runs:
-                        first_runs[link.target] = first.site
-                        pending += self._links[link.target]
+                pending = [first.target]
+                for node in pending:
+                    if node not in first_runs:
+                        first_runs[node] = first.site
+                        pending += (
+                            node.targets if isinstance(node, ValueFlow) else [link.target for link in self._links[node]]
+                        )
         return self._first_runs[runner]
 
     def _is_imported_before(self, imported: Outline, function: Scope) -> bool:

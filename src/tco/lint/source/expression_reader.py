@@ -15,6 +15,7 @@ from tco.lint.source.outline import (
     COMPREHENSION,
     DATA,
     DEF,
+    GENERATOR_EXPRESSION,
     LAMBDA,
     NONE,
     OPAQUE,
@@ -261,7 +262,8 @@ class ExpressionReader:
         first = node.generators[0]
         first_item = Within(self.scope, self.iterated(first.iter))
         outer_scope, outer_block = self.scope, self.block
-        inside = self.open_scope(COMPREHENSION, "<comprehension>", node)
+        name = GENERATOR_EXPRESSION if type(node) is ast.GeneratorExp else "<comprehension>"
+        inside = self.open_scope(COMPREHENSION, name, node)
         self.scope, self.block = inside, WHOLE_BODY
         for clause in node.generators:
             self.assign(clause.target, first_item if clause is first else self.iterated(clause.iter), FILE_START)

@@ -16,6 +16,8 @@ from tco.lint.source.places import FILE_START, NEVER, Place, span_between
 MOST_BINDINGS = 64
 """Past this, a name's meaning in one scope is unknown, which keeps the work for each call bounded."""
 WILDCARD = "*"
+GENERATOR_EXPRESSION = "<genexpr>"
+"""The name of such a scope."""
 
 
 class Attribute:

@@ -16,6 +16,7 @@ _LOADS = ("LOAD_FAST", "LOAD_FAST_CHECK")
 _CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
 _ONLY_READ = ("COMPARE_OP", "IS_OP", "UNARY", "TO_BOOL", "POP_", "JUMP_IF", "RETURN_VALUE", "BUILD_SLICE")
 """How the names start of instructions that show a value to no code but its own operators."""
+_LOOK_INSIDE = ("LOAD_ATTR", "LOAD_METHOD", "BINARY_SLICE", "GET_ITER", "UNPACK_SEQUENCE")
 
 
 def tail_call(flow: Flow, found: Found) -> TailCall:
@@ -35,7 +36,18 @@ def variables(code: CodeType, flow: Flow, tail_calls: Collection[Instruction]) -
     unread = unread_parameters(
         code, stored | {load.arg.name for load in flow.stacks if load.op.startswith("LOAD_FAST")}
     )
-    return Variables(code, frozenset(stored.union(code.co_cellvars)), frozenset(candidates & _numeric(flow)), unread)
+    rebound, numbers = frozenset(stored.union(code.co_cellvars)), frozenset(candidates & _numeric(flow))
+    return Variables(code, rebound, numbers, _objects(flow), unread)
+
+
+def _objects(flow: Flow) -> frozenset[str]:
+    values = []
+    for instruction in flow.stacks:
+        if instruction.op == "CALL":
+            values.append(callee_value(flow, instruction))
+        elif instruction.op in _LOOK_INSIDE or _is_subscript(instruction):
+            values.append(_taken(flow, instruction)[0])
+    return frozenset(filter(None, map(_variable, values)))
 
 
 def _used_otherwise(flow: Flow, tail_calls: Collection[Instruction]) -> set[str]:

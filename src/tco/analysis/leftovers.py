@@ -45,6 +45,8 @@ class Leftovers(NamedTuple):
     """All that it keeps, in the order that the frame would release them."""
     at_risk: list[str]
     """Those that the callee doesn't get. If each of these holds a number, nothing needs keeping."""
+    may_be_numbers: bool
+    """Whether a test for that is worth its time."""
 
 
 class Variables(NamedTuple):
@@ -55,6 +57,8 @@ class Variables(NamedTuple):
     """Those that it assigns to or deletes, or lets a nested function capture."""
     numbers: frozenset[str] = frozenset()
     """The parameters that it does nothing with but arithmetic on numbers."""
+    objects: frozenset[str] = frozenset()
+    """The variables that it reads an attribute or an item of, calls or iterates over. Those seldom hold numbers."""
     unread: frozenset[str] = frozenset()
     """The parameters that it never reads. No later call can have been given their addresses."""
 
@@ -91,4 +95,5 @@ class Variables(NamedTuple):
         variables = [name for name in in_frame_order if name in maybe_bound and name not in self.numbers]
         if RELEASES_LAST_FIRST:
             variables.reverse()
-        return Leftovers(variables, [name for name in variables if name not in passed_on])
+        at_risk = [name for name in variables if name not in passed_on]
+        return Leftovers(variables, at_risk, self.objects.isdisjoint(at_risk))

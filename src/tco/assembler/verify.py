@@ -175,11 +175,12 @@ class _Verifier:
         return stack << _BITS | loaded, variables & ~(_NULL << shift) if op == "LOAD_FAST_CHECK" else variables
 
     def _is_from_a_closure(self, store: int) -> bool:
-        """Whether it stores `function.__closure__[number]`."""
-        if not self._instructions[store].arg.free or store < 3:
+        """Whether it is in a run of stores, to free variables, of the items of some `function.__closure__`."""
+        if not self._instructions[store].arg.free:
             return False
-        holder, _, item = self._instructions[store - 3 : store]
-        return (holder.op, holder.arg, item.op, item.arg) == ("LOAD_ATTR", "__closure__", *versions.operator("a[b]"))
+        in_the_run = ("COPY", "LOAD_CONST", "STORE_FAST", versions.operator("a[b]")[0])
+        source = next(earlier for earlier in self._instructions[store::-1] if earlier.op not in in_the_run)
+        return (source.op, source.arg) == ("LOAD_ATTR", "__closure__")
 
 
 def _pushed(stack: int, count: int) -> int:

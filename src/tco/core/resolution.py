@@ -109,6 +109,9 @@ _namespace_of, _bases_of = vars(type)["__dict__"].__get__, vars(type)["__mro__"]
 
 def special_method(kind: type, name: str) -> Any:
     """What Python finds when it looks a method up on a class alone, or None."""
+    namespace = _namespace_of(kind)
+    if name in namespace:
+        return namespace[name]
     for base in _bases_of(kind):
         namespace = _namespace_of(base)
         if name in namespace:

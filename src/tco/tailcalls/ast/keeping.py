@@ -80,15 +80,13 @@ class Keeper:
         self, leftovers: Leftovers, loops: list[str], held: list[str], bound: Collection[str], at: Span
     ) -> list[ast.stmt]:
         """Give the step in `_value` what the frame leaves, its trail, and last what it has `held` for others."""
-        count = self._write.statements("_value.calls = _value.calls + 1", at)
         statements = []
         if leftovers.at_risk or loops:
-            statements = self._append("_value.left", [*reversed(loops), *leftovers.variables], bound, at)
-            statements += [] if held else count
+            statements = self._append("_value", [*reversed(loops), *leftovers.variables], bound, at)
             statements = statements if loops else self._unless_numbers(statements, leftovers, bound, at)
         if self._has_trail:
             statements += self._write.statements("if _trail: _value.inherit(_trail, _jumps)", at)
-        return statements + self._append("_value.left", held, bound, at) + count if held else statements
+        return statements + self._append("_value", held, bound, at)
 
     def _unless_numbers(
         self, statements: list[ast.stmt], leftovers: Leftovers, bound: Collection[str], at: Span

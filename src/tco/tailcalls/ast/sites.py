@@ -42,6 +42,7 @@ _STEP = """
 """
 _UNWIND = """
     KEEP
+    _value.is_early = True
     if DROPPED:
         _value.is_dropped = True
     return _value
@@ -79,7 +80,7 @@ class CallForms:
 
     def _step(self, node: ast.Call, stand_in: ast.expr, onward: list[ast.stmt]) -> list[ast.stmt]:
         write, at = self._write, self._at
-        run = write.expression("_value.copy()(_value)", at)
+        run = write.expression("_value.target()(_value)", at)
         delegation = ast.Await if self._code.co_flags & CO_COROUTINE else ast.YieldFrom
         return write.statements(
             _STEP,

@@ -19,7 +19,7 @@ from tco.assembler.instructions import Instruction, Replacements, label
 from tco.assembler.writer import Handle, StackWriter
 from tco.tailcalls.bytecode.keeping import pass_step_up
 from tco.tailcalls.bytecode.layout import FUEL, LINK, Section, SiteWriter
-from tco.tailcalls.runtime.conventions import Convention
+from tco.tailcalls.runtime.plans import lasts_anyway
 from tco.tailcalls.runtime.sites import Site
 
 
@@ -86,7 +86,6 @@ class _CopyCall:
         write, no_function, no_method = self._write, label(), label()
         if write.may_have_receiver:
             write.jump_unless_receiver(no_receiver := label())
-            write.jump_unless_type(write.lower, FunctionType, self._ordinary)
             self._call_from_table(Access.METHOD)
             write.place(no_receiver)
         write.jump_unless_type(write.callee, FunctionType, no_function)
@@ -105,7 +104,7 @@ class _CopyCall:
         """The pair has a function, and for either kind of method its receiver. Nothing falls through."""
         write, has_receiver = self._write, access is not Access.FUNCTION
         function, miss, no_copy = write.lower if has_receiver else write.callee, label(), label()
-        self._push_link(function, self._site.method if has_receiver else self._site.function, miss)
+        self._push_link(function, access, miss)
         write.copy(write.attributes("copy"))
         write("POP_JUMP_IF_NONE", no_copy)
         write.swap(function)
@@ -117,16 +116,21 @@ class _CopyCall:
                 write.bind_receiver()
             write("JUMP", onward)
 
-    def _push_link(self, function: Handle, convention: Convention, miss: Instruction) -> None:
+    def _push_link(self, function: Handle, access: Access, miss: Instruction) -> None:
         """Push a function's link, or else jump with something in its place."""
         write, by_function, found = self._write, label(), label()
-        table = write.layout.table(convention)
-        write.variable(table)
-        write("LOAD_METHOD", "get")
-        write.copy(function)
-        write.copy(write.call(1))
-        write("POP_JUMP_IF_NOT_NONE", by_function)
-        write("POP_TOP")
+        table = write.layout.table(self._site.function if access is Access.FUNCTION else self._site.method)
+        # A closure mostly calls other closures, which are no keys.
+        tries_function = lasts_anyway(write.body.code) or write.site.call.callee.attribute
+        if tries_function:
+            write.variable(table)
+            write("LOAD_METHOD", "get")
+            write.copy(function)
+            write.copy(write.call(1))
+            write("POP_JUMP_IF_NOT_NONE", by_function)
+            write("POP_TOP")
+        if access is Access.METHOD:  # Whatever else a method load leaves is a built-in descriptor, and safe to hash.
+            write.jump_unless_type(function, FunctionType, self._ordinary)
         write.variable(table)
         write("LOAD_METHOD", "get")
         write.apply(id, function, "__code__")
@@ -135,6 +139,8 @@ class _CopyCall:
         write.copy(write.top, "globals")  # One code may be run with other globals.
         write.copy(function, "__globals__")
         write.jump_unless_identical(miss)
+        if not tries_function:
+            return
         write("JUMP", found)
         write.place(by_function)
         write.copy(write.top, "code")  # Debuggers and reloaders assign to `__code__`.

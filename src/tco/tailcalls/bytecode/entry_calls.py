@@ -12,6 +12,7 @@ The test of the callee is there only for a global's name.
 from __future__ import annotations
 
 import sys
+from types import BuiltinFunctionType
 
 from tco.assembler.flow import maker
 from tco.assembler.instructions import Instruction, Replacements, label
@@ -26,6 +27,9 @@ def write_entry_call(write: SiteWriter) -> Replacements:
     found, after_call = write.found, write.section.label_after(write.call_instruction)
     site, ordinary = _site_for(write), label()
     _jump_if_few_are_open(write, site, ordinary)
+    if not site.is_named:  # Deep in other recursion, an interpreter's primitives would otherwise each ask the site.
+        write.apply(type, write.callee)
+        write.jump_if_is(BuiltinFunctionType, ordinary)
     _find_copy(write, site, no_copy := label())
     write.call_copy(write.constant(site, "fuel"))
     if not found.call.delegated:
@@ -74,7 +78,7 @@ def _find_copy(write: SiteWriter, site: EntrySite, no_copy: Instruction) -> None
     """Put a copy in the callee's place, and push its function. Or else jump, with None on the stack."""
     found = label()
     if write.may_have_receiver:
-        write.jump_unless_receiver(no_receiver := label(), is_hot=False)
+        write.jump_unless_receiver(no_receiver := label())
         with write.calling(site, "target_for_method"):
             write.copy(write.lower)
         write.copy(write.top)

@@ -2,7 +2,7 @@
 
     at a jump:                                      where a step passes through a copy:
         if <all at risk are numbers>: skip              if type(result) is Step:
-        if trail is None: trail = [None]                    result.left += <the variables>
+        if trail is None: trail = [None]                    result += <the variables>
         elif jumps >= pace.interval: <hand over>            return result
         trail += <the variables>
 
@@ -90,22 +90,13 @@ def pass_step_up(write: SiteWriter, passed_on: Collection[str]) -> None:
     write.jump_unless_type(result, Step, is_a_result)
     if keeps_own:
         _skip_numbers(write, leftovers, kept := label())
-        write.copy(result, "left")
         _append_values(write, write.iterators)
         _append_variables(write, leftovers.variables)
-        write("POP_TOP")
-        if not layout.held:
-            _count_call(write, result)
         write.place(kept)
     if layout.pace:
         _inherit_trail(write, result)
-    if layout.held:
-        write.copy(result, "left")
-        for slot in layout.held:
-            write.variable(slot)
-            write("LIST_APPEND", 1)
-        write("POP_TOP")
-        _count_call(write, result)
+    for slot in layout.held:
+        _append_variable(write, slot, is_bound=True)
     if may_drop:
         _mark_dropped(write, result)
     write.swap(Handle(0))
@@ -151,7 +142,7 @@ def _skip_numbers(write: SiteWriter, leftovers: Leftovers, target: Instruction) 
     """Jump if each variable at risk holds an `int` or a `float`."""
     body, slots = write.body, [*map(Slot, leftovers.at_risk)]
     is_testable = all(slot not in body.cells and body.is_bound(slot, write.call_instruction) for slot in slots)
-    if write.iterators or len(slots) > _MOST_TESTED or not is_testable:
+    if write.iterators or len(slots) > _MOST_TESTED or not is_testable or not leftovers.may_be_numbers:
         return
     is_an_object = label()
     for slot in slots:
@@ -187,14 +178,6 @@ def _append_variable(write: StackWriter, slot: Slot, is_bound: bool) -> None:
         return
     with write.if_bound(slot):
         write("LIST_APPEND", 1)
-
-
-def _count_call(write: StackWriter, step: Handle) -> None:
-    write.copy(step, "calls")
-    write.constant(1)
-    write.operator("a + b")
-    write.copy(step)
-    write("STORE_ATTR", "calls")
 
 
 def _inherit_trail(write: StackWriter, step: Handle) -> None:

@@ -58,8 +58,11 @@ class CopyPrologue:
             write("POP_JUMP_IF_NOT_NONE", direct)
         self._empty_step(write)
         write.place(direct)
-        for index, name in enumerate(() if self._layout.is_fused else body.code.co_freevars):
-            write.variable(FUNCTION, "__closure__")
+        free = () if self._layout.is_fused else body.code.co_freevars
+        closure = write.variable(FUNCTION, "__closure__") if free else None
+        for index, name in enumerate(free):
+            if closure is not None and name != free[-1]:
+                write.copy(closure)
             write.item(index)
             write("STORE_FAST", Slot(name, free=True))
 

@@ -1,6 +1,6 @@
 """The values of a chain's last calls, and the pace at which they are looked at.
 
-Rewritten code gathers what its calls leave behind in a plain list, a *batch*, and hands that over every few calls.
+Rewritten code gathers what its calls leave behind in a plain list, and hands that over every few calls as a *batch*.
 A list frees its last item first, which is the order that frames would.
 
 The pace follows the clock, since filling memory and opening files both take time. It decides only how soon a large
@@ -27,11 +27,11 @@ LONGEST_BATCH = 24
 
 _BATCH_TIME = 100e-6
 """Slow calls make shorter batches, each of about this many seconds."""
-_CHECK_TIME = 50e-6
-"""The seconds between two checks, in which a program can open about twenty descriptors."""
+_CHECK_TIME = 100e-6
+"""The seconds between two checks, in which a program can open about two dozen descriptors."""
 _SAMPLE_TIME = 200e-6
 """The fewest seconds between two samples."""
-_REST_PER_REFERENCE = 12e-6
+_REST_PER_REFERENCE = 20e-6
 """After a weighing, the seconds without one for each reference that it followed. That holds it to a few percent."""
 _REST_WITHOUT_GIL = 16
 """How much longer that is where a weighing stops other threads."""
@@ -51,26 +51,31 @@ class Outcome(NamedTuple):
     """How many references were followed."""
 
 
+class Batch(list[Any]):
+    """What some calls have left behind, oldest first."""
+
+    __slots__ = ("calls",)
+    calls: int
+
+
 class Window:
     """The batches of one chain. They are released newest first."""
 
-    __slots__ = ("_batches", "_calls", "_outermost", "calls", "last_look")  # Slots are released in alphabetical order.
+    __slots__ = ("_batches", "_outermost", "calls", "last_look")  # Slots are released in alphabetical order.
 
     def __init__(self) -> None:
-        self._batches: deque[list[Any]] = deque()
+        self._batches: deque[Batch] = deque()
         """Newest first."""
-        self._calls: deque[int] = deque()
-        """How many calls made each batch."""
         self.calls = 0
         self.last_look = 0.0
         self._outermost: list[Any] | None = None
         """What stays of the first batch once it has left: a loop often sets up there what all its rounds use."""
 
-    def add(self, batch: list[Any], calls: int) -> None:
-        self._batches.appendleft(batch)
-        self._calls.appendleft(calls)
-        self.calls += calls
-        while self.calls - self._calls[-1] >= CALLS_KEPT:
+    def add(self, batch: Batch) -> None:
+        batches = self._batches
+        batches.appendleft(batch)
+        self.calls += batch.calls
+        while self.calls - batches[-1].calls >= CALLS_KEPT:
             self._drop_oldest()
 
     def values(self) -> Iterable[Any]:
@@ -95,8 +100,8 @@ class Window:
         return Outcome(bool(weighing.large), weighing.work)
 
     def _drop_oldest(self) -> None:
-        self.calls -= self._calls.pop()
         batch = self._batches.pop()
+        self.calls -= batch.calls
         if self._outermost is None:
             self._outermost = Weighing(batch[:], 0).take_apart(batch, keeps_shared=False)[::-1]
 
@@ -125,10 +130,10 @@ class Pace:
 
     def hand_over(self, trail: list[Any], calls: int) -> None:
         """Move a loop's batch into its window. A *trail* is a list of a window or None, and then a batch."""
-        window, *batch = trail
-        window = window or Window()
+        batch = Batch(trail)
+        window, batch.calls = batch.pop(0) or Window(), calls
         trail[:] = (window,)
-        window.add(batch, calls)
+        window.add(batch)
         self.look(window, calls)
 
     def look(self, window: Window, calls: int) -> None:

@@ -110,14 +110,15 @@ class Forms(NamedTuple):
     function: Form
     method: Form
 
-    def through_wrapper(self, count: int, keywords: tuple[str, ...]) -> Form:
+    def through_wrapper(self, count: int, keywords: tuple[str, ...], is_like_method: bool) -> Form:
         """What it passes to a function behind a `partial` or an instance, which adds some arguments and keywords.
 
         A wrapper would hold every argument for as long as the call takes, so all are lent.
         """
         arguments = self.function.arguments
         if isinstance(arguments, Stars):
-            return Form(Stars(Lead.PRESETS, arguments.has_keywords), lent=_ALL)
+            lead = Lead.RECEIVER if is_like_method else Lead.PRESETS
+            return Form(Stars(lead, arguments.has_keywords), lent=_ALL)
         assert arguments, "a site passes something"
         shape = Shape(arguments.positional + count, arguments.keywords + keywords)
         return Form(shape, len(keywords), frozenset(range(shape.positional + len(shape.keywords))))

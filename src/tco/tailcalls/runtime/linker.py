@@ -31,11 +31,14 @@ from tco.tailcalls.runtime.plans import (
     member_variable,
     table_variable,
 )
-from tco.tailcalls.runtime.steps import Chain, Step, delegate, drive
+from tco.tailcalls.runtime.steps import Chain, Step, delegate, drive, new_step
 
 _MOST_LINKS = 8192
 _UNWINDINGS_BEFORE_FUSING_CLOSURES = 64
 """Each set of closures has to be fused anew, which only a long chain pays for."""
+
+CANNOT_LINK = Refusal, RecursionError, ImportError
+"""An ordinary call may still work at the recursion limit, or at shutdown."""
 
 Copy = Callable[..., Any]
 
@@ -43,7 +46,19 @@ Copy = Callable[..., Any]
 class Link:
     """The way from one convention to one callee. Without a `plan`, the callee gets an ordinary call."""
 
-    __slots__ = ("_starter", "_written", "code", "convention", "copy", "globals", "is_decorated", "linker", "plan")
+    __slots__ = (
+        "_fused",
+        "_starter",
+        "_written",
+        "code",
+        "convention",
+        "copy",
+        "globals",
+        "is_decorated",
+        "linker",
+        "loop_copy",
+        "plan",
+    )
 
     def __init__(self, function: FunctionType, convention: Convention, linker: Linker) -> None:
         self.code, self.globals = function.__code__, function.__globals__
@@ -53,6 +68,9 @@ class Link:
         self.plan: Plan | None = None
         self.copy: Copy | None = None
         """What a site calls, if one copy serves every function with this code."""
+        self.loop_copy: Copy | None = None
+        """That copy, once it is known that the loop has no fused one to call instead."""
+        self._fused: FusedLink | None = None
         self._written: CodeType | None = None
         """Otherwise, the code from which each function gets its own."""
         self._starter: tuple[Copy, Link] | None = None
@@ -108,35 +126,52 @@ class Link:
     def arrive(self, function: FunctionType, /, *arguments: Any) -> Step | None:
         """What a copy that has no fuel returns. With None it goes on, since its caller has to stay."""
         if self.is_decorated or self.may_unwind(function, _getframe(1).f_back):
-            return Step(self, function, arguments)
+            return new_step(self, function, arguments)
         return None
 
     def receive(self, given: tuple[Any, ...]) -> Step:
         """The step for all that a copy which is not self-contained was called with."""
         assert self.plan
         *values, function, fuel = given
-        step = Step(self, function, self.convention.form.bind(self.plan.binder, function, *values))
+        step = new_step(self, function, self.convention.form.bind(self.plan.binder, function, *values))
         if fuel or not self.may_unwind(function, _getframe(1).f_back):
             step.fuel = 1
         return step
 
     def copy_for_loop(self, step: Step, unwindings: int) -> Copy:
         """What the loop calls with a step: a fused copy, if there can be one."""
-        assert self.plan
-        if self.plan.profile.may_fuse and self.copy and not self.convention.setting.options.history:
-            return self.linker.fused(self, step, unwindings) or self.copy
-        return self.copy or self.target(step.function, by_step=True)
+        assert self.plan, "only a link with a plan is followed"
+        if not self.copy:
+            return self.target(step.function, by_step=True)
+        if not self.plan.profile.may_fuse or self.convention.setting.options.history:
+            self.loop_copy = self.copy
+        elif not lasts_anyway(self.code):
+            fused = None if unwindings % _UNWINDINGS_BEFORE_FUSING_CLOSURES else self._fuse(step)
+            return (fused and fused.copy) or self.copy
+        elif not (self._fused and self._fused.is_current(step.function)):
+            self._fused = self._fuse(step)
+            self.loop_copy = None if self._fused else self.copy
+        return (self._fused and self._fused.copy) or self.copy
+
+    def _fuse(self, step: Step) -> FusedLink | None:
+        assert self.plan, "only a link with a plan is followed"
+        try:
+            fusion = self.plan.fusion(step.function, step.arguments)
+            return fusion and FusedLink(step.function, self.convention.setting, self.linker, fusion)
+        except CANNOT_LINK as error:
+            debug("%s: its cycle is not fused, as %s", self.code.co_qualname, str(error))
+            return None
 
 
 class FusedLink(Link):
     """The link of a fused copy, which only the loop calls."""
 
-    __slots__ = ("_members", "_sources", "cycle")
+    __slots__ = ("_members", "_sources", "_start", "cycle")
 
     def __init__(self, function: FunctionType, setting: Setting, linker: Linker, fusion: Fusion) -> None:
         super().__init__(function, convention(setting, Form()), linker)
         self._sources = {member: member.__code__ for member in fusion.functions}
-        self.cycle = fusion.cycle
+        self._start, self.cycle = function, fusion.cycle
         self._members = [CellType(member) for member in fusion.functions]
         cells: dict[str, CellType] = {}
         for member, code in self._sources.items():
@@ -147,8 +182,12 @@ class FusedLink(Link):
             raise Refusal("a member has a depth check, which the chain lacks")
         self.copy = self.instantiate(fusion.write(setting), protection, cells)
 
-    def is_current(self) -> bool:
-        return self.copy is not None and all(member.__code__ is code for member, code in self._sources.items())
+    def is_current(self, start: FunctionType) -> bool:
+        """Whether it can run a function, whose code others may share."""
+        for member, code in self._sources.items():
+            if member.__code__ is not code:
+                return False
+        return self.copy is not None and start is self._start
 
     def dissolve(self, guest: str) -> None:
         """Have the copy leave at its next jump, since the guest with this qualified name has called Python code."""
@@ -162,7 +201,7 @@ class FusedLink(Link):
 
 
 class Table:
-    """The callees of one convention. A key is a function that lasts anyway, or else the `id` of a function's code."""
+    """The callees of one convention. A key is the `id` of a function's code, or a function that lasts anyway."""
 
     __slots__ = ("__weakref__", "inline", "links")
 
@@ -178,16 +217,15 @@ class Linker:
     def __init__(self, home: dict[str, Any]) -> None:
         self.home = home  # Its `id` finds this linker.
         self._itself = self
-        self._tables: dict[Convention, Table] = {}
-        self._fused: dict[tuple[Link, FunctionType], FusedLink | None] = {}
+        self.tables: dict[Convention, Table] = {}
         self._size = 0
 
     def table(self, convention: Convention) -> Table:
-        return self._tables.get(convention) or self._tables.setdefault(convention, Table())
+        return self.tables.get(convention) or self.tables.setdefault(convention, Table())
 
     def link(self, function: FunctionType, convention: Convention) -> Link:
         """How a function is called, with any copy that this needs."""
-        table, code = self._tables.get(convention) or self.table(convention), function.__code__
+        table, code = self.tables.get(convention) or self.table(convention), function.__code__
         link = table.links.get(function) or table.links.get(id(code))
         if link and link.code is code and link.globals is function.__globals__:
             return link
@@ -197,45 +235,21 @@ class Linker:
         if plan and (not shape or plan.binder.may_accept(shape)):
             link.write(function, plan)
         self._make_room()
-        key = function if lasts_anyway(code) else id(code)
-        table.links[key] = link
-        if link.copy or not link.plan:
-            table.inline[key] = link
-        else:
-            table.inline.pop(key, None)
+        keys: list[FunctionType | int] = [id(code), function] if lasts_anyway(code) else [id(code)]
+        for key in keys:
+            table.links[key] = link
+            if link.copy or not link.plan:
+                table.inline[key] = link
+            else:
+                table.inline.pop(key, None)
         return link
-
-    def fused(self, link: Link, step: Step, unwindings: int) -> Copy | None:
-        """The fused copy that starts with a step's function, if it is on a cycle that can have one."""
-        function = step.function
-        is_lasting = lasts_anyway(link.code)
-        if not is_lasting and unwindings % _UNWINDINGS_BEFORE_FUSING_CLOSURES:
-            return None
-        key = link, function
-        fused = self._fused.get(key)
-        if key not in self._fused or (fused and not fused.is_current()):
-            fused = self._fuse(link, step)
-            if is_lasting:
-                self._make_room()
-                self._fused[key] = fused
-        return fused.copy if fused else None
-
-    def _fuse(self, link: Link, step: Step) -> FusedLink | None:
-        assert link.plan
-        try:
-            fusion = link.plan.fusion(step.function, step.arguments)
-            return fusion and FusedLink(step.function, link.convention.setting, self, fusion)
-        except (Refusal, RecursionError, ImportError) as error:
-            debug("%s: its cycle is not fused, as %s", link.code.co_qualname, str(error))
-            return None
 
     def _make_room(self) -> None:
         """Forget every link if there are too many. Copies hold the tables' dicts, so those are emptied in place."""
         self._size += 1
         if self._size > _MOST_LINKS:
             self._size = 0
-            self._fused.clear()
-            for table in [*self._tables.values()]:
+            for table in [*self.tables.values()]:
                 table.links.clear()
                 table.inline.clear()
 

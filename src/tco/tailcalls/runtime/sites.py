@@ -19,16 +19,15 @@ from tco.analysis.leftovers import TailCall
 from tco.core.frames import variables_of
 from tco.core.log import debug
 from tco.core.marks import protection_of
-from tco.core.resolution import function_behind, placeholders_in, unwrap
-from tco.core.verdicts import Refusal
+from tco.core.resolution import function_behind, placeholders_in, special_method, unwrap
 from tco.tailcalls.lifetimes.window import Pace
 from tco.tailcalls.runtime import steps
 from tco.tailcalls.runtime.conventions import Convention, Forms, Lead, Setting, convention
-from tco.tailcalls.runtime.linker import Copy, Link, Linker, Table, linker_for
+from tco.tailcalls.runtime.linker import CANNOT_LINK, Copy, Link, Linker, Table, linker_for
 from tco.tailcalls.runtime.partners import plan_for_copy
 from tco.tailcalls.runtime.plans import is_decorated
-from tco.tailcalls.runtime.reach import may_reach_undecorated
-from tco.tailcalls.runtime.steps import Chain, Step
+from tco.tailcalls.runtime.reach import uncounted_frames
+from tco.tailcalls.runtime.steps import Chain, Step, new_step
 
 MOST_OPEN = 24
 """How many tail calls may be open before an entry turns to copies."""
@@ -40,9 +39,6 @@ _ALWAYS_ORDINARY = 2**29
 _WEIGHED_CALLS = 3
 """How many of a site's first calls have their frame weighed. The very first may have small values that start a loop."""
 _MOST_REBINDINGS = 8
-
-CANNOT_LINK = Refusal, RecursionError, ImportError
-"""An ordinary call may still work at the recursion limit, or at shutdown."""
 
 _weak_reference_offset = vars(type)["__weakrefoffset__"].__get__
 _HAS_GIL = getattr(sys, "_is_gil_enabled", lambda: True)()
@@ -82,9 +78,23 @@ class Site:
         self._setting = setting
         self.function, self.method = (convention(setting, form) for form in self._forms)
         self._with_presets: dict[object, Convention] = {}
+        self._wrapped_method = self._convention_with(1, (), is_like_method=True)
 
     def target(self, callee: Any, linker: Linker) -> tuple[Copy, FunctionType] | None:
         """What to call in place of a callee, and the function behind it. None means an ordinary call."""
+        kind = type(callee)  # First the two wrappers that are common in long chains, and that add one argument.
+        if kind is not partial:
+            function, receiver = special_method(kind, "__call__"), callee
+        elif len(callee.args) == 1 and not callee.keywords:
+            function, receiver = callee.func, callee.args[0]
+        else:
+            function = receiver = None
+        if type(function) is FunctionType and receiver is not None:
+            table = linker.tables.get(self._wrapped_method)
+            link = table and (table.inline.get(function) or table.inline.get(id(function.__code__)))
+            if link and link.code is function.__code__ and link.globals is function.__globals__:
+                return link.copy and (MethodType(link.copy, receiver), function)
+
         function, arguments, keywords = unwrap(callee)
         link = self._link(callee, function, arguments, keywords, linker)
         if not link:
@@ -132,7 +142,9 @@ class Site:
                 shape, gaps = self._forms.function.shape, placeholders_in(arguments)
                 if shape and shape.positional < gaps:
                     return None
-                link = linker.link(function, self._convention_with(len(arguments) - gaps, *self._not_given(keywords)))
+                is_like_method = len(arguments) == 1 and not keywords and arguments[0] is not None
+                presets = self._convention_with(len(arguments) - gaps, (*self._not_given(keywords),), is_like_method)
+                link = linker.link(function, presets)
         except CANNOT_LINK:
             return None
         return link if link.plan else None
@@ -144,10 +156,10 @@ class Site:
             return keywords
         return {name: value for name, value in keywords.items() if name not in shape.keywords}
 
-    def _convention_with(self, count: int, *keywords: str) -> Convention:
-        key = count, keywords
+    def _convention_with(self, count: int, keywords: tuple[str, ...], is_like_method: bool) -> Convention:
+        key = count, keywords, is_like_method
         if key not in self._with_presets:
-            self._with_presets[key] = convention(self._setting, self._forms.through_wrapper(count, keywords))
+            self._with_presets[key] = convention(self._setting, self._forms.through_wrapper(*key))
         return self._with_presets[key]
 
 
@@ -155,7 +167,7 @@ def _step_maker(link: Link, function: FunctionType, fuel: int) -> Callable[..., 
     def make_step(*arguments: Any, **keywords: Any) -> Step:
         assert link.plan
         try:
-            step = Step(link, function, link.plan.binder.like(function)(*arguments, **keywords))
+            step = new_step(link, function, link.plan.binder.like(function)(*arguments, **keywords))
         except TypeError as error:  # A wrong call is its caller's error.
             error.__traceback__ = None
             raise
@@ -184,7 +196,7 @@ class EntrySite(Site):
     """A tail call in an entry. Its code makes an ordinary call while the token's count is under `limit`.
 
     The limit is zero, so that each call looks for a copy, until the first calls have been weighed; while they leave
-    large values behind; and where the callee may be an undecorated function that makes tail calls. For a global's name
+    large values behind; and where the callee may lead to a loop of undecorated functions. For a global's name
     that is decided by the function itself, and the limit holds only while the name means the one that is `expected`.
     """
 
@@ -206,27 +218,30 @@ class EntrySite(Site):
 
     def target_for(self, callee: Any) -> tuple[Copy, FunctionType] | None:
         """`target`, for a call that its code hasn't made as an ordinary one."""
-        table, kind = self._functions(), type(callee)
+        kind, function, table = type(callee), callee, self._functions()
         if table and (not self._is_guarded or callee is self.expected()):
-            if kind is FunctionType:
-                code = callee.__code__
-                link = table.inline.get(callee) or table.inline.get(id(code))
-                if link and link.code is code and link.globals is callee.__globals__:
-                    return link.copy and (link.copy, callee)
+            if kind is MethodType:
+                function, table = callee.__func__, self._methods()
             elif kind is BuiltinFunctionType or kind is type:
                 return None
+            if table and type(function) is FunctionType:
+                code = function.__code__
+                link = table.inline.get(function) or table.inline.get(id(code))
+                if link and link.code is code and link.globals is function.__globals__:
+                    copy = link.copy
+                    return copy and (copy if function is callee else MethodType(copy, callee.__self__), function)
         if self._is_ordinary(callee, _getframe(1)):
             return None
         return self.target(callee, self._linker(_getframe(1)))
 
     def target_for_method(self, function: Any) -> Copy | None:
         """The same for a function that a method load has left beside its receiver."""
-        if type(function) is not FunctionType:
-            return None
         table = self._methods()
-        link = table and table.inline.get(function)
+        link = table and table.inline.get(function)  # A method load leaves nothing that is unsafe to hash.
         if link and link.code is function.__code__:
             return link.copy
+        if type(function) is not FunctionType:
+            return None
         if self._is_ordinary(function, _getframe(1)):
             return None
         try:
@@ -241,7 +256,7 @@ class EntrySite(Site):
             return callee
         # A step is slow and drops its caller at once, so a decorated callee is spared it while few calls are open.
         is_counted = self.fuel == steps.FIRST_FUEL and not self.is_named
-        if is_counted and is_decorated(function_behind(callee)) and self._has_fewer_open_than(self._threshold()):
+        if is_counted and is_decorated(function_behind(callee)) and self._has_fewer_open_than(self._limit_for(0)):
             return callee
         return self._stand_in(callee, frame, self.fuel)
 
@@ -282,17 +297,7 @@ class EntrySite(Site):
         self._use(call.setting._replace(is_protected=protection_of(frame.f_code) is not None))
         self._pace = Pace(call.code.co_qualname, self._follow_pace)
         self._calls_to_weigh = 0 if call.reads_frame or not call.site.not_passed(call.code) else _WEIGHED_CALLS
-        if call.is_named or call.setting.options.history:
-            self._usual_limit = 0
-        elif may_reach_undecorated(call.site, frame, call.setting):
-            debug(
-                "%s: `%s` may be undecorated, so it always looks for a copy",
-                call.code.co_qualname,
-                call.site.call.callee,
-            )
-            self._usual_limit = 0
-        else:
-            self._usual_limit = self._threshold()
+        self._usual_limit = 0 if call.is_named else self._limit_for(uncounted_frames(call.site, frame, call.setting))
 
     def _expect(self, callee: Any, frame: FrameType) -> None:
         """Decide the limit for what a global's name means now."""
@@ -304,14 +309,18 @@ class EntrySite(Site):
         function = function_behind(callee)
         if type(function) is not FunctionType or not plan_for_copy(function, frame.f_globals, self._setting):
             self._usual_limit = _ALWAYS_ORDINARY
-        elif is_decorated(function) and not self._setting.options.history:
-            self._usual_limit = self._threshold()
+        elif is_decorated(function):
+            self._usual_limit = self._limit_for(0)
         else:
-            debug("%s: `%s` always gets a copy", self._call.code.co_qualname, self._call.site.call.callee)
+            self._usual_limit = self._limit_for(uncounted_frames(self._call.site, frame, self._setting, function))
         self.expected = weakref.ref(callee)
 
-    def _threshold(self) -> int:
-        return _NONE_OPEN + (MOST_SUSPENDED if self._setting.kind else MOST_OPEN)
+    def _limit_for(self, uncounted: int | None) -> int:
+        """The limit for a call that may be followed by so many undecorated frames, or by any number."""
+        if uncounted is None or self._setting.options.history:
+            debug("%s: `%s` always looks for a copy", self._call.code.co_qualname, self._call.site.call.callee)
+            return 0
+        return _NONE_OPEN + (MOST_SUSPENDED if self._setting.kind else MOST_OPEN) // (1 + uncounted)
 
     def _weigh(self, frame: FrameType) -> None:
         self._calls_to_weigh = max(self._calls_to_weigh - 1, 0)

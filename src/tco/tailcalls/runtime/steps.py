@@ -10,10 +10,11 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Generator
+from time import perf_counter
 from types import FunctionType, coroutine
 from typing import Any, Protocol
 
-from tco.tailcalls.lifetimes.window import LONGEST_BATCH, Pace, Window
+from tco.tailcalls.lifetimes.window import LONGEST_BATCH, Batch, Pace, Window
 from tco.tailcalls.runtime.conventions import Setting
 from tco.tailcalls.runtime.history import History, RecordedCall, add_note
 from tco.tailcalls.runtime.tracebacks import tidy
@@ -24,36 +25,42 @@ MOST_FUEL = 24
 """How many run between two unwindings."""
 MOST_SUSPENDED_FUEL = 12
 """Each item of a generator or coroutine passes through every frame that waits, so fewer of those wait."""
-_UNWINDINGS_BEFORE_ROOM = 8
+_TIMED_UNWINDINGS, _SLOW = 3, 12e-6
+"""A chain is slow if it takes so many seconds to unwind so many times."""
+_LONG = 64
+"""A chain is long after so many unwindings."""
 
 
 class Destination(Protocol):
     """Where a step leads."""
 
-    def target(self, function: Any, by_step: bool) -> Callable[[Step], Any]: ...
+    @property
+    def loop_copy(self) -> Callable[[Step], Any] | None: ...
 
     def copy_for_loop(self, step: Step, unwindings: int) -> Callable[[Step], Any]: ...
 
+    def target(self, function: Any, by_step: bool) -> Callable[[Step], Any]: ...
 
-class Step:
-    """A call to a private copy. The copy takes it as its only argument, and empties `arguments` and `function`."""
 
-    __slots__ = ("arguments", "calls", "fuel", "function", "is_dropped", "left", "link")
+class Step(Batch):
+    """A call to a private copy. The copy takes it as its only argument, and empties `arguments` and `function`.
 
-    def __init__(self, link: Destination, function: Any, arguments: Any) -> None:
-        self.link, self.function = link, function
-        self.arguments = arguments
-        """The value of each of the callee's parameters."""
-        self.fuel = 0
-        """What the copy gets. With none, the call waits for the loop."""
-        self.is_dropped = False
-        """Whether some frame on the way would have returned None in place of the result."""
-        self.left: list[Any] = []
-        """What the frames that it has passed leave behind, in the order of its release."""
-        self.calls = 0
-        """How many calls have left something."""
+    As a list, it has what the frames that it has passed leave behind, at first in the order of their release.
+    """
 
-    def copy(self) -> Callable[[Step], Any]:
+    __slots__ = ("arguments", "fuel", "function", "is_dropped", "is_early", "link")
+    link: Destination
+    function: Any
+    arguments: Any
+    """The value of each of the callee's parameters."""
+    fuel: int
+    """What the copy gets. With none, the call waits for the loop."""
+    is_dropped: bool
+    """Whether some frame on the way would have returned None in place of the result."""
+    is_early: bool
+    """Whether it may have come before the fuel was used up."""
+
+    def target(self) -> Callable[[Step], Any]:
         """What makes the call at once, given this step."""
         return self.link.target(self.function, by_step=True)
 
@@ -63,14 +70,23 @@ class Step:
         self.arguments = self.function = None
         return taken
 
-    def inherit(self, trail: list[Any], calls: int) -> None:
+    def inherit(self, trail: list[Any], jumps: int) -> None:
         """Take over what a frame's jumps have left behind."""
         window, *batch = trail
-        self.left += reversed(batch)
-        self.calls += calls
+        self += reversed(batch)
+        self.calls += jumps
         if window:
-            self.left += window.values()
+            self += window.values()
             self.calls += window.calls
+
+
+def new_step(link: Destination, function: Any, arguments: Any) -> Step:
+    """A function is quicker than `__init__` would be."""
+    step = Step()
+    step.link, step.function, step.arguments = link, function, arguments
+    step.fuel = step.calls = 0
+    step.is_dropped = step.is_early = False
+    return step
 
 
 class Chain(Window):
@@ -80,28 +96,28 @@ class Chain(Window):
 
     def __init__(self, pace: Pace, setting: Setting) -> None:
         Window.__init__(self)
-        history = setting.options.history
-        self._pace, self._most_fuel = pace, 1 if history else MOST_SUSPENDED_FUEL if setting.kind else MOST_FUEL
-        self._history: History | None = deque(maxlen=history) if history else None
-        self._fuel = 1
-        self.is_dropped, self.unwindings = False, 0
+        self._pace, self._fuel, self.is_dropped, self.unwindings = pace, 1, False, 0
+        self._most_fuel = MOST_SUSPENDED_FUEL if setting.kind else MOST_FUEL
+        self._history: History | None = None
+        if setting.options.history:
+            self._history, self._most_fuel = deque(maxlen=setting.options.history), 1
 
     def advance(self, step: Step) -> Callable[[Step], Any]:
         """Take what a step has brought, give it fuel, and return the copy to call with it."""
-        pace, batch = self._pace, step.left
-        if batch or self.calls or pace.interval < LONGEST_BATCH:
-            pace.look(self, self._fuel)  # First, since the new batch has yet to live through a call.
-        if batch:
-            batch.reverse()
-            self.add(batch, step.calls)
-            del step.left
+        pace, calls = self._pace, 1 if step.is_early else self._fuel
+        if self.calls or pace.interval < LONGEST_BATCH:
+            pace.look(self, calls)  # First, since the new batch has yet to live through a call.
+        if step:
+            step.reverse()
+            step.calls += calls
+            self.add(step)
         if step.is_dropped:
             self.is_dropped = True
         if self._history is not None:
             self._history.append(RecordedCall(step.function.__code__, step.arguments))
         step.fuel = self._fuel = pace.interval if pace.interval < self._most_fuel else self._most_fuel
         self.unwindings += 1
-        return step.link.copy_for_loop(step, self.unwindings)
+        return step.link.loop_copy or step.link.copy_for_loop(step, self.unwindings)
 
     def let_out(self, error: BaseException) -> None:
         """Called with an exception that has left a copy, from the loop."""
@@ -117,13 +133,16 @@ def drive(chain: Chain, step: Any, has_room: bool = False) -> Any:
     """Run a chain from the step that has reached its entry.
 
     Python keeps frames in chunks of 16 kB, and maps and unmaps one each time that the stack crosses into it. If that
-    happens between two unwindings, it takes longer than the calls do. So a long chain goes on from a frame that is too
-    large for a chunk, and so starts a larger one, with room to spare.
+    happens between two unwindings, it takes longer than the calls do. So a chain that proves slow or long
+    goes on from a frame that is too large for a chunk, and so starts a larger one, with room to spare.
     """
+    start, decide_at = perf_counter(), -1 if has_room else _TIMED_UNWINDINGS
     try:
         while type(step) is Step:
-            if chain.unwindings == _UNWINDINGS_BEFORE_ROOM and not has_room:
-                return _drive_with_room(chain, step, True)
+            if chain.unwindings == decide_at:
+                if decide_at == _LONG or perf_counter() - start > _SLOW:
+                    return _drive_with_room(chain, step, True)
+                decide_at = _LONG
             step = chain.advance(step)(step)
     except BaseException as error:
         if not has_room:

@@ -1,0 +1,96 @@
+"""The code of all of a module's functions: those that exist, and those that it may yet define."""
+
+from __future__ import annotations
+
+import dis
+import gc
+import weakref
+from collections.abc import Iterator
+from types import CodeType, FrameType, FunctionType
+from typing import Any
+
+from tco.core.frames import frames_from
+from tco.core.marks import original_code
+from tco.core.memo import ByCode
+from tco.core.resolution import class_namespaces
+from tco.tailcalls.runtime.plans import decoration_of, has_entry, is_written_function
+
+_DISPATCHERS = {"singledispatch", "singledispatchmethod", "partialmethod"}
+
+
+class ModuleCode:
+    """That of the module which a frame runs in. It is held weakly, since some of it leads back here."""
+
+    def __init__(self, frame: FrameType) -> None:
+        namespace = frame.f_globals
+        self.size = len(namespace)
+        holders = gc.get_referrers(namespace)
+        existing = [held.__code__ for held in holders if type(held) is FunctionType and held.__globals__ is namespace]
+        running = [caller.f_code for caller in frames_from(frame) if caller.f_globals is namespace]
+        nested = {id(code): code for code in _nested_in(existing + running)}
+        codes = [*(nested | {id(code): code for code in existing}).values()]
+        self._codes = [*map(weakref.ref, codes)]
+        undecorated = {id(code): code for code in [*nested.values(), *existing] if not decoration_of(code)}
+        for key in nested.keys() - map(id, existing):
+            if has_entry(nested[key]):  # It is decorated as soon as it is defined.
+                undecorated.pop(key, None)
+        self._undecorated = [weakref.ref(code) for code in undecorated.values() if is_written_function(code)]
+        is_interactive = namespace.get("__name__") == "__main__" and "__file__" not in namespace
+        is_listed = any(original_code(code) == original_code(frame.f_code) for code in codes)
+        self.is_whole = is_listed and not is_interactive
+        """False if more may be typed in at any time, or if `gc.freeze` has hidden the functions."""
+        names = {*namespace}.union(*(code.co_names for code in codes + running))
+        self.has_dispatchers = not names.isdisjoint(_DISPATCHERS)
+
+    def codes(self) -> list[CodeType]:
+        return [code for reference in self._codes if (code := reference())]
+
+    def undecorated(self) -> list[CodeType]:
+        return [code for reference in self._undecorated if (code := reference())]
+
+    def has_function_named(self, attribute: str) -> bool:
+        return any(is_named(code, attribute) for code in self.codes())
+
+    def assigns_to(self, name: str, operation: str) -> bool:
+        """Whether some function stores to a name with an instruction, such as `STORE_ATTR`."""
+        mentioning = (original_code(code) for code in self.codes() if name in code.co_names)
+        instructions = (instruction for code in mentioning for instruction in dis.get_instructions(code))
+        return any(store.opname == operation and store.argval == name for store in instructions)
+
+    def has_only_methods_named(self, attribute: str, namespace: dict[str, Any]) -> bool:
+        """Whether the module has functions of that name, and keeps nothing else in an attribute of that name."""
+        if not self.has_function_named(attribute) or self.assigns_to(attribute, "STORE_ATTR"):
+            return False
+        constants = (constant for code in self.codes() for constant in code.co_consts if type(constant) is str)
+        if attribute in constants:  # As for `setattr`, which a frozen dataclass uses.
+            return False
+        classes = [value for value in [*namespace.values()] if issubclass(type(value), type)]
+        members = [names[attribute] for cls in classes if attribute in (names := class_namespaces(cls)[0])]
+        functions = [member.__func__ if type(member) in (staticmethod, classmethod) else member for member in members]
+        return all(type(function) is FunctionType and is_named(function.__code__, attribute) for function in functions)
+
+
+_modules: ByCode[ModuleCode] = ByCode()
+"""By the code of each of its functions, so that the collector is asked once."""
+
+
+def module_code(frame: FrameType) -> ModuleCode:
+    module = _modules.get(frame.f_code)
+    if not module or module.size != len(frame.f_globals):
+        module = ModuleCode(frame)
+        for code in module.codes():
+            _modules.set(code, module)
+    return module
+
+
+def is_named(code: CodeType, attribute: str) -> bool:
+    """Whether a method's code has the name of an attribute, which for a private one starts with its class's."""
+    return code.co_name == attribute or (code.co_name.startswith("__") and attribute.endswith(code.co_name))
+
+
+def _nested_in(codes: list[CodeType]) -> Iterator[CodeType]:
+    waiting = codes[:]
+    while waiting:
+        inner = [constant for constant in waiting.pop().co_consts if type(constant) is CodeType]
+        waiting += inner
+        yield from inner

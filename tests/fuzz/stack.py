@@ -21,6 +21,7 @@ class Watch:
         self.complaint = None
         self._verdicts = {}
         self._decorated_lines = set()
+        self._ending_lines = set()
 
     def expect(self, functions):
         """Take the verdicts for the program's functions, as names are bound at the start."""
@@ -34,6 +35,8 @@ class Watch:
             explanation = explain(function)
             if explanation.backend:
                 self._decorated_lines.update(line for *_, line in function.__code__.co_lines())
+            if all(call.runs == "ordinary" for call in explanation.calls):
+                self._ending_lines.update(line for *_, line in function.__code__.co_lines())
             for call in explanation.calls:
                 if not explanation.backend:
                     verdict = "undecorated tail" if call.tail else None
@@ -87,7 +90,7 @@ class Watch:
 
     def _check(self, places):
         """The frame that starts a loop stays under it. So it takes two eliminated calls in a row to show a fault."""
-        if len(places) < 3:
+        if len(places) < 3 or places[2][0] in self._ending_lines:  # A function that ends its chain needs no copy.
             return
         (first, second), lines = map(self._verdicts.get, places[:2]), [line for line, _ in places]
         reaches_decorated = [line is not None and line in self._decorated_lines for line in lines[1:]]

@@ -7,6 +7,8 @@ from functools import cache
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
+from tco.core.flags import CO_METHOD, CO_NESTED
+
 Closure = tuple[CellType, ...] | None
 
 _DEFERS_ANNOTATIONS = hasattr(lambda: None, "__annotate__")
@@ -16,6 +18,15 @@ _HAS_TYPE_PARAMETERS = hasattr(lambda: None, "__type_params__")
 def with_code(function: FunctionType, code: CodeType, closure: tuple[CellType, ...]) -> FunctionType:
     """A function that is like `function` in all but its code and closure."""
     return FunctionMaker(code).like(function, closure)
+
+
+def for_short_lives(code: CodeType) -> CodeType:
+    """Code for functions that are made for one call, and that only frames may come to hold.
+
+    A free-threaded build doesn't count frames' references to a function unless it is nested and no method. Such a
+    function lingers until a collection, and 3.14.7 corrupts memory if a traceback outlives its other references.
+    """
+    return code.replace(co_flags=(code.co_flags | CO_NESTED) & ~CO_METHOD)
 
 
 class FunctionMaker:

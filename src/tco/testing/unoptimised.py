@@ -19,8 +19,8 @@ from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
 from typing import Any, TypeVar, cast
 
 from tco.core.discovery import functions_in
-from tco.core.flags import CO_METHOD, CO_NESTED, CO_OPTIMIZED
-from tco.core.functions import with_code
+from tco.core.flags import CO_OPTIMIZED
+from tco.core.functions import for_short_lives, with_code
 from tco.core.marks import Origin, origin_of, original_code
 from tco.core.memo import once
 from tco.core.verdicts import Refusal
@@ -108,10 +108,7 @@ def _marked(routed: CodeType, code: CodeType) -> CodeType:
         if type(constant) is CodeType:
             written = next(inner)
             constants[place] = _routed(constant) if constant is written else _marked(constant, written)
-    # A free-threaded build doesn't count frames' references to a function unless it is nested and no method. 3.14.7
-    # then corrupts memory if a deep traceback outlives all other references, as it does for a copy.
-    flags = (routed.co_flags | CO_NESTED) & ~CO_METHOD
-    return routed.replace(co_consts=(*constants, _Routed(code)), co_flags=flags)
+    return for_short_lives(routed.replace(co_consts=(*constants, _Routed(code))))
 
 
 def _special(kind: type, name: str) -> Any:

@@ -24,7 +24,7 @@ from typing import Any, NamedTuple
 from tco.analysis.syntax_calls import span_of
 from tco.analysis.syntax_names import in_scope, names_bound_by
 from tco.core.callees import Callee
-from tco.core.flags import CO_NESTED, CO_VARARGS, CO_VARKEYWORDS
+from tco.core.flags import CO_VARARGS, CO_VARKEYWORDS
 from tco.core.verdicts import Refusal, Span
 from tco.tailcalls.ast.body import Body
 from tco.tailcalls.ast.definitions import nested_in
@@ -166,8 +166,7 @@ class Rewrite:
             raise Refusal("its rewritten source has other free variables")
         nested = {inner: inner for inner in nested_in(original)}
         constants = (nested.get(value, value) if isinstance(value, CodeType) else value for value in code.co_consts)
-        # A copy counts as nested: a function is made from it for each call, and without the GIL any other would linger.
-        flags = original.co_flags & ~CO_VARKEYWORDS | CO_VARARGS | CO_NESTED if signature else original.co_flags
+        flags = original.co_flags & ~CO_VARKEYWORDS | CO_VARARGS if signature else original.co_flags
         code = code.replace(co_consts=tuple(constants), co_qualname=original.co_qualname, co_flags=flags)
         return self._write.with_constants(code)
 

@@ -65,7 +65,10 @@ class CallForms:
     def step_in_entry(self, node: ast.Call, callee: ast.expr, site: EntrySite) -> list[ast.stmt]:
         write, at = self._write, self._at
         loop = write.expression(
-            "LOOP(SITE.chain(), _value)", at, LOOP=delegate if self._call.delegated else drive, SITE=site
+            "LOOP(SITE.chain(), (_value, _value := None)[0])",
+            at,
+            LOOP=delegate if self._call.delegated else drive,
+            SITE=site,
         )
         stand_in = write.expression("SITE.stand_in(CALLEE)", at, SITE=site, CALLEE=callee)
         return self._step(node, stand_in, self._finish(loop))

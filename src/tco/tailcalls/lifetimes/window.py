@@ -33,7 +33,7 @@ _SAMPLE_TIME = 200e-6
 """The fewest seconds between two samples."""
 _REST_PER_REFERENCE = 20e-6
 """After a weighing, the seconds without one for each reference that it followed. That holds it to a few percent."""
-_REST_WITHOUT_GIL = 16
+_REST_WITHOUT_GIL = 64
 """How much longer that is where a weighing stops other threads."""
 _HASTE_AFTER_A_FIND = 16
 """How much shorter it is after an audit that has found something."""

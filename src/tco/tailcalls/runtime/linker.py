@@ -14,7 +14,7 @@ from sys import _getframe
 from types import CellType, CodeType, FrameType, FunctionType, MethodType, coroutine
 from typing import Any
 
-from tco.core.functions import FunctionMaker
+from tco.core.functions import FunctionMaker, for_short_lives
 from tco.core.log import debug
 from tco.core.marks import Protection, protection_of
 from tco.core.verdicts import Refusal
@@ -94,7 +94,7 @@ class Link:
         if written.is_self_contained:
             self.copy = self.instantiate(written, protection, {})
         else:
-            self._written = protection.protect_nested(written.code) if protection else written.code
+            self._written = for_short_lives(protection.protect_nested(written.code) if protection else written.code)
 
     def instantiate(self, written: CopyCode, protection: Protection | None, cells: dict[str, CellType]) -> Copy:
         """A function with a copy's code, and with these cells beside those for its link and its tables."""
@@ -171,7 +171,8 @@ class FusedLink(Link):
     def __init__(self, function: FunctionType, setting: Setting, linker: Linker, fusion: Fusion) -> None:
         super().__init__(function, convention(setting, Form()), linker)
         self._sources = {member: member.__code__ for member in fusion.functions}
-        self._start, self.cycle = function, fusion.cycle
+        self.cycle = fusion.cycle
+        self._start: FunctionType | None = function
         self._members = [CellType(member) for member in fusion.functions]
         cells: dict[str, CellType] = {}
         for member, code in self._sources.items():
@@ -187,12 +188,12 @@ class FusedLink(Link):
         for member, code in self._sources.items():
             if member.__code__ is not code:
                 return False
-        return self.copy is not None and start is self._start
+        return start is self._start
 
     def dissolve(self, guest: str) -> None:
         """Have the copy leave at its next jump, since the guest with this qualified name has called Python code."""
         debug("%s: it has called Python code, so it is no longer fused", guest)
-        self.copy = None
+        self._start = None
         for code in self._sources.values():
             if code.co_qualname == guest and (plan := self.convention.setting.options.plan_for(code)):
                 plan.profile.can_be_guest = False

@@ -141,10 +141,12 @@ def drive(chain: Chain, step: Any, has_room: bool = False) -> Any:
         while type(step) is Step:
             if chain.unwindings == decide_at:
                 if decide_at == _LONG or perf_counter() - start > _SLOW:
-                    return _drive_with_room(chain, step, True)
+                    waiting, step = [step], None  # Only the window may hold a batch.
+                    return _drive_with_room(chain, waiting.pop(), True)
                 decide_at = _LONG
             step = chain.advance(step)(step)
     except BaseException as error:
+        step = None
         if not has_room:
             chain.let_out(error)
         raise
@@ -163,6 +165,7 @@ def delegate(chain: Chain, step: Any) -> Generator[Any, Any, Any]:
         while type(step) is Step:
             step = yield from chain.advance(step)(step)
     except BaseException as error:
+        step = None
         chain.let_out(error)
         raise
     if chain.is_dropped:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Iterable
 from itertools import chain
 from typing import NamedTuple
 
 from tco.lint.names.library import COPIERS, FACTORIES, ITEM_GETTERS, VIEWS
 from tco.lint.names.meanings import ClassOrInstance, External, KnownFunction, Meaning, Module
 from tco.lint.names.members import Members
+from tco.lint.names.memo import BoundedMemo
 from tco.lint.names.resolver import Names
 from tco.lint.names.visibility import visible
 from tco.lint.source.errors import SourceError, compiling
@@ -55,7 +56,6 @@ Types = tuple[Type, ...] | None
 
 _FOREIGN: Types = (Foreign(),)
 _ANY_CONTAINER: Types = (Container(None),)
-_UNASKED: Types = (Foreign(), Foreign())
 _DEEPEST = 16  # Steps that are followed at once. It keeps this module's recursion shallow.
 
 _PLAIN_BUILT_INS = {name for name, value in vars(builtins).items() if isinstance(value, type)} | {"open", "repr", "len"}
@@ -77,8 +77,8 @@ class Receivers:
     def __init__(self, names: Names, members: Members) -> None:
         self._names = names
         self._members = members
-        self._known: dict[Hashable, Types] = {}
-        self._depth = 0
+        self._memo: BoundedMemo[Types] = BoundedMemo(_DEEPEST)
+        self._once = self._memo.once
 
     def types(self, expression: Expression, scope: Scope, place: Place) -> Types:
         if type(expression) is str:
@@ -94,11 +94,11 @@ class Receivers:
             return _ANY_CONTAINER  # Anything may be added to it later.
         if expression is NONE:
             return ()
-        if self._depth >= _DEEPEST:
+        if not self._memo.has_room:
             return None
-        self._depth += 1
+        self._memo.depth += 1
         found = self._compound(expression, scope, place)
-        self._depth -= 1
+        self._memo.depth -= 1
         return found
 
     def _compound(self, expression: Expression, scope: Scope, place: Place) -> Types:
@@ -230,20 +230,6 @@ class Receivers:
         if name == "Self" and (owner := scope if scope.kind is CLASS else scope.owner):
             return (ClassOrInstance(owner, True, exact=False),)
         return None if name in _OPEN_TYPES or named.name.startswith(_ABSTRACT_MODULES) else _FOREIGN
-
-    def _once(self, work: Callable[..., Types], *arguments: Hashable) -> Types:
-        """The remembered result of `work`. Whatever is defined in terms of itself may be anything."""
-        key = (work.__name__, *arguments)
-        known = self._known.get(key, _UNASKED)
-        if known is not _UNASKED:
-            return known
-        if self._depth >= _DEEPEST:
-            return None
-        self._known[key] = None
-        self._depth += 1
-        types = self._known[key] = work(*arguments)
-        self._depth -= 1
-        return types
 
 
 def instances_among(types: Types, with_items: bool) -> list[ClassOrInstance] | None:

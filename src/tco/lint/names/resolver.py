@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from tco.lint.names import externals
 from tco.lint.names.class_order import merged
@@ -23,6 +23,7 @@ from tco.lint.names.meanings import (
     Registrar,
     Variable,
 )
+from tco.lint.names.memo import BoundedMemo
 from tco.lint.names.modules import Modules
 from tco.lint.names.neighbourhoods import Neighbourhoods
 from tco.lint.names.visibility import final_bindings, visible
@@ -49,7 +50,6 @@ from tco.lint.source.outline import (
 )
 from tco.lint.source.places import NEVER, Place
 
-_UNASKED = External("")
 _IMPLICIT_CLASS_METHODS = {"__new__", "__init_subclass__", "__class_getitem__"}
 _NEVER_PROVED = {Display, Text, Either, Within}
 _LONGEST_EXPRESSION = 12
@@ -65,9 +65,9 @@ class Names:
         self.files = {file.outline: file for file in files}
         self.modules = Modules(self.files.values())
         self.neighbourhoods = Neighbourhoods(self.modules)
-        self._known: dict[Hashable, Meaning] = {}
+        self._memo: BoundedMemo[Meaning] = BoundedMemo(_LONGEST_CHAIN)
+        self._once = self._memo.once
         self._parameters: dict[tuple[Scope, str], ClassOrInstance | Parameter] = {}
-        self._depth = 0
         self._orders: dict[Scope, list[object]] = {}
         self._ancestries: dict[Scope, list[Scope | None]] = {}
         self._decorators: dict[Scope, list[Meaning]] = {}
@@ -277,8 +277,8 @@ class Names:
         """The C3 order of a class, in which any other object stands for an unknown base."""
         if owner not in self._orders:
             self._orders[owner] = [owner, object()]
-            if self._depth < _LONGEST_CHAIN:
-                self._depth += 1
+            if self._memo.has_room:
+                self._memo.depth += 1
                 orders = []
                 for expression in owner.bases:
                     base = self.evaluate(expression, owner.parent or owner, owner.place)
@@ -286,7 +286,7 @@ class Names:
                         orders.append(self._linearised(base.owner))
                     elif type(base) is not External or base.name not in externals.EMPTY_BASES:
                         orders.append([base or object()])
-                self._depth -= 1
+                self._memo.depth -= 1
                 self._orders[owner] = [owner, *merged(orders)]
         return self._orders[owner]
 
@@ -355,20 +355,6 @@ class Names:
             for site in wrapper.calls
             if self.evaluate(site.expression.callee, site.scope, site.start) == subject
         )
-
-    def _once(self, work: Callable[..., Meaning], *arguments: Hashable) -> Meaning:
-        """The remembered result of `work`. Whatever is defined in terms of itself is unknown."""
-        key = (work.__name__, *arguments)
-        known = self._known.get(key, _UNASKED)
-        if known is not _UNASKED:
-            return known
-        if self._depth >= _LONGEST_CHAIN:
-            return None
-        self._known[key] = None
-        self._depth += 1
-        value = self._known[key] = work(*arguments)
-        self._depth -= 1
-        return value
 
 
 def _subject_of(decorator: Scope) -> Parameter:

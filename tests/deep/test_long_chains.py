@@ -303,3 +303,49 @@ def test_a_stop_iteration_that_is_thrown_in_reaches_the_bottom(each_tier):
 
     next(items := go(3))
     assert items.throw(StopIteration("thrown")) == "thrown"
+
+
+@pytest.mark.parametrize("depth", [900, 2910])
+@pytest.mark.parametrize("last_level", [1, 3000])
+def test_resuming_a_level_that_a_walk_found_ends_nothing(depth, last_level):
+    @stacksafe
+    def go(n):
+        if n:
+            yield from go(n - 1)
+            return
+        yield from range(20)
+        for level in levels:
+            with pytest.raises(ValueError, match="already executing"):
+                next(level)
+        yield [level.gi_running for level in levels]
+        yield from range(20)
+
+    items = go(depth)
+    assert [next(items) for _ in range(19)] == list(range(19))
+    levels = [*chain_from(items, "gi_yieldfrom")][1:-1][:last_level]
+    assert list(items) == [19, [True] * len(levels), *range(20)]
+
+
+def test_each_level_of_a_waiting_chain_can_be_resumed():
+    @stacksafe
+    def go(n):
+        sent = None
+        while not n:
+            sent = yield sent
+        yield from go(n - 1)
+
+    next(items := go(300))
+    levels = list(chain_from(items, "gi_yieldfrom"))
+    assert [(level.send(k), next(level)) for k, level in enumerate(levels)] == [(k, None) for k in range(301)]
+
+
+def test_levels_are_skipped_again_after_many_walks():
+    @stacksafe
+    def go(n):
+        yield from go(n - 1) if n else range(1000)
+
+    items = go(2910)
+    for _ in range(12):
+        assert len([next(items) for _ in range(20)] + [*chain_from(items, "gi_yieldfrom")]) == 20 + 2912
+    assert [next(items) for _ in range(20)] == list(range(240, 260))
+    assert resumptions(lambda: [next(items) for _ in range(100)]) < 100 * 600

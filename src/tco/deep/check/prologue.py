@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from tco.assembler.codec import decode, encode
 from tco.assembler.flow import Flow
 from tco.assembler.handlers import exception_table, protected_ranges
-from tco.assembler.instructions import Handler, Instruction, Slot, label
+from tco.assembler.instructions import Handler, Instruction, Shape, Slot, label
 from tco.assembler.verify import assemble
 from tco.assembler.versions import cache_size, takes_and_leaves
 from tco.assembler.writer import StackWriter
@@ -175,11 +175,27 @@ def _adapted(flow: Flow, body: Instruction) -> list[Instruction]:
             adapted.append(instruction.becomes("COPY", len(flow.stacks[instruction])))  # It is the loop's iterator too.
         elif op == "LOAD_CONST" and instruction.arg == GUARD:
             adapted.append(instruction.becomes(op, GUARD))  # The frame's own, which `encode` finds by identity.
+        elif op in ("DELEGATE", "SEND") or (op == "JUMP_BACKWARD_NO_INTERRUPT" and adapted[-1].op == "RESUME"):
+            adapted += _yielding_once(instruction, flow)
         elif op == "CLEANUP_THROW":  # It would take a StopIteration that is thrown in for the delegate's result.
             adapted.append(instruction.becomes("RERAISE"))
         else:
             adapted.append(instruction)
     return adapted
+
+
+def _yielding_once(step: Instruction, flow: Flow) -> list[Instruction]:
+    """In place of a step of the template's `yield from`, so that it yields `relay.take()` and gives what is sent.
+
+    Its operand is never resumed. That only lies on the stack, where `gi_yieldfrom` finds it.
+    """
+    if step.op == "DELEGATE":  # From 3.15 it leaves room for an index too.
+        takes, leaves = takes_and_leaves(step)
+        return [step.becomes("PUSH_NULL") for _ in range(leaves - takes)]
+    if step.op == "SEND":
+        relay = step.becomes("COPY", len(flow.stacks[step]) - 1)
+        return [step.becomes("POP_TOP"), relay, step.becomes("LOAD_METHOD", "take"), step.becomes("CALL", Shape(0))]
+    return [] if "END_SEND" in opmap else [step.becomes("SWAP", 2), step.becomes("POP_TOP")]
 
 
 def _jump_straight_to(body: Instruction, instructions: list[Instruction]) -> None:

@@ -67,6 +67,7 @@ for relay in "guard".relay({is_deep}, {moved}):
 """
 _PAUSE = "(yield relay.take())"
 _PAUSE_LIKE_THE_COPY = f"(yield from relay.shown_delegate()) if relay.is_delegating else {_PAUSE}"
+"""This `yield from` never resumes its operand: the prologue has it yield `relay.take()`, once."""
 
 
 @cache

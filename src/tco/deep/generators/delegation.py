@@ -52,6 +52,10 @@ def delegate_reader(generator: Any) -> Callable[[Any], Any]:
     return _DELEGATES[type(generator)]
 
 
+def is_running(generator: Any) -> bool:
+    return bool(getattr(generator, f"{_PREFIXES[type(generator)]}_running"))
+
+
 def is_async_item(value: object) -> bool:
     """Whether an async generator's code has yielded it, and is not just awaiting."""
     return type(value).__name__ == "async_generator_wrapped_value"
@@ -88,9 +92,8 @@ def passage(generator: Any, goal: object) -> Passage | None:
 
 
 def _is_in_passing_loop(generator: Any) -> bool:
-    prefix = _PREFIXES[type(generator)]
-    frame = getattr(generator, f"{prefix}_frame")
-    if frame is None or getattr(generator, f"{prefix}_running"):
+    frame = getattr(generator, f"{_PREFIXES[type(generator)]}_frame")
+    if frame is None or is_running(generator):
         return False
     return frame.f_lasti in once(frame.f_code, _passing_yields, _passing_yields, frame.f_code)
 

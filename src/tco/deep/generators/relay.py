@@ -13,7 +13,7 @@ from operator import call
 from typing import Any, NamedTuple
 
 from tco.deep.check.hidden import hidden
-from tco.deep.generators.delegation import Passage, delegate_reader, is_async_item, passage
+from tco.deep.generators.delegation import Passage, delegate_reader, is_async_item, is_running, passage
 from tco.deep.generators.shown import ShownDelegate
 from tco.deep.stack.handling import raise_unchanged, while_handling
 from tco.deep.stack.loans import LONG, Loan, innermost
@@ -23,7 +23,6 @@ _SPECIAL = GeneratorExit, StopIteration
 """Generators don't simply forward these."""
 _FIRST_OFFER = 4
 """A relay asks for a link after this many items, and again whenever the number has doubled."""
-_ONE_CALL = ((),)
 
 _left_to_close: list[Any] = []
 
@@ -101,10 +100,22 @@ class Relay:
 
     @hidden
     def shown_delegate(self) -> ShownDelegate:
-        """An iterator that gives the copy's answer, and that looks like what the copy is waiting for."""
-        shown = ShownDelegate(self.take, _ONE_CALL)
-        shown.copy = self._copy
+        """What the relayed generator waits for: an object that stands for what the copy is waiting for."""
+        shown = ShownDelegate()
+        shown.find = self._hand_out_delegate
         return shown
+
+    def _hand_out_delegate(self) -> Any:
+        """What the copy is waiting for, or None while the chain is running.
+
+        It leads to the levels under it, which the program may then resume. So none stays skipped, and the next link is
+        made only past those that the program doesn't hold.
+        """
+        outermost = self._outermost()
+        if is_running(outermost._extend_route().relay._copy):
+            return None
+        outermost._unlink_all()
+        return self._delegate_of(self._copy)
 
     def throw(self) -> None:
         """Pass on the exception that is being handled."""
@@ -195,6 +206,7 @@ class Relay:
         values = [self._last_item] if way.has_loop else []
         if way.has_async_loop:
             values = [self._last_async_item, None] if is_awaiting else [self._last_async_item]
+        relay._items, relay._next_offer = 0, _FIRST_OFFER
         if values and passage(above._copy, relay):  # The collector may have closed one of them.
             for value in values:
                 relay._answers.append(_Answer(value))

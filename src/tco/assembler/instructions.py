@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from tco.core.frames import Position
-from tco.core.verdicts import Shape
 
 NOWHERE: Position = (None, None, None, None)
 
@@ -73,48 +70,3 @@ def copied(instructions: list[Instruction], changes: Replacements) -> list[Instr
         if each.handler and each.handler.target in labels:
             result[-1].handler = each.handler._replace(target=labels[each.handler.target])
     return result
-
-
-class Writer:
-    """Collects new instructions, all placed as one existing instruction is."""
-
-    def __init__(self, like: Instruction) -> None:
-        self.like = like
-        self.instructions: list[Instruction] = []
-
-    def __call__(self, op: str, arg: Any = 0) -> None:
-        like = self.like
-        self.instructions.append(Instruction(op, arg, like.position, like.handler))
-
-    def place(self, *instructions: Instruction) -> None:
-        self.instructions += instructions
-
-    @contextmanager
-    def under(self, handler: Handler) -> Iterator[None]:
-        """Send an exception from the instructions that are written meanwhile to `handler`."""
-        first = len(self.instructions)
-        yield
-        for each in self.instructions[first:]:
-            each.handler = handler
-
-    def call(self, count: int) -> None:
-        self("CALL", Shape(count))
-
-    def jump_if_is(self, constant: object, same: bool, target: Instruction) -> None:
-        """Pop a value, and jump if its being `constant` is `same`."""
-        self("LOAD_CONST", constant)
-        self("IS_OP")
-        self("POP_JUMP_IF_TRUE" if same else "POP_JUMP_IF_FALSE", target)
-
-    def jump_if_none(self, slot: Slot, target: Instruction) -> None:
-        self("LOAD_FAST", slot)
-        self("POP_JUMP_IF_NONE", target)
-
-    def assign(self, slot: Slot, constant: object) -> None:
-        self("LOAD_CONST", constant)
-        self("STORE_FAST", slot)
-
-    def unbind(self, slot: Slot) -> None:
-        """Like `del`, but for a variable that may be unbound already."""
-        self("PUSH_NULL")
-        self("STORE_FAST", slot)

@@ -22,7 +22,7 @@ from itertools import pairwise
 from types import CodeType
 from typing import Any
 
-from tco.assembler.instructions import Instruction, Slot, Writer
+from tco.assembler.instructions import Instruction, Slot
 from tco.core.verdicts import Refusal, Shape
 
 VERSION = sys.version_info[:2]
@@ -335,11 +335,6 @@ def callee_pair(load: Instruction) -> list[Instruction]:
 def pair_with_null(like: Instruction) -> list[Instruction]:
     """Make the value on top of the stack the start of a call."""
     return [like.becomes("PUSH_NULL"), like.becomes("SWAP", 2)] if NULL_UNDER_CALLEE else [like.becomes("PUSH_NULL")]
-
-
-def start_call(write: Writer, callee: object) -> None:
-    """Start a call to a constant."""
-    write.place(*callee_pair(write.like.becomes("LOAD_CONST", callee)))
 
 
 @cache

@@ -15,12 +15,13 @@ from typing import Any, NamedTuple
 from tco.assembler.codec import decode, encode
 from tco.assembler.flow import Flow
 from tco.assembler.handlers import exception_table, protected_ranges
-from tco.assembler.instructions import Handler, Instruction, Shape, Slot, label
+from tco.assembler.instructions import Handler, Instruction, Slot, label
 from tco.assembler.verify import assemble
 from tco.assembler.versions import cache_size, takes_and_leaves
 from tco.assembler.writer import StackWriter
 from tco.core.binding import parameters
 from tco.core.flags import KIND
+from tco.core.verdicts import Shape
 from tco.deep.check.hidden import with_exits_announced
 from tco.deep.check.templates import GUARD, filled, prologue_template
 

@@ -1,6 +1,7 @@
 """A RecursionError that leaves a protected function says what else to protect."""
 
 import copy
+import dataclasses
 import functools
 import json
 import pickle
@@ -52,6 +53,19 @@ def notes(call):
 def test_the_cure_is_named(overflow, cure):
     (note,) = notes(lambda: under(3, overflow))
     assert cure in note
+
+
+@pytest.mark.parametrize("use", [lambda make: make() == make(), lambda make: repr(make())])
+def test_a_dataclass_is_named_in_place_of_its_generated_method(use):
+    link = dataclasses.make_dataclass("Link", ["rest"])
+
+    def make():
+        return functools.reduce(lambda rest, _: link(rest), range(3000), None)
+
+    (note,) = notes(lambda: under(3, lambda: use(make)))
+    assert "`Link`, which recurred: put @stacksafe on that class" in note
+    stacksafe(link)
+    assert use(make)
 
 
 @pytest.mark.parametrize(

@@ -13,14 +13,16 @@ _FEWEST_ROUNDS = 10
 """A function that is on the stack this often is recurring."""
 _OVERFLOWS = "maximum recursion depth exceeded", "Stack overflow"
 """How the interpreter's messages start. This package's own go on with a colon, and say what to do themselves."""
+_GENERATED = "__create_fn__."
+"""How the qualified name starts, in the code of a method that `dataclasses` has written."""
 _CURES_IN_C = {
     "pickling": "call stacksafe(pickle) first",
     "JSON": "call stacksafe(json) first",
     "comparison": "compare with stacksafe(operator.eq) or the like",
     "repr of": "use stacksafe(repr)",
     "str of": "use stacksafe(str)",
-    "compilation": "use stacksafe(compile)",
-    "ast construction": "use stacksafe(compile)",
+    "compilation": "use stacksafe(compile), stacksafe(eval) or stacksafe(exec)",
+    "ast construction": "parse with stacksafe(compile) and ast.PyCF_ONLY_AST",
 }
 """By what the interpreter's message says that it was doing."""
 
@@ -45,10 +47,20 @@ def _cure_in_python(frames: list[FrameType], protected: FrameType) -> str | None
     culprit = max(named, key=lambda frame: rounds[id(frame.f_code)], default=None)
     if culprit is None or rounds[id(culprit.f_code)] < _FEWEST_ROUNDS:
         return None
+    if owner := _class_with_generated_method(named, rounds):
+        return f"the methods of `{owner.__qualname__}`, which recurred: put @stacksafe on that class"
     name, module = culprit.f_code.co_qualname, str(culprit.f_globals.get("__name__"))
     if culprit.f_globals is protected.f_globals or module == "__main__":
         return f"`{name}`, which recurred: decorate it too"
     return f"`{module}.{name}`, which recurred: call stacksafe({module.partition('.')[0]}) first"
+
+
+def _class_with_generated_method(frames: list[FrameType], rounds: Counter[int]) -> type | None:
+    """That of a recurring method which has no source to decorate, such as the `__eq__` of a dataclass."""
+    for frame in frames:
+        if frame.f_code.co_qualname.startswith(_GENERATED) and rounds[id(frame.f_code)] >= _FEWEST_ROUNDS:
+            return type(frame.f_locals["self"]) if "self" in frame.f_locals else None
+    return None
 
 
 def _cure_in_c(message: str) -> str | None:

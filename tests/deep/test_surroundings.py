@@ -231,6 +231,26 @@ print(go(2000), gc.callbacks, room() - before)
     assert (result.stdout, result.stderr) == ("2000 [] 0\n", "")
 
 
+def test_a_deep_call_that_interrupts_the_import_of_greenlet():
+    script = """
+import sys, tco
+
+@tco.stacksafe
+def go(n):
+    return n and 1 + sum(map(go, [n - 1]))
+
+class Interrupter:
+    def find_spec(self, name, *_):
+        if name == "greenlet":
+            print(go(600))
+
+sys.meta_path.insert(0, Interrupter())
+print(go(40_000))
+"""
+    result = python("-c", script)
+    assert (result.stdout, result.stderr) == ("600\n40000\n", "")
+
+
 def test_an_interrupt_while_the_collector_runs_on_a_segment():
     script = """
 import _thread, functools, gc, tco

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -23,6 +23,7 @@ from tco.deep.check.state import (
     PERIOD,
     USUAL_LIMIT,
     WIDEST_BAND,
+    WORKING_ROOM,
     band,
     band_width,
     counters,
@@ -122,6 +123,8 @@ class Loan:
         # Segments take turns on the stack that is left when the first one starts.
         self.needs_segment = is_short(room, needed) or (is_short(room, 2 * needed) and not _is_on_segment())
         self._c_allowance = self._c_calls_in(room)
+        if enclosing and taken and size - room > reserve and thread.remaining[0] > WORKING_ROOM // 2:
+            _import_segments_early()
 
     def prepare_to_resume(self, is_thrown: bool) -> None:
         """Measure the stack for a generator, unless there is sure to be enough. An exception may take more."""
@@ -241,6 +244,12 @@ def segments() -> ModuleType | str:
         is_missing = isinstance(error, ModuleNotFoundError)
         return "greenlet is not installed: pip install greenlet" if is_missing else "greenlet can't run here"
     return module if hasattr(module, "IS_LOADED") else "greenlet is still being imported"
+
+
+@cache
+def _import_segments_early() -> None:
+    """Import it while most of the C stack is free: a signal handler that interrupts the import can have no segment."""
+    segments()
 
 
 def _running() -> int:

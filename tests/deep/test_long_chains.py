@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import itertools
 import random
 import sys
 from contextlib import closing
@@ -136,6 +137,8 @@ def history(seed, decorate):
     next(outermost)
     for step in range(40):
         generator = draw.choice(shared) if shared and draw.random() < 0.05 else outermost
+        if draw.random() < 0.1:
+            log.append(len(list(chain_from(outermost, "gi_yieldfrom"))))
         action = draw.choices(["send", "throw", "close"], [30, 2, 0.5])[0]
         try:
             log.append(getattr(generator, action)(*{"send": [step], "throw": [KeyError(step)], "close": []}[action]))
@@ -342,10 +345,22 @@ def test_each_level_of_a_waiting_chain_can_be_resumed():
 def test_levels_are_skipped_again_after_many_walks():
     @stacksafe
     def go(n):
-        yield from go(n - 1) if n else range(1000)
+        yield from go(n - 1) if n else itertools.count()
 
     items = go(2910)
-    for _ in range(12):
-        assert len([next(items) for _ in range(20)] + [*chain_from(items, "gi_yieldfrom")]) == 20 + 2912
-    assert [next(items) for _ in range(20)] == list(range(240, 260))
+    for _ in range(14):
+        assert len([*itertools.islice(items, 1100), *chain_from(items, "gi_yieldfrom")]) == 1100 + 2912
+    assert next(itertools.islice(items, 1100, None)) == 15 * 1100
     assert resumptions(lambda: [next(items) for _ in range(100)]) < 100 * 600
+
+
+def test_a_walk_ends_at_the_level_that_yielded():
+    @stacksafe
+    def go(n):
+        yield from go(n - 1) if n else [0] * 20
+        yield n
+
+    with forced("explicit"):
+        for last in range(6):
+            assert next(itertools.islice(items := go(5), 20 + last, None)) == last
+            assert len(list(chain_from(items, "gi_yieldfrom"))) == 6 - last

@@ -191,11 +191,11 @@ def unchecked(function: Function) -> Function:
     What goes deeper than that, as a signal handler that interrupts the step may, is checked as usual.
     """
 
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: Any, **keywords: Any) -> Any:
         before = thread.unchecked_depth
         thread.unchecked_depth = thread.limit[0] - thread.remaining[0] + _UNCHECKED_FRAMES
         try:
-            return function(*arguments)
+            return function(*arguments, **keywords)
         finally:
             thread.unchecked_depth = before
 

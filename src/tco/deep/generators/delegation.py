@@ -62,11 +62,11 @@ def is_async_item(value: object) -> bool:
 
 
 @unchecked
-def passage(generator: Any, goal: object) -> Passage | None:
+def passage(generator: Any, goal: object, may_be_shared: bool = False) -> Passage | None:
     """From a suspended generator down to the one whose frame holds `goal`. None if any between does other work.
 
-    None too if anything but the generator above holds one of them. Its holder could resume or end it, and would find
-    it suspended when it ought to be running.
+    Unless they `may_be_shared`, None too if anything but the generator above holds one of them. Its holder could resume
+    or end it, and would find it suspended when it ought to be running.
     """
     has_loop = has_async_loop = False
     handled = None
@@ -86,7 +86,7 @@ def passage(generator: Any, goal: object) -> Passage | None:
             return None
         below = [inner]
         del held, inner
-        if not is_held_only_by(generator, below):
+        if not may_be_shared and not is_held_only_by(generator, below):
             return None
         generator = below.pop()
 

@@ -23,6 +23,8 @@ _SPECIAL = GeneratorExit, StopIteration
 """Generators don't simply forward these."""
 _FIRST_OFFER = 4
 """A relay asks for a link after this many items, and again whenever the number has doubled."""
+_LONGEST_WAIT = 1024
+"""The most items between two offers. Passing this many along takes about as long as making a link."""
 
 _left_to_close: list[Any] = []
 
@@ -60,6 +62,8 @@ class Relay:
         self._below: _Link | None = None
         self._route: list[_Link] = []
         """In the outermost linked relay: the others, each with the whole passage down to it."""
+        self._is_exposed = False
+        """In the outermost linked relay: whether the program has been shown a way to the skipped generators."""
         self._last_item: Any = None
         """What the variables of skipped loops should hold."""
         self._is_async_generator = is_async_generator
@@ -81,7 +85,7 @@ class Relay:
                 raise_unchanged(self.take())
             self.is_delegating = self._delegate_of(self._copy) is not None
             return self
-        if self._above:  # Something else holds one of the skipped generators, and has resumed it.
+        if self._above or self._is_exposed:  # The program has resumed a skipped generator, or has come to hold one.
             self._outermost()._unlink_all()
         if not self._below or not self._resume_innermost():
             self._resume()
@@ -108,13 +112,13 @@ class Relay:
     def _hand_out_delegate(self) -> Any:
         """What the copy is waiting for, or None while the chain is running.
 
-        It leads to the levels under it, which the program may then resume. So none stays skipped, and the next link is
-        made only past those that the program doesn't hold.
+        It leads to the levels under it, which the program may keep and resume. So the chain is unlinked before it next
+        runs, and then linked only past levels that nothing holds. That is put off because any thread may be asking.
         """
         outermost = self._outermost()
-        if is_running(outermost._extend_route().relay._copy):
+        if any(is_running(innermost_link.relay._copy) for innermost_link in outermost._route[-1:]):
             return None
-        outermost._unlink_all()
+        outermost._is_exposed = True
         return self._delegate_of(self._copy)
 
     def throw(self) -> None:
@@ -162,7 +166,7 @@ class Relay:
             except BaseException as error:
                 relay._values[:] = [error]
                 relay._is_thrown = True
-            if not relay.finished and not relay._is_thrown:
+            if not relay.finished and not relay._is_thrown and relay._is_shown_rightly():
                 self._values[0] = item = relay.take()
                 self._last_item = item if way.has_loop or relay._below else None
                 return True
@@ -170,8 +174,16 @@ class Relay:
             self._unlink_last()
         return False
 
+    @hidden
+    def _is_shown_rightly(self) -> bool:
+        """Whether the skipped relayed generator still pauses as its copy does: in a `yield from`, or not.
+
+        An async generator's changes with each `await`, which is too often to follow.
+        """
+        return self._is_async_generator or self.is_delegating == (self._delegate_of(self._copy) is not None)
+
     def _offer(self) -> None:
-        self._next_offer = 2 * self._items
+        self._next_offer = self._items + min(self._items, _LONGEST_WAIT)
         enclosing = innermost()
         if enclosing and enclosing.offers is not None:
             enclosing.offers[:] = [self]
@@ -206,8 +218,7 @@ class Relay:
         values = [self._last_item] if way.has_loop else []
         if way.has_async_loop:
             values = [self._last_async_item, None] if is_awaiting else [self._last_async_item]
-        relay._items, relay._next_offer = 0, _FIRST_OFFER
-        if values and passage(above._copy, relay):  # The collector may have closed one of them.
+        if values and passage(above._copy, relay, may_be_shared=True):  # The collector may have closed one of them.
             for value in values:
                 relay._answers.append(_Answer(value))
                 above._loan.run(call, above._copy.send, None)
@@ -215,6 +226,7 @@ class Relay:
             self._last_item = self._last_async_item = None
 
     def _unlink_all(self) -> None:
+        self._is_exposed = False
         self._extend_route()
         while self._route:
             self._unlink_last(self._is_awaiting)

@@ -264,15 +264,20 @@ NUMBA = {
 """It reads code as numba does, and fails as numba does on constants that the compiler didn't make."""
 
 
-@pytest.mark.parametrize("order", ["import kernels.sums; tco.stacksafe(kernels)", "tco.stacksafe(kernels)"])
-def test_a_bytecode_compiler_is_shown_the_original(tmp_path, order):
+@pytest.mark.parametrize(
+    "program",
+    [
+        "import kernels.sums; tco.stacksafe(kernels); total = kernels.sums.total",
+        "tco.stacksafe(kernels); from kernels.sums import total",
+        "plain = tco.stacksafe(lambda: sum([3, 4])); import numba; total = numba.dispatcher.njit(plain)",
+    ],
+)
+def test_a_bytecode_compiler_is_shown_the_original(tmp_path, program):
     for folder in "numba/core", "kernels":
         (tmp_path / folder).mkdir(parents=True)
     for name, source in NUMBA.items():
         write(tmp_path / "numba" / name, source)
     write(tmp_path / "kernels" / "__init__.py", "")
     write(tmp_path / "kernels" / "sums.py", "import numba\n@numba.dispatcher.njit\ndef total(): return sum([3, 4])")
-    result = python(
-        "-c", f"import kernels, tco\n{order}\nimport kernels.sums; print(kernels.sums.total())", cwd=tmp_path
-    )
+    result = python("-c", f"import kernels, tco\n{program}\nprint(total())", cwd=tmp_path)
     assert result.stdout == "7\n", result.stderr

@@ -180,7 +180,7 @@ def is_outside_band() -> bool:
 
 def is_unchecked() -> bool:
     """Whether the running call is one of those that an `unchecked` function makes, or too late for a loan."""
-    if counters and counters.stack_position is None:  # The interpreter is exiting, and has emptied that module.
+    if thread is None or (counters and counters.stack_position is None):  # At exit, this module or that is emptied.
         return True
     return thread.is_busy or thread.limit[0] - thread.remaining[0] < thread.unchecked_depth
 

@@ -1,6 +1,6 @@
 """Letting numba, which compiles a function's bytecode, see the function as it was before its depth check.
 
-Any function of a protected module may be handed to it, at any time, by a decorator or by a call. Nothing marks such a
+Any protected function may be handed to it, at any time, by a decorator or by a call. Nothing marks such a
 function beforehand, so it is numba's way of reading a function's code that is changed.
 """
 
@@ -21,7 +21,7 @@ class _Watcher:
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> None:
         if name.startswith("numba."):
-            adapt_compilers()
+            _adapt_compilers()
 
 
 _watcher = _Watcher()
@@ -29,11 +29,11 @@ _watcher = _Watcher()
 
 def watch_for_compilers() -> None:
     """Adapt numba now, or else when it is imported."""
-    if not adapt_compilers() and sys.meta_path is not None and _watcher not in sys.meta_path:
+    if not _adapt_compilers() and sys.meta_path is not None and _watcher not in sys.meta_path:
         sys.meta_path.insert(0, _watcher)
 
 
-def adapt_compilers() -> bool:
+def _adapt_compilers() -> bool:
     """Have numba read the original code from now on. False if it has not been imported."""
     reader: Any = sys.modules.get(_READER)
     read = getattr(reader, "get_code_object", None)

@@ -20,7 +20,7 @@ from tco.deep.check.mark import mark_of
 from tco.deep.check.prologue import require_prologue
 from tco.deep.check.splice import with_check
 from tco.deep.check.state import counters
-from tco.deep.install.compilers import adapt_compilers, watch_for_compilers
+from tco.deep.install.compilers import watch_for_compilers
 from tco.deep.install.guard import Guard
 from tco.deep.limits import MAX_DEPTH
 from tco.deep.stack.memory import is_past_limit
@@ -32,7 +32,6 @@ _INERT = bytes(opmap[name] for name in _CALL_NOTHING.split() if name in opmap)
 
 def protected(code: CodeType, max_depth: int) -> CodeType:
     """The protected form of a module's code."""
-    watch_for_compilers()
     return Protector(max_depth).protected(code)
 
 
@@ -56,7 +55,7 @@ class Protector(Protection):
     def __init__(self, max_depth: int) -> None:
         self._max_depth = max_depth
         self._is_starved = is_past_limit()
-        adapt_compilers()
+        watch_for_compilers()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Protector, (self._max_depth,)

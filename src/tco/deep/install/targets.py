@@ -7,7 +7,6 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from tco.core.discovery import functions_of_class, replace_if_unshared, rewrite_modules
-from tco.deep.install.compilers import watch_for_compilers
 from tco.deep.install.protect import Protector
 from tco.deep.limits import MAX_DEPTH
 
@@ -28,7 +27,6 @@ def protect_class(owner: type, max_depth: int) -> None:
 
 def protect_modules(modules: list[ModuleType], max_depth: int) -> None:
     """Protect every function that was defined in them, wherever it is kept now."""
-    watch_for_compilers()
     rewrite_modules(modules, Protector(max_depth).code_for)
 
 

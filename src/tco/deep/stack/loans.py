@@ -48,6 +48,8 @@ _BYTES_PER_C_CALL = 256
 """The least stack that is set against each call through C which a loan allows."""
 _RESERVED_PART, _LARGEST_RESERVE = 8, 4 << 20
 """An eighth of the C stack, but no more than this, is kept for what unprotected code may do."""
+_EARLY_PART = 3
+"""Once a recursion has taken a third of the C stack, it is likely to need segments."""
 _NO_SWITCHING = 104 << 10 if MEASURES_C_STACK else 0
 """This near the end of the C stack the interpreter may put off freeing objects, and a greenlet switch then crashes."""
 _HALF_PERIOD = PERIOD // 2
@@ -123,7 +125,7 @@ class Loan:
         # Segments take turns on the stack that is left when the first one starts.
         self.needs_segment = is_short(room, needed) or (is_short(room, 2 * needed) and not _is_on_segment())
         self._c_allowance = self._c_calls_in(room)
-        if enclosing and taken and size - room > reserve and thread.remaining[0] > WORKING_ROOM // 2:
+        if enclosing and taken and size - room > size // _EARLY_PART and thread.remaining[0] > WORKING_ROOM // 2:
             _import_segments_early()
 
     def prepare_to_resume(self, is_thrown: bool) -> None:

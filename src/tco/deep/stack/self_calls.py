@@ -1,4 +1,4 @@
-"""Which of a function's calls to itself an explicit stack can serve, and what must be saved at step.
+"""Which of a function's calls to itself an explicit stack can serve, and what must be saved at each.
 
 The explicit stack is only a quicker way to do what loans do, so any call in doubt stays an ordinary call: one in a
 `try` or `with`, or with `*` or `**` arguments.

@@ -29,6 +29,94 @@ def main(n):
     loop(1, abs)
     return loop(n, make())
 """,
+    "partners that loop among themselves": """
+class Lexer:
+    @tco
+    def start(self, n):
+        return self.state(n) if n else end()
+    def state(self, n):
+        return getattr(self, "on_letter" if n % 2500 != 1 else "on_space")(n)
+    def on_letter(self, n):
+        return self.state(n - 1)
+    def on_space(self, n):
+        return self.start(n - 1)
+main = Lexer().start
+""",
+    "an undecorated cycle that it only leads to": """
+@tco
+def main(n):
+    return ping(n)
+def ping(n):
+    return pong(n - 1) if n else end()
+def pong(n):
+    return ping(n)
+""",
+    "a global that is rebound to a function that loops": """
+@tco
+def go(n):
+    return helper(n)
+def helper(n):
+    return n
+def spin(n):
+    return spin(n - 1) if n else end()
+def main(n):
+    [go(1) for _ in range(50)]
+    globals()["helper"] = spin
+    return go(n)
+""",
+    "a partner's global that is rebound so": """
+@tco
+def go(n):
+    return helper(n)
+def helper(n):
+    return last(n)
+def last(n):
+    return n
+def spin(n):
+    return spin(n - 1) if n else end()
+def main(n):
+    [go(1) for _ in range(50)]
+    globals()["last"] = spin
+    return go(n)
+""",
+    "an attribute that hides a method": """
+class Machine:
+    def step(self, n):
+        return n
+    @tco
+    def run(self, n):
+        return self.step(n)
+def spin(n):
+    return spin(n - 1) if n else end()
+def main(n):
+    machine = Machine()
+    [machine.run(1) for _ in range(50)]
+    machine.step = spin
+    return machine.run(n)
+""",
+    "a named result": """
+@tco
+def main(n):
+    if n:
+        result = other(n - 1)
+    else:
+        result = end()
+    return result
+def other(n):
+    result: int = main(n)
+    return result
+""",
+    "a partial with keywords": """
+@tco
+def main(n, a=0, *, step=2, more=0):
+    return functools.partial(main, step=1, more=1)(n - step, more=2) if n > 0 else end()
+""",
+    "a partial that is given stars": """
+@tco
+def go(a, b, n, **options):
+    return functools.partial(go, a, b, tag=1)(*[n - 1], **options) if n else end()
+main = functools.partial(go, 1, 2)
+""",
     "stacked wrappers": """
 def wrap(function):
     def wrapper(*arguments):

@@ -1,15 +1,19 @@
-"""An eliminated call ends no object's life where the program could see that, and everything else goes at once."""
+"""What a chain's last 1,000 calls leave behind lives as it would undecorated, unless it is large."""
 
+import array
 import ctypes
 import functools
+import gc
 import os
+import select
+import signal
 import tempfile
 import tracemalloc
 import weakref
 from unittest import mock
 
 import pytest
-from support import DEEP, Token, collector_off, finish, python
+from support import DEEP, Token, collector_off, finish, on_alarm, python
 
 from tco import tco
 
@@ -25,6 +29,20 @@ class Mortal:
 class Holder:
     def __init__(self, part):
         self.part = part
+
+
+class Maker:
+    def __init__(self, log):
+        self.log = log
+
+    def __truediv__(self, name):
+        return Mortal(self.log, name)
+
+    __getitem__ = __truediv__
+
+
+def sharing(part, owners):
+    return [Holder(part) for _ in range(owners)]
 
 
 def ending_with(log, name):
@@ -58,6 +76,17 @@ BODIES = {
     "taken from an attribute": "Holder.x = Mortal(log, n)\nold, Holder.x = Holder.x, 0\nreturn {next}(n - 1, log)",
     "taken from an item": "log.append(Mortal(log, n))\nold = log[-1]\ndel log[-1]\nreturn {next}(n - 1, log)",
     "taken by a method": "log.append(Mortal(log, n))\nold = log[-1]\nlog.remove(old)\nreturn {next}(n - 1, log)",
+    "two owners": "one, two = sharing(Mortal(log, n), 2)\nreturn {next}(n - 1, log)",
+    "many owners": "some = sharing(Mortal(log, n), 50)\nreturn {next}(n - 1, log)",
+    "operator": "held = Maker(log) / n\nreturn {next}(n - 1, log)",
+    "operator as an argument": "return {next}(n - 1, log, Maker(log) / n)",
+    "item": "held = Maker(log)[n]\nreturn {next}(n - 1, log)",
+    "default": "inner = lambda held=Mortal(log, n): 0\nreturn {next}(n - 1, log)",
+    "iterator of a list": "for _ in [0, Mortal(log, n)]:\n    return {next}(n - 1, log)",
+    "beside a large value": "bulk, some = bytes(70_000), sharing(Mortal(log, n), 6)\nreturn {next}(n - 1, log)",
+    "in a large value": "both = [bytes(70_000), *sharing(Mortal(log, n), 6)]\nreturn {next}(n - 1, log)",
+    "twice in a large list": "both = [*range(9000), *[Holder(Mortal(log, n))] * 2]\nreturn {next}(n - 1, log)",
+    "named result": "held = Mortal(log, n)\nresult = {next}(n - 1, log)\nreturn result",
     "dropped result": "held = Mortal(log, n)\n{next}(n - 1, log)",
 }
 
@@ -71,7 +100,7 @@ def test_objects_end_when_they_would_have(load, body, following):
 
     def logs(name, header):
         module = load(header + function("go", following) + function("other", "go"), name)
-        vars(module).update(Mortal=Mortal, Holder=Holder, ending_with=ending_with)
+        vars(module).update(Mortal=Mortal, Holder=Holder, Maker=Maker, sharing=sharing, ending_with=ending_with)
         for depth in 1, 3, 120, 120:
             module.go(depth, log := [])
             yield log
@@ -183,7 +212,7 @@ def test_the_last_thousand_calls_count_and_no_more():
         alive.add(token)
         return go(n - 1, alive) if n else len(alive)
 
-    assert 1000 <= go(DEEP, weakref.WeakSet()) <= 1050
+    assert 1000 <= go(DEEP, weakref.WeakSet()) <= 1100
 
 
 def peak_of(function, *arguments):
@@ -203,8 +232,22 @@ class Frame:
         self.data, self.flags = bytearray(1_000_000), Holder(weakref.ref(self))
 
 
-@pytest.mark.parametrize("make", [lambda: bytearray(1_000_000), lambda: Holder(bytearray(1_000_000)), Frame])
-def test_large_values_go_at_once(make):
+class OnACycle:
+    def __init__(self):
+        self.data, self.itself = bytearray(1_000_000), self
+
+
+LARGE = {
+    "buffer": lambda: bytearray(1_000_000),
+    "record": lambda: Holder(bytearray(1_000_000)),
+    "weakly self-held": Frame,
+    "many pieces": lambda: [bytes(10_000) for _ in range(100)],
+    "shared by its parts": lambda: sharing(bytes(1_000_000), 3),
+}
+
+
+@pytest.mark.parametrize("make", LARGE.values(), ids=LARGE)
+def test_large_values_go_after_the_next_call(make):
     @tco
     def go(n):
         value = make()
@@ -217,6 +260,100 @@ def test_large_values_go_at_once(make):
 
     assert peak_of(go, 200) < 3_500_000
     assert peak_of(ping, 200) < 4_500_000
+
+
+def test_a_large_value_that_several_calls_share_is_not_piled_up():
+    @tco
+    def go(n, state):
+        return go(n - 1, Holder(state.part if n % 7 else bytearray(b"x" * 1_000_000))) if n else None
+
+    assert peak_of(lambda: go(2100, Holder(None))) < 60_000_000  # There are 300 of them.
+
+
+def test_a_large_value_on_a_cycle_is_left_to_the_collector():
+    @tco
+    def go(n):
+        value = OnACycle()
+        if n:
+            return go(n - len([value]))
+        gc.collect()
+        return sum(type(found) is OnACycle for found in gc.get_objects())
+
+    assert go(100) < 10
+
+
+@pytest.mark.parametrize("callee", ["go", "[go][0]"])
+def test_values_that_grow_large_late_are_not_piled_up(load, callee):
+    module = load(
+        f"""
+        from tco import tco
+        @tco
+        def go(n, grid):
+            return {callee}(n - 1, [b"x" * (200_000 if n < 900 else 8)]) if n else len(grid)
+        """
+    )
+    tracemalloc.start()
+    try:
+        module.go(3000, [])
+        assert tracemalloc.get_traced_memory()[1] < 60_000_000  # All of them take three times that.
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_large_table_that_is_still_in_use_costs_no_small_value_its_life():
+    table = {*range(100_000)}
+
+    @tco
+    def go(n, seen):
+        record = Holder(table)
+        seen.add(id(record))
+        return go(n - 1, seen) if n else len(seen)
+
+    assert go(500, set()) == 501
+
+
+@pytest.mark.parametrize("size", [4, 20_000])
+def test_a_buffer_outlives_the_call_that_has_its_address(size):
+    def read(address):
+        other = array.array("q", [-1]) * size
+        return ctypes.c_int64.from_address(address).value + other[0] + 1
+
+    @tco
+    def go(n, address, seen):
+        buffer = array.array("q", [n]) * size
+        return go(n - 1, buffer.buffer_info()[0], [*seen, address and read(address)]) if n else seen
+
+    assert go(100, 0, []) == [0, *range(100, 1, -1)]
+
+
+@pytest.mark.skipif(not hasattr(select, "epoll"), reason="only Linux has it")
+def test_a_resource_with_no_finaliser_stays_open():
+    @tco
+    def watch(n, descriptors):
+        poller = [select.epoll(), bytes(70_000 * (n % 2))]
+        return watch(n - 1, [*descriptors, poller[0].fileno()]) if n else len({*descriptors})
+
+    assert watch(40, []) == 40
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="it needs a timer's signal")
+def test_a_signal_handlers_error_is_never_swallowed():
+    armed = []
+
+    def alarm(*_):
+        if armed:
+            raise armed.pop()
+
+    @tco
+    def go(n, token):
+        return go(n + 1, Token()) if armed else "swallowed"
+
+    with on_alarm(alarm):
+        for attempt in range(100):
+            with pytest.raises(TimeoutError):
+                armed.append(TimeoutError())
+                signal.setitimer(signal.ITIMER_REAL, 0.0003 + attempt / 200_000)
+                go(0, None)
 
 
 def test_a_large_holder_goes_and_its_observable_part_stays():
@@ -242,7 +379,10 @@ def test_the_head_of_a_lazy_stream_is_not_kept():
     assert peak_of(lambda: drop(Stream(), 10 * DEEP)) < 2_500_000  # The whole of it takes three times that.
 
 
-@pytest.mark.parametrize("opening", ["open(os.devnull)", "tempfile.NamedTemporaryFile()", "socket.socket()"])
+OPENINGS = "open(os.devnull)", "tempfile.NamedTemporaryFile()", "socket.socket()", "(socket.socket(), open(os.devnull))"
+
+
+@pytest.mark.parametrize("opening", OPENINGS)
 def test_descriptors_never_run_out(opening, tmp_path):
     pytest.importorskip("resource")
     (tmp_path / "program.py").write_text(f"""

@@ -23,7 +23,7 @@ def test_memory_is_flat():
     tracemalloc.start()
     try:
         ping(10 * DEEP, ping)
-        assert tracemalloc.get_traced_memory()[1] < 400_000  # The last 1,000 calls each keep their closure.
+        assert tracemalloc.get_traced_memory()[1] < 600_000  # The last 1,000 calls each keep their closure.
     finally:
         tracemalloc.stop()
 

@@ -307,3 +307,43 @@ def test_explain_sees_through_a_lazy_import_and_does_not_trigger_it(load):
     )
     assert [(call.runs, call.code) for call in explain(module.go).calls] == [("trampoline", None)] * 2
     assert module.go(1) == 1
+
+
+def test_explain_promises_nothing_of_a_function_that_was_registered_undecorated():
+    @functools.singledispatch
+    def visit(node):
+        return node
+
+    @tco
+    @visit.register
+    def visit_number(node: int):
+        return visit(node - 1 if node else None)
+
+    (call,) = explain(visit_number).calls
+    assert (call.runs, call.code, call.fix) == ("ordinary", "TCO009", "put @tco under `register`")
+
+
+def test_explain_promises_nothing_of_a_dispatcher_of_coroutines():
+    @functools.singledispatch
+    async def visit(node):
+        return node
+
+    @visit.register
+    @tco
+    async def visit_number(node: int):
+        return await visit(node - 1 if node else None)
+
+    assert [(call.runs, call.code) for call in explain(visit_number).calls] == [("ordinary", "TCO009")]
+
+
+def test_a_module_that_is_not_finished_is_told_so(load):
+    with pytest.warns(TailCallWarning, match="later"):
+        load("import sys\nfrom tco import tco\ntco(sys.modules[__name__])\ndef later(n): return later(n)")
+
+
+def test_decisions_are_logged(load, caplog):
+    module = load("from tco import tco\n@tco\ndef go(n, _): return [go][0](n - 1, bytes(n * 1000)) if n else 0")
+    with caplog.at_level("DEBUG", "tco"):
+        module.go(200, None)
+    assert "go: a private copy is written" in caplog.messages
+    assert "go: its calls leave large values behind, so each is weighed" in caplog.messages

@@ -12,7 +12,7 @@ from fractions import Fraction
 from unittest import mock
 
 import pytest
-from support import DEEP, python, stack_depth, write
+from support import DEEP, finish, python, stack_depth, write
 
 from tco import explain, stacksafe, tco
 
@@ -394,3 +394,78 @@ def test_a_depth_check_is_not_lost_with_the_call_that_leads_to_it(decorate):
         return n and first(n - 1)
 
     assert first(DEEP) == 0
+
+
+@pytest.mark.parametrize("kind", ["plain", "generator", "coroutine"])
+@pytest.mark.parametrize("protected", ["@stacksafe", "@tco\n@stacksafe"], ids=["partner", "decorated"])
+@pytest.mark.parametrize("hops", [1, 40])
+def test_tco_never_undoes_stacksafe(load, kind, protected, hops):
+    start, call = {"plain": ("def", ""), "generator": ("def", "yield from "), "coroutine": ("async def", "await ")}[
+        kind
+    ]
+    module = load(
+        f"""
+from tco import stacksafe, tco
+@tco
+{start} first(n): return n and ({call}second(n, {hops}))
+@tco
+{start} second(n, hops): return ({call}third(n, hops))
+{protected}
+{start} third(n, hops): return ({call}second(n, hops - 1)) if hops else ({call}plus_one(n))
+{start} plus_one(n): return 1 + ({call}first(n - 1))
+"""
+    )
+    result = module.first(600)
+    assert (result if kind == "plain" else finish(result)) == 600
+
+
+def test_a_protected_partner_is_eliminated_too(load):
+    module = load(
+        """
+        from support import stack_depth
+        from tco import stacksafe, tco
+        @tco
+        def ping(n): return pong(n - 1) if n else stack_depth()
+        @stacksafe
+        def pong(n): return ping(n)
+        """
+    )
+    assert module.ping(DEEP) < stack_depth() + 70
+
+
+def test_suspended_chains_hide_no_other_chain():
+    @tco
+    def walk(n, pause_at):
+        if n == pause_at:
+            yield n
+        return (yield from [walk][0](n - 1, pause_at)) if n else stack_depth()
+
+    suspended = [walk(n, 0) for n in range(40)]
+    assert [*map(next, suspended)] == [0] * 40
+    assert finish(walk(DEEP, None)) < stack_depth() + 70
+
+
+@pytest.mark.parametrize("laps", range(20, 70, 3))
+def test_a_helper_that_is_on_no_cycle_finds_its_caller_however_long_the_chain(load, laps):
+    module = load(
+        """
+        import sys
+        from tco import tco
+        @tco
+        def ping(n): return [pong][0](n - 1) if n else helper()
+        @tco
+        def pong(n): return [ping][0](n)
+        def helper(): return same(sys._getframe(1).f_code.co_name)
+        def same(value): return value
+        """
+    )
+    assert {module.ping(laps), module.ping(laps), module.ping(laps + 1), module.ping(laps + 2)} == {"ping"}
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="placeholders are new in 3.14")
+def test_a_partial_with_a_placeholder():
+    @tco
+    def go(n, step, total):
+        return functools.partial(go, functools.Placeholder, step)(n - step, total + 1) if n else total
+
+    assert go(2 * DEEP, 2, 0) == DEEP

@@ -9,7 +9,8 @@ from os import get_inheritable  # By name, since a test may patch `os`.
 _sysconf = getattr(os, "sysconf", None)
 _LIMIT_ON_WINDOWS = 8192
 """That of the C runtime."""
-_SMALLEST_RESERVE = 64
+_SMALLEST_RESERVE = 128
+"""More than can be opened between two checks."""
 _LARGEST_DESCRIPTOR = 2**31 - 1
 
 

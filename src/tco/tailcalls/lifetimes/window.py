@@ -25,10 +25,10 @@ CALLS_KEPT = 1000
 LONGEST_BATCH = 24
 """In calls. It bounds how many values that have suddenly grown large can pile up unseen."""
 
-_BATCH_TIME = 100e-6
+_BATCH_TIME = 60e-6
 """Slow calls make shorter batches, each of about this many seconds."""
-_CHECK_TIME = 100e-6
-"""The seconds between two checks, in which a program can open about two dozen descriptors."""
+_CHECK_TIME = 60e-6
+"""The seconds between two checks. In these and a batch, a program can't open the reserve of descriptors."""
 _SAMPLE_TIME = 200e-6
 """The fewest seconds between two samples."""
 _REST_PER_REFERENCE = 20e-6

@@ -12,6 +12,7 @@ from support import DEEP, python, write
 
 from tco import explain, tco
 from tco.assembler.codec import decode
+from tco.assembler.handlers import Protected, exception_table, protected_ranges
 from tco.assembler.verify import assemble, verify
 
 bytecode = tco(backend="bytecode")
@@ -123,3 +124,8 @@ def test_a_comprehension_under_a_handler_hides_a_parameter():
         return go(n - 1) if n else "end"
 
     assert go(DEEP) == "end"
+
+
+def test_an_exception_table_reads_back_whatever_its_numbers():
+    ranges = tuple(Protected(n, 2 * n + 1, 70 * n, n % 70, n % 2 == 1) for n in (0, 1, 63, 64, 4095, 4096, 300_000))
+    assert protected_ranges(exception_table(ranges)) == ranges

@@ -334,8 +334,7 @@ def test_a_function_that_a_long_chain_has_met_is_freed_by_one_collection(load):
     assert alive() is None
 
 
-@pytest.mark.parametrize("method", ["from_code", "_encode_varint"])
-def test_a_failure_in_the_bytecode_library_falls_back(method):
+def test_a_failure_in_the_bytecode_library_falls_back():
     from bytecode import ConcreteBytecode
 
     from tco.assembler import handlers
@@ -349,10 +348,9 @@ def test_a_failure_in_the_bytecode_library_falls_back(method):
 
     go.__code__ = go.__code__.replace()
     handlers.protected_ranges.cache_clear()
-    handlers._encoded.cache_clear()
     with (
         mock.patch.dict("os.environ", TCO_BACKEND="auto"),
-        mock.patch.object(ConcreteBytecode, method, side_effect=OSError),
+        mock.patch.object(ConcreteBytecode, "from_code", side_effect=OSError),
     ):
         go = tco(go)
     assert (go(DEEP), explain(go).backend) == ("done", "ast")

@@ -1,6 +1,7 @@
-"""Reading and writing a code object's exception table, which the `bytecode` library does.
+"""Reading and writing a code object's exception table.
 
-It is slow to import, so that waits for a table that is not empty.
+The `bytecode` library reads it, and is imported at the first table that is not empty, since that takes a third of a
+small program's start-up. Its only public way to write one builds a whole code object.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 
 from tco.core.verdicts import Refusal
 
+_LOW_BITS, _CONTINUES, _STARTS_AN_ENTRY = 0x3F, 0x40, 0x80
 _EMPTY = compile("", "", "exec").replace(co_code=b"", co_linetable=b"")
 
 
@@ -47,9 +49,13 @@ def exception_table(ranges: Iterable[tuple[int, int, int, int, bool]]) -> bytes:
 
 @lru_cache(8192)
 def _encoded(number: int, starts_an_entry: bool = False) -> bytes:
-    """One number of a table. The library's way to a whole table builds a code object, and is several times slower."""
-    with _refusing_on_failure():
-        return bytes(_library()._encode_varint(number, starts_an_entry))
+    """One number of a table: six bits to a byte, the highest first."""
+    groups = [number & _LOW_BITS]
+    while number := number >> 6:
+        groups.append(number & _LOW_BITS | _CONTINUES)
+    if starts_an_entry:
+        groups[-1] |= _STARTS_AN_ENTRY
+    return bytes(reversed(groups))
 
 
 @cache

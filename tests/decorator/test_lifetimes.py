@@ -4,6 +4,7 @@ import array
 import ctypes
 import functools
 import gc
+import io
 import os
 import select
 import signal
@@ -242,6 +243,8 @@ LARGE = {
     "record": lambda: Holder(bytearray(1_000_000)),
     "weakly self-held": Frame,
     "many pieces": lambda: [bytes(10_000) for _ in range(100)],
+    "listed twice": lambda: [rows := [bytes(5000) for _ in range(200)], rows[:]],
+    "text in memory": lambda: io.StringIO("x" * 200_000),
     "shared by its parts": lambda: sharing(bytes(1_000_000), 3),
 }
 

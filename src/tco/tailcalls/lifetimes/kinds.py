@@ -22,6 +22,8 @@ from tco.core.resolution import class_namespaces
 
 _HOLD_NOTHING = (type(None), bool, int, float, complex, str, bytes, bytearray, range, CodeType)
 _IN_MEMORY_FILES = (io.BytesIO, io.StringIO)
+_WITH_HIDDEN_BUFFERS = {"zlib", "_bz2", "_lzma", "compression", "_zstd", "_ssl", "pyexpat"}
+"""The standard library's modules whose types don't count their data in their size."""
 _FOREIGN_BUFFERS = {"_CData", "_CDataBase"}  # The base classes of ctypes and cffi, which exist to have addresses.
 _IMMUTABLE_TYPE, _HEAP_TYPE, _BASE_TYPE = 1 << 8, 1 << 9, 1 << 10
 
@@ -77,7 +79,12 @@ def _describe(cls: type) -> Kind:
     measures = [names["__sizeof__"] for names in in_c_namespaces if "__sizeof__" in names]
     measure = next(method for method in measures if type(method) is MethodDescriptorType)
     ending = _ending_of(cls, in_c_namespaces)
-    if all(_is_in_standard_library(base) for base, _ in in_c):
+    modules = {_package_of(base) for base, _ in in_c}
+    if issubclass(cls, io.StringIO):
+        return Kind(ending, _size_of_text)
+    if "mmap" in modules:
+        return Kind(ending, partial(_size_of_mapping, sys.modules["mmap"].mmap))
+    if modules <= sys.stdlib_module_names - _WITH_HIDDEN_BUFFERS:
         return Kind(ending, measure)
     base = next((names["base"] for names in in_c_namespaces if "base" in names), None)
     if measure is object.__sizeof__:
@@ -104,13 +111,20 @@ def _is_in_c(cls: type, namespace: Mapping[str, Any]) -> bool:
     return flags != _HEAP_TYPE | _BASE_TYPE or type(namespace.get("__new__")) is BuiltinFunctionType
 
 
-def _is_in_standard_library(cls: type) -> bool:
-    """Its types count their data in their size, or have little."""
+def _package_of(cls: type) -> str:
+    """The top of the name of a class's module, or nothing where that isn't told."""
     is_on_heap = _type_attribute(cls, "__flags__") & _HEAP_TYPE
     module = class_namespaces(cls)[0].get("__module__") if is_on_heap else _type_attribute(cls, "__module__")
-    if module == "builtins" and is_on_heap:  # Some extensions give their classes no module.
-        return issubclass(cls, BaseException)
-    return type(module) is str and module.partition(".")[0] in sys.stdlib_module_names
+    is_nameless = module == "builtins" and is_on_heap and not issubclass(cls, BaseException)  # As some extensions' are.
+    return module.partition(".")[0] if type(module) is str and not is_nameless else ""
+
+
+def _size_of_text(file: io.StringIO) -> int:
+    return 0 if vars(io.StringIO)["closed"].__get__(file) else len(io.StringIO.getvalue(file))
+
+
+def _size_of_mapping(mmap: Any, mapping: object) -> int:
+    return 0 if mmap.closed.__get__(mapping) else int(mmap.__len__(mapping))
 
 
 def _type_attribute(cls: type, name: str) -> Any:

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from gc import get_referents
-from itertools import compress, repeat
-from operator import is_
+from itertools import repeat
+from operator import countOf, is_
 from sys import getrefcount
 from typing import Any
 from weakref import getweakrefcount, getweakrefs
@@ -21,6 +21,9 @@ LARGE = 64 * 1024
 """The bytes from which a value is let go early. A window full of smaller ones stays under 64 MB for each variable."""
 _OVERHEAD = 32
 """The bytes that an object takes beyond what it reports."""
+_SMALLEST_ITEM = 64
+_QUICKER_IN_C = 8
+"""How many references C follows in the time that Python takes for one object."""
 _FEW = 32
 """A holder of more references than this is a container, which is sifted in C."""
 _LONG_SEARCH = 1000
@@ -49,7 +52,7 @@ class Weighing:
     def __init__(self, values: list[Any], search: int) -> None:
         """`values` is emptied."""
         self.work = 0
-        """How many references it has followed."""
+        """About how many objects it has looked at."""
         self._objects: dict[int, Any] = {}
         self._found: Counter[int] = Counter()
         self._sizes: dict[int, int] = {}
@@ -68,10 +71,10 @@ class Weighing:
 
     def _count(self, referents: list[Any]) -> list[int]:
         """Take note of some references, emptying their list, and return the objects that are now known to be owned."""
-        self.work += len(referents)
         self._found.update(map(id, referents))
         met = dict(zip(map(id, referents), referents, strict=True))
         self._objects |= met
+        self.work += len(met) + len(referents) // _QUICKER_IN_C
         keys = [key for key in met if key not in self._sizes]
         referents.clear()
         met.clear()
@@ -97,17 +100,14 @@ class Weighing:
             if size < _FEW * _OVERHEAD:
                 holders.append(holder)
                 continue
-            own_items = self._sole_items(holder)
-            if key in self._sizes and size + len(own_items) * 2 * _OVERHEAD >= LARGE:
+            own_items = get_referents(holder)
+            unshared = countOf(map(getrefcount, own_items), _SOLE_ITEM + 1)
+            self.work += len(own_items) // _QUICKER_IN_C
+            if key in self._sizes and size + unshared * _SMALLEST_ITEM >= LARGE:  # That spares a look at each.
                 self._sizes[key] = LARGE
             else:
                 items += own_items
         return get_referents(*holders) + items if holders else items
-
-    def _sole_items(self, container: object) -> list[Any]:
-        items = get_referents(container)
-        self.work += len(items) // 8  # C goes that much faster.
-        return [*compress(items, [*map((_SOLE_ITEM + 1).__eq__, map(getrefcount, items))])]
 
     def _search_for_cycles(self, search: int) -> bool:
         """Open what has been met, nearest first. Return whether there was more to open than `search` allowed."""
@@ -144,7 +144,7 @@ class Weighing:
         holders = [self._objects[key] for key in keys if key in self._opened and self._sizes[key] < LARGE]
         bases = [base_of(holder) for holder in holders if (base_of := kind_of(holder).base_of)]
         referents = get_referents(*holders) + bases
-        self.work += len(keys) + len(referents) // 8
+        self.work += len(keys) + len(referents) // _QUICKER_IN_C
         return set(map(id, referents))
 
     def lighten(self, values: list[Any]) -> None:

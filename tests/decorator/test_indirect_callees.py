@@ -94,6 +94,19 @@ def main(n):
     machine.step = spin
     return machine.run(n)
 """,
+    "a function in a namespace, under a method's name": """
+import types
+class Other:
+    def step(self, n):
+        return n
+def spin(holder, n):
+    return holder.step(holder, n - 1) if n else end()
+@tco
+def run(holder, n):
+    return holder.step(holder, n)
+def main(n):
+    return run(types.SimpleNamespace(step=spin), n)
+""",
     "a named result": """
 @tco
 def main(n):

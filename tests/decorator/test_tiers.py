@@ -467,3 +467,10 @@ def test_a_partial_with_a_placeholder():
         return functools.partial(go, functools.Placeholder, step)(n - step, total + 1) if n else total
 
     assert go(2 * DEEP, 2, 0) == DEEP
+
+
+@pytest.mark.parametrize("cover", [tco, stacksafe])
+def test_a_module_is_covered_after_its_functions_have_been_copied(load, cover):
+    source = "from tco import tco\ndef ping(n): return n and pong(n - 1)\n@tco\ndef pong(n): return ping(n)"
+    module = load(source, f"copied_before_{cover.__name__}")
+    assert module.ping(DEEP) == cover(module).ping(DEEP) == 0

@@ -147,11 +147,10 @@ def _first_plain_def(code: CodeType) -> CodeType | None:
 
 def _is_defined_in(namespaces: dict[int, Any], value: object) -> bool:
     """Without the GIL, the function that ran a class's body lingers until a collection. It is none of the module's."""
-    return (
-        type(value) is FunctionType
-        and id(value.__globals__) in namespaces
-        and bool(value.__code__.co_flags & CO_OPTIMIZED)
-    )
+    if type(value) is not FunctionType or id(value.__globals__) not in namespaces:
+        return False
+    origin = origin_of(value.__code__)
+    return bool(value.__code__.co_flags & CO_OPTIMIZED) and not (origin and origin.is_private)
 
 
 def _attributes(holder: object) -> Any:

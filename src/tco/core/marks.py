@@ -8,6 +8,9 @@ from types import CodeType, FunctionType
 class Origin:
     """The last constant of a rewritten code object, which says what it was made from."""
 
+    is_private = False
+    """Whether only this package calls the code, so that it is none of a module's functions."""
+
     def __init__(self, code: CodeType) -> None:
         self.code = code.replace()  # A copy, so that caches can be keyed by the life of the real one.
 

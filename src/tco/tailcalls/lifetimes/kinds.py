@@ -120,7 +120,8 @@ def _package_of(cls: type) -> str:
 
 
 def _size_of_text(file: io.StringIO) -> int:
-    return 0 if vars(io.StringIO)["closed"].__get__(file) else len(io.StringIO.getvalue(file))
+    """It takes up to four bytes for each character."""
+    return 0 if vars(io.StringIO)["closed"].__get__(file) else 4 * len(io.StringIO.getvalue(file))
 
 
 def _size_of_mapping(mmap: Any, mapping: object) -> int:

@@ -22,6 +22,7 @@ from tco.tailcalls.lifetimes import descriptors
 from tco.tailcalls.lifetimes.weighing import Weighing
 
 CALLS_KEPT = 1000
+_CALLS_KEPT_WITH_FEW_DESCRIPTORS = 64
 LONGEST_BATCH = 24
 """In calls. It bounds how many values that have suddenly grown large can pile up unseen."""
 
@@ -61,13 +62,20 @@ class Batch(list[Any]):
 class Window:
     """The batches of one chain. They are released newest first."""
 
-    __slots__ = ("_batches", "_outermost", "calls", "last_look")  # Slots are released in alphabetical order.
+    __slots__ = (
+        "_batches",
+        "_first_supply",
+        "_outermost",
+        "calls",
+        "last_look",
+    )  # Slots are released in alphabetical order.
 
     def __init__(self) -> None:
         self._batches: deque[Batch] = deque()
         """Newest first."""
         self.calls = 0
         self.last_look = 0.0
+        self._first_supply: descriptors.Supply | None = None
         self._outermost: list[Any] | None = None
         """What stays of the first batch once it has left: a loop often sets up there what all its rounds use."""
 
@@ -82,10 +90,16 @@ class Window:
         """Newest first."""
         return chain(*map(reversed, self._batches), reversed(self._outermost or []))
 
-    def halve(self) -> None:
-        """Drop the older half of the batches."""
-        for _ in range(len(self._batches) // 2):
+    def spare_descriptors(self) -> bool:
+        """Drop most of the batches if descriptors have run short since the first look. Return whether they had."""
+        supply = descriptors.supply()
+        self._first_supply = self._first_supply or supply
+        if supply <= self._first_supply and supply is not descriptors.Supply.NEARLY_GONE:
+            return False
+        calls = min(self.calls // 4, _CALLS_KEPT_WITH_FEW_DESCRIPTORS)
+        while len(self._batches) > 1 and self.calls > calls:
             self._drop_oldest()
+        return True
 
     def newest(self, count: int) -> list[Any]:
         """A new list of the last few values."""
@@ -164,9 +178,8 @@ class Pace:
 
     def _check(self, window: Window, time_per_call: float) -> None:
         if window.calls:
-            if descriptors.are_scarce():
-                debug("%s: descriptors are scarce, so the older half of what it keeps is let go", self._name)
-                window.halve()
+            if window.spare_descriptors():
+                debug("%s: descriptors are running short, so most of what it keeps is let go", self._name)
             self._weigh(window, time_per_call)
         else:
             self._relax()

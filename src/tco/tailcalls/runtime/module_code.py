@@ -5,15 +5,16 @@ from __future__ import annotations
 import dis
 import gc
 import weakref
+from collections import Counter
 from collections.abc import Iterator
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from tco.core.frames import frames_from
-from tco.core.marks import original_code
+from tco.core.marks import origin_of, original_code
 from tco.core.memo import ByCode
 from tco.core.resolution import class_namespaces
-from tco.tailcalls.runtime.plans import decoration_of, has_entry, is_written_function
+from tco.tailcalls.runtime.plans import CopyMark, decoration_of, has_entry, is_written_function
 
 _DISPATCHERS = {"singledispatch", "singledispatchmethod", "partialmethod"}
 
@@ -26,10 +27,11 @@ class ModuleCode:
         self.size = len(namespace)
         holders = gc.get_referrers(namespace)
         existing = [held.__code__ for held in holders if type(held) is FunctionType and held.__globals__ is namespace]
+        existing = [code for code in existing if not isinstance(origin_of(code), CopyMark)]
         running = [caller.f_code for caller in frames_from(frame) if caller.f_globals is namespace]
         nested = {id(code): code for code in _nested_in(existing + running)}
         codes = [*(nested | {id(code): code for code in existing}).values()]
-        self._codes = [*map(weakref.ref, codes)]
+        self._codes = [*map(weakref.ref, codes + running)]
         undecorated = {id(code): code for code in [*nested.values(), *existing] if not decoration_of(code)}
         for key in nested.keys() - map(id, existing):
             if has_entry(nested[key]):  # It is decorated as soon as it is defined.
@@ -51,23 +53,32 @@ class ModuleCode:
     def has_function_named(self, attribute: str) -> bool:
         return any(is_named(code, attribute) for code in self.codes())
 
-    def assigns_to(self, name: str, operation: str) -> bool:
-        """Whether some function stores to a name with an instruction, such as `STORE_ATTR`."""
-        mentioning = (original_code(code) for code in self.codes() if name in code.co_names)
-        instructions = (instruction for code in mentioning for instruction in dis.get_instructions(code))
-        return any(store.opname == operation and store.argval == name for store in instructions)
+    def rebinds_global(self, name: str) -> bool:
+        """Whether a function assigns to a global, or the module's own statements do so more than once."""
+        return any(stores["STORE_GLOBAL"] or stores["STORE_NAME"] > 1 for _, stores in self._stores_to(name))
 
     def has_only_methods_named(self, attribute: str, namespace: dict[str, Any]) -> bool:
         """Whether the module has functions of that name, and keeps nothing else in an attribute of that name."""
-        if not self.has_function_named(attribute) or self.assigns_to(attribute, "STORE_ATTR"):
+        if not self.has_function_named(attribute):
             return False
-        constants = (constant for code in self.codes() for constant in code.co_consts if type(constant) is str)
-        if attribute in constants:  # As for `setattr`, which a frozen dataclass uses.
+        for code, stores in self._stores_to(attribute):
+            definitions = sum(type(inner) is CodeType and is_named(inner, attribute) for inner in code.co_consts)
+            if stores["STORE_ATTR"] or stores["STORE_NAME"] > definitions:
+                return False
+        # A constant may give the name to `setattr`, as a frozen dataclass does, or be a call's keywords.
+        constants = [constant for code in self.codes() for constant in code.co_consts]
+        constants += [item for constant in constants if type(constant) is tuple for item in constant]
+        if any(type(constant) is str and constant == attribute for constant in constants):
             return False
         classes = [value for value in [*namespace.values()] if issubclass(type(value), type)]
         members = [names[attribute] for cls in classes if attribute in (names := class_namespaces(cls)[0])]
         functions = [member.__func__ if type(member) in (staticmethod, classmethod) else member for member in members]
         return all(type(function) is FunctionType and is_named(function.__code__, attribute) for function in functions)
+
+    def _stores_to(self, name: str) -> Iterator[tuple[CodeType, Counter[str]]]:
+        """Each code that mentions a name, with how often each instruction does."""
+        for code in {id(code): original_code(code) for code in self.codes() if name in code.co_names}.values():
+            yield code, Counter(access.opname for access in dis.get_instructions(code) if access.argval == name)
 
 
 _modules: ByCode[ModuleCode] = ByCode()

@@ -45,6 +45,8 @@ def table_variable(number: int) -> str:
 class WaitingChecks(list[Callable[[], None]]):
     """The checks for `strict` that wait for the first call."""
 
+    __hash__ = object.__hash__  # type: ignore[assignment]  # It is a constant of code, which tools hash.
+
     def __reduce__(self) -> tuple[Any, ...]:
         return WaitingChecks, ()
 
@@ -99,6 +101,8 @@ class Fusion(NamedTuple):
 
 class CopyMark(Origin):
     """The mark of a private copy, which says which function each part of it came from."""
+
+    is_private = True
 
     def __init__(self, members: list[CodeType], starts: list[int]) -> None:
         super().__init__(members[0])

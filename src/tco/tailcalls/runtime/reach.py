@@ -104,7 +104,7 @@ class _Search:
         callee = site.call.callee
         if callee.root in ("self", "cls") or not all(isinstance(step, str) for step in callee.steps):
             return []
-        if callee.root and self.module.assigns_to(callee.root, "STORE_GLOBAL"):
+        if callee.root and self.module.rebinds_global(callee.root):
             return []
         closure = tuple(CellType() for _ in plan.code.co_freevars)
         found = resolve_callee(FunctionType(plan.code, self._namespace, closure=closure), callee)

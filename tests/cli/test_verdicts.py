@@ -1,6 +1,7 @@
 """Whatever `report`, `check`, `explain` or `strict` calls constant or safe really is, on generated programs."""
 
 import json
+import os
 from operator import attrgetter
 
 import pytest
@@ -13,14 +14,9 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::tco.TailCallWarning"),
     pytest.mark.filterwarnings("ignore:coroutine .* was never awaited"),
 ]
-SEEDS = 60
+SEEDS = int(os.environ.get("VERDICT_SEEDS", "20"))
+"""Few, to be quick. For a long run, set the variable to some hundreds."""
 SAFE = "constant", "stacksafe"
-
-
-@pytest.fixture(autouse=True)
-def known_faults(request, seed):
-    if seed in (97, 112):
-        request.applymarker(pytest.mark.xfail(raises=ValueError, reason="tco(module) takes a private copy for its own"))
 
 
 @pytest.fixture

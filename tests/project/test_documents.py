@@ -19,6 +19,7 @@ ENDINGS = {
     "bounce.py": "3,000,000 calls deep\n",
     "countdown.py": "1\nlift-off\n",
     "fibonacci.py": "fibonacci  jump, tail\n",
+    "interpreter.py": "(sum 10000) is 50005000\nEndless recursion: stopped at max_depth\n",
 }
 
 

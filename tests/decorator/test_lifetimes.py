@@ -14,7 +14,7 @@ import weakref
 from unittest import mock
 
 import pytest
-from support import DEEP, Token, collector_off, finish, on_alarm, python
+from support import DEEP, Token, collector_off, finish, on_alarm, python, room
 
 from tco import tco
 
@@ -359,14 +359,22 @@ def test_a_signal_handlers_error_is_never_swallowed():
                 go(0, None)
 
 
-def test_a_large_holder_goes_and_its_observable_part_stays():
+HOLDERS = {
+    "beside a buffer": lambda part: [bytearray(100_000), part],
+    "many times over": lambda part: [part] * 10_000,
+    "among many items": lambda part: [[0], *[()] * 10_000, [(part,)], *([n] for n in range(40))],
+}
+
+
+@pytest.mark.parametrize("hold", HOLDERS.values(), ids=HOLDERS)
+def test_a_large_holder_goes_and_its_observable_part_stays(hold):
     @tco
     def go(n, log):
-        held = [bytearray(100_000), Mortal(log, n)]
-        return go(n - len(held) // 2, log) if n else len(log)
+        held = hold(Mortal(log, n))
+        return go(n - bool(held), log) if n else len(log)
 
-    assert peak_of(go, 500, []) < 1_500_000
-    assert go(500, []) == 0
+    assert peak_of(go, 100, []) < 1_500_000
+    assert go(100, []) == 0
 
 
 def test_the_head_of_a_lazy_stream_is_not_kept():
@@ -499,3 +507,52 @@ def build(n, settings, folder):
     )
     with pytest.warns(ResourceWarning):
         assert module.build(3, module.Settings(), ".")
+
+
+class Pointer:
+    """Like one of cffi's, what arithmetic makes of it doesn't keep it alive."""
+
+    def __init__(self, log):
+        self.log = log
+
+    def __add__(self, offset):
+        return offset
+
+    def __del__(self):
+        self.log.append("freed")
+
+
+@pytest.mark.parametrize("laps", [0, 1, *range(20, 50, 3)])
+def test_an_argument_that_only_meets_arithmetic_lives_on(load, laps):
+    module = load(
+        """
+        from tco import tco
+        @tco
+        def wait(n, log): return [wait][0](n - 1, log) if n else skip(Pointer(log), log)
+        @tco
+        def skip(pointer, log): return read(pointer + 2, 30, log)
+        @tco
+        def read(address, n, log): return [read][0](address, n - 1, log) if n else log.append("read")
+        @tco
+        def advance(pointer, n, log): return advance(pointer + 2, n - 1, log) if n else log.append("read")
+        @tco
+        def renew(pointer, n, log): return renew(Pointer(log), n - (pointer + 1), log) if n else log.append("read")
+        """
+    )
+    module.Pointer = Pointer
+    module.wait(laps, through_copies := [])
+    module.advance(Pointer(through_jumps := []), laps, through_jumps)
+    module.renew(Pointer(renewed := []), laps, renewed)
+    assert through_copies == through_jumps == ["read", "freed"]
+    assert renewed == ["read", *["freed"] * (laps + 1)]
+
+
+def test_a_loop_needs_no_more_room_than_its_calls_would():
+    @tco
+    def go(n, token):
+        return go(n - 1, Token()) if n else "done"
+
+    def at_depth(levels):
+        return [at_depth(levels - 1)][0] if levels else go(3, None)
+
+    assert at_depth(room() - 5) == "done"

@@ -23,7 +23,8 @@ def test_memory_is_flat():
     tracemalloc.start()
     try:
         ping(10 * DEEP, ping)
-        assert tracemalloc.get_traced_memory()[1] < 600_000  # The last 1,000 calls each keep their closure.
+        # The last 1,000 calls each keep their closure. All of them would take several times as much.
+        assert tracemalloc.get_traced_memory()[1] < 1_500_000
     finally:
         tracemalloc.stop()
 

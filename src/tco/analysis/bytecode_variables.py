@@ -26,7 +26,8 @@ def tail_call(flow: Flow, found: Found) -> TailCall:
     load = maker(callee_value(flow, found.instruction))
     receiver = _variable(flow.stacks[load][-1]) if load and load.op == "LOAD_METHOD" else None
     _, _, *arguments = _taken(flow, found.instruction)
-    return TailCall(found.call, found.shape, receiver, tuple(map(_variable, arguments)))
+    computed = frozenset(number for number, value in enumerate(arguments) if _is_computed(value))
+    return TailCall(found.call, found.shape, receiver, tuple(map(_variable, arguments)), computed)
 
 
 def variables(code: CodeType, flow: Flow, tail_calls: Collection[Instruction]) -> Variables:
@@ -63,7 +64,7 @@ def _used_otherwise(flow: Flow, tail_calls: Collection[Instruction]) -> set[str]
         else:
             taken = _taken(flow, instruction)
         found.update(load.arg.name for value in taken for load, _ in value if load.op in _LOADS)
-        if instruction.op == "STORE_FAST" and not all(_is_arithmetic(made_by) for made_by, _ in stack[-1]):
+        if instruction.op == "STORE_FAST" and not _is_computed(stack[-1]):
             found.add(instruction.arg.name)
     return found
 
@@ -103,6 +104,10 @@ def _is_subscript(instruction: Instruction) -> bool:
 
 def _is_arithmetic(instruction: Instruction) -> bool:
     return instruction.op == "BINARY_OP" and not _is_subscript(instruction)
+
+
+def _is_computed(value: Value) -> bool:
+    return all(_is_arithmetic(made_by) or made_by.op in _CONSTANTS for made_by, _ in value)
 
 
 def _variable(value: Value) -> str | None:

@@ -25,6 +25,8 @@ class TailCall(NamedTuple):
     """The variable that its method is looked up on, if it is one."""
     arguments: tuple[str | None, ...] = ()
     """For each argument in written order, the variable that it is, if it is one."""
+    computed: frozenset[int] = frozenset()
+    """The arguments that are constants, or results of arithmetic."""
 
     def not_passed(self, code: CodeType) -> list[str]:
         """The variables of its function that are no part of it, whether or not they have values there."""
@@ -56,7 +58,10 @@ class Variables(NamedTuple):
     rebound: frozenset[str]
     """Those that it assigns to or deletes, or lets a nested function capture."""
     numbers: frozenset[str] = frozenset()
-    """The parameters that it does nothing with but arithmetic on numbers."""
+    """The parameters that it does nothing with but arithmetic on numbers.
+
+    They aren't kept. So a rewrite narrows them to those that are also given nothing but what `disposable` allows.
+    """
     objects: frozenset[str] = frozenset()
     """The variables that it reads an attribute or an item of, calls or iterates over. Those seldom hold numbers."""
     unread: frozenset[str] = frozenset()
@@ -73,6 +78,18 @@ class Variables(NamedTuple):
         unchanged = set(parameters(self.code)) - self.rebound - self.numbers
         values = (site.receiver, *site.arguments) if is_bound else site.arguments
         return {number: name for number, name in enumerate(values) if name and name in unchanged}
+
+    def disposable(self, site: TailCall) -> frozenset[int]:
+        """The arguments of a call that arithmetic has computed, there or in an earlier call."""
+        return site.computed.union(number for number, name in enumerate(site.arguments) if name in self.numbers)
+
+    def numbers_given(self, shape: Shape | None, disposable: Collection[int]) -> frozenset[str]:
+        """Those of `numbers` that a call gives a disposable argument, or leaves to their defaults."""
+        placement = shape and place(self.code, shape)
+        if not placement:
+            return frozenset()
+        given = (name for number, name in enumerate(placement.receivers) if number in disposable)
+        return self.numbers.intersection([*given, *placement.missing])
 
     def lets_go_of(self, shape: Shape | None, lent: Collection[int]) -> frozenset[str]:
         """The parameters that may take some of a call's arguments, and lose them by being rebound."""

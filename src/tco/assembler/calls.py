@@ -44,7 +44,7 @@ class CallWriter(StackWriter):
 
     def __init__(self, call: Instruction, depth: int) -> None:
         super().__init__(call, depth)
-        self.call_instruction, self.call_depth = call, depth
+        self.call_instruction = call
         self.lower = Handle(depth - versions.takes_and_leaves(call)[0])
         self.upper = Handle(self.lower + 1)
         self.callee, self.null = (self.upper, self.lower) if versions.NULL_UNDER_CALLEE else (self.lower, self.upper)

@@ -60,9 +60,6 @@ SLOTS_FOR_A_LOOP = 2 if VERSION >= (3, 15) else 1
 BORROWS_ARGUMENTS = VERSION >= (3, 14)
 """Whether a parameter may hold a reference that its caller lent, and that the reference count leaves out."""
 
-COPIES_VARIABLES = VERSION < (3, 13)
-"""Whether a frame whose variables a debugger has read keeps a second reference to each."""
-
 BORROWED = 1
 
 

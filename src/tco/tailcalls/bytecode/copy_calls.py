@@ -30,7 +30,7 @@ def write_copy_call(write: SiteWriter) -> Replacements:
     if not found.call.delegated:
         return {found.instruction: write.instructions}
     sharing = [site for other, site in write.body.tail_calls.items() if other.last is found.last]
-    passed_on = [{*write.body.variables.passed_on(site, is_bound=False).values()} for site in sharing]
+    passed_on = [{*write.section.variables.passed_on(site, is_bound=False).values()} for site in sharing]
     after = SiteWriter(write.section, found)
     after.depth = write.depth
     pass_step_up(after, set.intersection(*passed_on))
@@ -170,5 +170,5 @@ class _CopyCall:
         write.constant(1)
         write.call_copy(write.operator("a - b"))
         if not write.found.call.delegated:
-            pass_step_up(write, {*write.body.variables.passed_on(write.site, passes_receiver).values()})
+            pass_step_up(write, {*write.section.variables.passed_on(write.site, passes_receiver).values()})
         write("JUMP", write.section.label_after(write.call_instruction))

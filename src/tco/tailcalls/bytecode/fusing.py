@@ -36,7 +36,7 @@ from tco.core.resolution import (
 from tco.core.verdicts import FRAME_READERS
 from tco.tailcalls.bytecode.body import Body
 from tco.tailcalls.bytecode.layout import LINK, Member, Section, SiteWriter
-from tco.tailcalls.bytecode.rewrite import write_copy
+from tco.tailcalls.bytecode.rewrite import Arrival, write_copy
 from tco.tailcalls.runtime.call_graph import CallGraph
 from tco.tailcalls.runtime.conventions import Form, Setting
 from tco.tailcalls.runtime.linker import FusedLink
@@ -101,9 +101,9 @@ def _fused_copy(plans: list[Plan], jumps: list[Jumps], start: int, setting: Sett
         members = [Member(plan, Body(plan.code), own) for plan, own in zip(plans, jumps, strict=True)]
         host, *guests = members
         first = members[start].body
-        rebound = [slot.name for slot in first.parameters if slot.name in first.variables.rebound]
+        rebound = first.variables.rebound.intersection(slot.name for slot in first.parameters)
         guests = [guest._replace(guest=_Guest()) for guest in guests]
-        return write_copy([host, *guests], start, setting, Form(), lent=rebound)
+        return write_copy([host, *guests], start, setting, Form(), Arrival(rebound))
 
     return plans[0].profile.copy((setting, start, *jumps, *(plan.code for plan in plans)), write)
 

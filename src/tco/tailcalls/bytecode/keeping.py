@@ -28,15 +28,15 @@ _MOST_TESTED = 6
 def leftovers_at(write: SiteWriter, passed_on: Collection[str]) -> Leftovers:
     body = write.body
     bound = {slot.name for slot in (*body.maybe_bound(write.call_instruction), *body.cells)}
-    return body.variables.leftovers(bound, passed_on)
+    return write.section.variables.leftovers(bound, passed_on)
 
 
 def keep_for_jump(write: SiteWriter, target: Section, is_bound: bool, receiver_is_known: bool = True) -> None:
     """Add to the trail what the frame holds, before a jump overwrites it."""
     site = write.site if receiver_is_known else write.site._replace(receiver=None)
-    leftovers = leftovers_at(write, write.body.variables.safe_in(target.body.variables, site, is_bound))
+    leftovers = leftovers_at(write, write.section.variables.safe_in(target.variables, site, is_bound))
     on_stack = write.iterators[::-1]
-    if not site.shape and target.body.variables.rebinds_a_parameter:  # The iterable would hold the arguments.
+    if not site.shape and target.variables.rebinds_a_parameter:  # The iterable would hold the arguments.
         on_stack += write.operands[:1] if write.keywords is None else write.operands
     if not leftovers.at_risk and not on_stack:
         return
@@ -61,7 +61,7 @@ def keep_for_jump(write: SiteWriter, target: Section, is_bound: bool, receiver_i
         write.variable(JUMPS)
     write("POP_TOP")
     write.assign(JUMPS, 0)
-    for slot in map(Slot, sorted(write.body.variables.unread)):
+    for slot in map(Slot, sorted(write.section.variables.unread)):
         with write.calling(pace, "lightened"):
             write.take(slot)
             write("BUILD_LIST", 1)
@@ -119,7 +119,7 @@ def end_before_trail(write: StackWriter, section: Section, at: Instruction, sign
     body = section.body
     if versions.RELEASES_LAST_FIRST:
         own = [*body.maybe_bound(at), *body.cells]
-        late = [slot for slot in signature if slot in own and slot.name not in body.variables.numbers]
+        late = [slot for slot in signature if slot in own and slot.name not in section.variables.numbers]
     else:
         late = [cell for cell in reversed(body.cells) if cell.name not in body.code.co_varnames]
     if not late:

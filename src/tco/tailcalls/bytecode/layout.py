@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from tco.analysis.bytecode_calls import Found
+from tco.analysis.leftovers import Variables
 from tco.assembler import versions
 from tco.assembler.binding import ParameterWriter
 from tco.assembler.calls import CallWriter
@@ -16,7 +17,7 @@ from tco.core.callees import Callee
 from tco.tailcalls.bytecode.body import Body
 from tco.tailcalls.lifetimes.window import Pace
 from tco.tailcalls.runtime import plans
-from tco.tailcalls.runtime.conventions import Convention, Forms, Setting, forms_of
+from tco.tailcalls.runtime.conventions import Convention, Form, Forms, Setting, forms_of
 from tco.tailcalls.runtime.plans import Plan
 
 STEP, TOKEN, DROPPED, TRAIL, JUMPS = map(Slot, [".step", ".token", ".dropped", ".trail", ".jumps"])
@@ -55,6 +56,11 @@ class Section:
         self.labels_after: dict[Instruction, Instruction] = {}
         self.epilogue: list[Instruction] = []
 
+    @cached_property
+    def variables(self) -> Variables:
+        """What the function does with its variables. The layout narrows their `numbers`."""
+        return self.body.variables
+
     def label_before(self, statement: Instruction) -> Instruction:
         return statement if statement.op == "LABEL" else self.labels_before.setdefault(statement, label())
 
@@ -85,7 +91,7 @@ class Layout:
         self.pace: Pace | None = None
         """There is one, and a `TRAIL`, once a jump has been written that leaves something behind."""
         self.held: list[Slot] = []
-        """Hidden variables of a copy that hold what its caller would have."""
+        """Hidden variables that hold what its caller would have."""
         drops = any(
             site.call.dropped and section.targets_of(site.call.callee)
             for section in self.sections
@@ -94,6 +100,32 @@ class Layout:
         bodies = [member.body for member in members]
         self.marks_dropping = drops and any(body.may_return_a_value(end) for body in bodies for end in body.returns)
         """Whether a jump whose result is dropped has to say so, because something may be returned."""
+
+    def narrow_numbers(self, given: frozenset[str]) -> frozenset[str]:
+        """Leave each section the numbers that only arithmetic supplies. The first call supplies those `given` so.
+
+        Return the others that jumps do supply so. Their first values have to be held.
+        """
+        jumps = [
+            (section, site, target, is_bound)
+            for section in self.sections
+            for site in section.plan.tail_calls
+            for target in section.targets_of(site.call.callee)
+            for is_bound in ((False, True) if site.call.callee.attribute else (False,))
+            if not site.shape or target.plan.binder.may_accept(site.shape, is_bound)
+        ]
+        if not jumps and self.is_copy:
+            self.first.variables = self.first.variables._replace(numbers=given)
+        is_settled = False
+        while not is_settled:
+            is_settled = True
+            for section, site, target, is_bound in jumps:
+                form = Form(site.shape, disposable=section.variables.disposable(site))
+                form = form.with_receiver(is_lent=False) if is_bound and site.shape else form
+                numbers = target.variables.numbers_given(form.shape, form.disposable)
+                is_settled &= numbers == target.variables.numbers
+                target.variables = target.variables._replace(numbers=numbers)
+        return self.first.variables.numbers - given if jumps else frozenset()
 
     def table(self, convention: Convention) -> Slot:
         if convention not in self.tables:
@@ -125,9 +157,14 @@ class SiteWriter(CallWriter):
         """What the call passes to a copy. An entry's frame stays, so only a copy lends anything."""
         shape, has_keywords = self.found.shape, self.keywords is not None
         if not self.layout.is_copy:
-            return forms_of(shape, has_keywords)
-        passed_on = partial(self.body.variables.passed_on, self.site)
-        return forms_of(shape, has_keywords, passed_on(is_bound=False), lends_receiver=0 in passed_on(is_bound=True))
+            held = (number for number, name in enumerate(self.site.arguments) if name)
+            return forms_of(shape, has_keywords, disposable=self.site.computed.union(held))
+        variables = self.section.variables
+        lent, with_receiver = (
+            variables.passed_on(self.site, is_bound=False),
+            variables.passed_on(self.site, is_bound=True),
+        )
+        return forms_of(shape, has_keywords, lent, 0 in with_receiver, variables.disposable(self.site))
 
     def call_copy(self, fuel: Handle) -> Handle:
         """Call the copy that has taken the callee's place, with the function and the fuel that lie on the operands."""

@@ -14,7 +14,7 @@ from tco.tailcalls.bytecode.body import Body
 from tco.tailcalls.bytecode.frame_readers import frame_reader
 from tco.tailcalls.bytecode.fusing import fuse
 from tco.tailcalls.bytecode.layout import Member
-from tco.tailcalls.bytecode.rewrite import write_copy, write_entry
+from tco.tailcalls.bytecode.rewrite import Arrival, write_copy, write_entry
 from tco.tailcalls.runtime.conventions import Convention, Form, Setting
 from tco.tailcalls.runtime.plans import CopyCode, Fusion, Options, Plan
 
@@ -44,11 +44,13 @@ class BytecodePlan(Plan):
         return write_entry(self._member(body, jumps))
 
     def write_copy(self, convention: Convention) -> CopyCode:
-        """Conventions that differ only in what they lend share a copy, unless the function rebinds one of those."""
+        """Conventions share a copy if what they say of their arguments comes to the same for this function."""
         self._require_hidden_variables()
-        setting, form = convention.setting, convention.form._replace(lent=frozenset())
-        lent = self._variables.lets_go_of(form.shape, convention.form.lent)
-        return self.profile.copy((setting, form, lent), partial(self._write_copy, setting, form, lent))
+        setting, form = convention.setting, convention.form
+        lent = self._variables.lets_go_of(form.shape, form.lent)
+        arrival = Arrival(lent, self._variables.numbers_given(form.shape, form.disposable))
+        key = setting, Form(form.arguments, form.early_keywords), arrival
+        return self.profile.copy(key, partial(self._write_copy, *key))
 
     def fusion(self, function: FunctionType, values: Iterable[object]) -> Fusion | None:
         return fuse(function, self, values)
@@ -66,8 +68,8 @@ class BytecodePlan(Plan):
         self._unused_bodies.append(body)
         return variables
 
-    def _write_copy(self, setting: Setting, form: Form, lent: frozenset[str]) -> CopyCode:
-        return write_copy([self._member(self.new_body(), self.self_jumps(setting.options))], 0, setting, form, lent)
+    def _write_copy(self, setting: Setting, form: Form, arrival: Arrival) -> CopyCode:
+        return write_copy([self._member(self.new_body(), self.self_jumps(setting.options))], 0, setting, form, arrival)
 
     def _member(self, body: Body, jumps: set[Callee]) -> Member:
         return Member(self, body, tuple((callee, 0) for callee in jumps))

@@ -7,9 +7,9 @@ start 1: <guest>    variables share a slot where they share a name
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from functools import partial
 from types import CodeType
+from typing import NamedTuple
 
 from tco.analysis.bytecode_calls import Found
 from tco.assembler import versions
@@ -31,34 +31,50 @@ from tco.tailcalls.runtime.overflow import note_overflow
 from tco.tailcalls.runtime.plans import CopyCode, CopyMark, Plan, lasts_anyway
 
 
+class Arrival(NamedTuple):
+    """What a copy knows of its first call's arguments, by the parameters that take them."""
+
+    lent: frozenset[str]
+    """Those that its caller counts on it to keep, and that it may rebind."""
+    numbers: frozenset[str] = frozenset()
+    """Those that are given what arithmetic has computed."""
+
+
 def write_entry(member: Member) -> CodeType:
     plan, body = member.plan, member.body
     layout = Layout([member], Setting(plan.options.for_others(), plan.kind), is_copy=False)
-    statements = _statements(layout, body.parameters)
+    statements = _hold(layout, layout.narrow_numbers(frozenset())) + _statements(layout, body.parameters)
     if plan.options.strict:
         statements = _run_waiting_checks(plan, body.prologue[-1]) + statements
     code, _ = _assemble(_own_prologue(body) + _noting_overflows(statements, plan), layout, None)
     return code
 
 
-def write_copy(members: list[Member], start: int, setting: Setting, form: Form, lent: Collection[str]) -> CopyCode:
-    """A copy that starts in one of the members. It holds the first values of the parameters that are `lent`."""
+def write_copy(members: list[Member], start: int, setting: Setting, form: Form, arrival: Arrival) -> CopyCode:
+    """A copy that starts in one of the members."""
     layout = Layout(members, setting, is_copy=True, start=start)
     host = members[0]
     prologue, write = CopyPrologue(layout, form), StackWriter(Instruction("NOP"))
     prologue.before_resuming(write)
     write.place(*_own_prologue(host.body))
     prologue.after_resuming(write)
-    for name in sorted(lent):
-        layout.first.parameter_writer(write).load(Slot(name))
-        layout.held.append(Slot(f".lent.{name}"))
-        write("STORE_FAST", layout.held[-1])
+    write.place(*_hold(layout, arrival.lent | layout.narrow_numbers(arrival.numbers)))
     if not layout.is_fused and not lasts_anyway(host.body.code):  # The frame may be the last to own its closure.
         layout.held.append(FUNCTION)
     code, offsets = _assemble(write.instructions + _statements(layout, prologue.signature), layout, prologue.signature)
     starts = [0, *(offsets[section.start] for section in layout.sections[1:])]
     mark = CopyMark([member.plan.code for member in members], starts)
     return CopyCode(host.plan.marked(code, mark), tuple(layout.tables))
+
+
+def _hold(layout: Layout, parameters: frozenset[str]) -> list[Instruction]:
+    """Have the frame hold the first values of some parameters until it ends."""
+    write = StackWriter(Instruction("NOP"))
+    for name in sorted(parameters):
+        layout.first.parameter_writer(write).load(Slot(name))
+        layout.held.append(Slot(f".first.{name}"))
+        write("STORE_FAST", layout.held[-1])
+    return write.instructions
 
 
 def _own_prologue(body: Body) -> list[Instruction]:

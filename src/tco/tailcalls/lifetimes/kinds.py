@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import builtins
 import io
 import sys
+import types
 import weakref
 from collections.abc import Callable, Mapping
 from enum import Enum, auto
@@ -25,7 +27,7 @@ _IN_MEMORY_FILES = (io.BytesIO, io.StringIO)
 _WITH_HIDDEN_BUFFERS = {"zlib", "_bz2", "_lzma", "compression", "_zstd", "_ssl", "pyexpat"}
 """The standard library's modules whose types don't count their data in their size."""
 _FOREIGN_BUFFERS = {"_CData", "_CDataBase"}  # The base classes of ctypes and cffi, which exist to have addresses.
-_IMMUTABLE_TYPE, _HEAP_TYPE, _BASE_TYPE = 1 << 8, 1 << 9, 1 << 10
+_IMMUTABLE_TYPE, _HEAP_TYPE, _BASE_TYPE, _HAS_GC = 1 << 8, 1 << 9, 1 << 10, 1 << 14
 
 
 class Ending(Enum):
@@ -47,6 +49,8 @@ class Kind(NamedTuple):
     """Gives an object's own size in bytes. It is None for an opaque one, such as a tensor."""
     base_of: Callable[[Any], object] | None = None
     """For an array that may be a view, gives the one that has the data, which the collector is not told of."""
+    is_slow_to_measure: bool = False
+    """Whether that takes time in proportion to the size, so that it is worth doing only for one that may go."""
 
 
 _kinds: dict[int, Kind] = {}
@@ -81,7 +85,7 @@ def _describe(cls: type) -> Kind:
     ending = _ending_of(cls, in_c_namespaces)
     modules = {_package_of(base) for base, _ in in_c}
     if issubclass(cls, io.StringIO):
-        return Kind(ending, _size_of_text)
+        return Kind(ending, _size_of_text, is_slow_to_measure=True)
     if "mmap" in modules:
         return Kind(ending, partial(_size_of_mapping, sys.modules["mmap"].mmap))
     if modules <= sys.stdlib_module_names - _WITH_HIDDEN_BUFFERS:
@@ -115,8 +119,15 @@ def _package_of(cls: type) -> str:
     """The top of the name of a class's module, or nothing where that isn't told."""
     is_on_heap = _type_attribute(cls, "__flags__") & _HEAP_TYPE
     module = class_namespaces(cls)[0].get("__module__") if is_on_heap else _type_attribute(cls, "__module__")
-    is_nameless = module == "builtins" and is_on_heap and not issubclass(cls, BaseException)  # As some extensions' are.
+    is_nameless = module == "builtins" and not _is_built_in(cls)  # As some extensions' classes are.
     return module.partition(".")[0] if type(module) is str and not is_nameless else ""
+
+
+def _is_built_in(cls: type) -> bool:
+    """The interpreter's types that no module names are iterators, views and the like, which the collector knows."""
+    name, flags = _type_attribute(cls, "__name__"), _type_attribute(cls, "__flags__")
+    is_named = any(cls is value for module in (builtins, types) for value in [*vars(module).values()])
+    return is_named or name.endswith("iterator") or flags & (_HEAP_TYPE | _HAS_GC) == _HAS_GC
 
 
 def _size_of_text(file: io.StringIO) -> int:

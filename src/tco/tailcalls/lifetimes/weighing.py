@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from gc import get_referents
-from itertools import repeat
+from itertools import repeat, starmap
 from operator import countOf, is_
 from sys import getrefcount
 from typing import Any
@@ -90,6 +90,8 @@ class Weighing:
             holder = self._objects[key]
             kind = kind_of(holder)
             if key in self._opened or kind.ending is Ending.NOTHING or has_visible_end(holder, kind):
+                continue
+            if kind.is_slow_to_measure and key not in self._sizes:
                 continue
             size = self._sizes.get(key) or _size_of(holder)
             if size >= largest:
@@ -181,13 +183,27 @@ class Weighing:
                 opened.add(id(part))
             if has_visible_end(part, kind) or self._is_watched(part):
                 visible.append(part)
-            else:
-                waiting += _parts_of(part)
+                continue
+            parts, was_counted = get_referents(part), self._sizes.get(id(part), LARGE) < LARGE
+            del part  # Its references to its parts go with it.
+            waiting += parts if was_counted else _free_in_bulk(parts)
+            parts.clear()
         return visible + shared
 
     def _is_watched(self, value: object) -> bool:
-        """Whether a weak reference would see an object end. Each pandas frame has one to itself, which wouldn't."""
-        return getweakrefcount(value) > 0 and not all(id(reference) in self._sizes for reference in getweakrefs(value))
+        """Whether a weak reference would see an object end.
+
+        One that is freed along with the object doesn't, as a pandas frame's to itself. Nor does one in the books of an
+        opaque part, which is how each of its blocks knows who shares its data.
+        """
+        if not getweakrefcount(value):
+            return False
+        references = {*map(id, getweakrefs(value))} - self._sizes.keys()
+        parts = get_referents(value)
+        parts += get_referents(*(part for part in parts if type(part) is dict))
+        books = get_referents(*(part for part in parts if not kind_of(part).measure))
+        books = get_referents(*(entries for entries in books if type(entries) is list))
+        return not references.issubset(map(id, books))
 
 
 def _size_of(value: object) -> int:
@@ -197,9 +213,24 @@ def _size_of(value: object) -> int:
     return kind.measure(value) + _OVERHEAD if kind.measure else LARGE
 
 
-def _parts_of(holder: object) -> list[Any]:
-    """What an object refers to, unless that is a run of numbers or strings."""
-    parts = get_referents(holder)
-    if len(parts) > _FEW and kind_of(parts[0]).ending is Ending.NOTHING:
-        return [] if all(map(is_, map(type, parts), repeat(type(parts[0])))) else parts
+def _free_in_bulk(parts: list[Any]) -> list[Any]:
+    """Free a container's items a level at a time, while there are many and none could be seen to end.
+
+    `parts` may be emptied. Return what is left to take apart.
+    """
+    while len(parts) > _FEW:
+        if kind_of(parts[0]).ending is Ending.NOTHING and all(map(is_, map(type, parts), repeat(type(parts[0])))):
+            return []
+        # One at a time, so that the last of several references to an item is seen to be the last.
+        popped = starmap(parts.pop, repeat((), len(parts)))
+        parts = [part for part in popped if getrefcount(part) <= _SOLE_VARIABLE][::-1]
+        if _may_be_seen_to_end(parts):
+            break
+        parts = get_referents(*parts)
     return parts
+
+
+def _may_be_seen_to_end(values: list[Any]) -> bool:
+    examples = dict(zip(map(id, map(type, values)), values, strict=True)).values()
+    endings = {kind_of(example).ending for example in examples}
+    return not endings <= {Ending.NOTHING, Ending.RELEASES} or any(map(getweakrefcount, values))

@@ -12,6 +12,7 @@ from __future__ import annotations
 from _thread import _count as other_threads
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import chain, islice
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -24,7 +25,7 @@ from tco.tailcalls.lifetimes.weighing import Weighing
 CALLS_KEPT = 1000
 _CALLS_KEPT_WITH_FEW_DESCRIPTORS = 64
 LONGEST_BATCH = 24
-"""In calls. It bounds how many values that have suddenly grown large can pile up unseen."""
+"""In calls. Values that have suddenly grown large pile up unseen for a batch or two."""
 
 _BATCH_TIME = 60e-6
 """Slow calls make shorter batches, each of about this many seconds."""
@@ -125,6 +126,10 @@ class Pace:
 
     There are three weighings. A *sample* of the last few values is cheap and frequent. An *audit* of the whole
     window finds what many calls have shared. During a *vigil*, every call's values are weighed as soon as they may go.
+
+    A loop over small records starts with a short vigil, finds nothing, and from then on has batches of 24 calls, with
+    a sample or an audit now and then. If its records grow large, the next sample sees that and calls for an audit. The
+    audit lets them go and starts a vigil, which lasts until 16 calls in a row have left nothing large.
     """
 
     def __init__(self, name: str, on_change: Callable[[], object] = int) -> None:
@@ -156,7 +161,8 @@ class Pace:
         elapsed = now - (window.last_look or now)
         self._busy += elapsed
         if now >= self._next_check:
-            self._check(window, elapsed / calls)
+            with suppress(RecursionError):  # Near the limit there is no room to look, and keeping is always right.
+                self._check(window, elapsed / calls)
             now = perf_counter()
             self._next_check = 0.0 if self._vigil else now + _CHECK_TIME
         window.last_look = now

@@ -56,6 +56,15 @@ class Form(NamedTuple):
     """How many of a shape's last keywords come before all else, since a `partial` has them."""
     lent: frozenset[int] = frozenset()
     """The arguments that something outside the callee would keep alive, such as a parameter of its caller's."""
+    disposable: frozenset[int] = frozenset()
+    """The arguments that arithmetic has computed, or that an entry's frame holds. A number among them isn't kept."""
+
+    def with_receiver(self, is_lent: bool) -> Form:
+        """The same arguments after a receiver."""
+        assert self.shape, "only a shape has numbered arguments"
+        lent = {number + 1 for number in self.lent} | ({0} if is_lent else set())
+        disposable = frozenset(number + 1 for number in self.disposable)
+        return Form(self.shape.with_receiver(True), lent=frozenset(lent), disposable=disposable)
 
     def bind(self, binder: Binder, function: FunctionType, /, *values: Any) -> Any:
         """The value of each parameter. A wrong call raises Python's own TypeError."""
@@ -125,11 +134,15 @@ class Forms(NamedTuple):
 
 
 def forms_of(
-    shape: Shape | None, has_keywords: bool, lent: Collection[int] = (), lends_receiver: bool = False
+    shape: Shape | None,
+    has_keywords: bool,
+    lent: Collection[int] = (),
+    lends_receiver: bool = False,
+    disposable: Collection[int] = (),
 ) -> Forms:
-    """The forms of a call. `lent` numbers its written arguments, and `has_keywords` matters only without a shape."""
+    """The forms of a call, whose written arguments are numbered. `has_keywords` matters only without a shape."""
     if not shape:
         function, method = (Form(Stars(lead, has_keywords), lent=_ALL) for lead in (Lead.NOTHING, Lead.RECEIVER))
         return Forms(function, method)
-    with_receiver = {number + 1 for number in lent} | ({0} if lends_receiver else set())
-    return Forms(Form(shape, lent=frozenset(lent)), Form(shape.with_receiver(True), lent=frozenset(with_receiver)))
+    function = Form(shape, lent=frozenset(lent), disposable=frozenset(disposable))
+    return Forms(function, function.with_receiver(lends_receiver))

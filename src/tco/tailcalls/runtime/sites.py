@@ -208,8 +208,8 @@ class EntrySite(Site):
         """What the first copy gets."""
         self.is_named = self._is_guarded = call.is_named
         self._rebindings = 0
-        self._is_settled = False
-        self._usual_limit = self._calls_to_weigh = -1
+        self._has_started = self._is_settled = False
+        self._usual_limit = self._calls_to_weigh = 0
         self._functions: Callable[[], Table | None] = _nothing
         self._methods: Callable[[], Table | None] = _nothing
 
@@ -230,7 +230,7 @@ class EntrySite(Site):
                 if link and link.code is code and link.globals is function.__globals__:
                     copy = link.copy
                     return copy and (copy if function is callee else MethodType(copy, callee.__self__), function)
-        if self._is_ordinary(callee, _getframe(1)):
+        if self._settle_on_ordinary(callee, _getframe(1)):
             return None
         return self.target(callee, self._linker(_getframe(1)))
 
@@ -242,7 +242,7 @@ class EntrySite(Site):
             return link.copy
         if type(function) is not FunctionType:
             return None
-        if self._is_ordinary(function, _getframe(1)):
+        if self._settle_on_ordinary(function, _getframe(1)):
             return None
         try:
             link = self._linker(_getframe(1)).link(function, self.method)
@@ -252,7 +252,7 @@ class EntrySite(Site):
 
     def stand_in(self, callee: Any, is_closing: bool = False) -> Any:
         frame = _getframe(1)
-        if self._is_ordinary(callee, frame):
+        if self._settle_on_ordinary(callee, frame):
             return callee
         # A step is slow and drops its caller at once, so a decorated callee is spared it while few calls are open.
         is_counted = self.fuel == steps.FIRST_FUEL and not self.is_named
@@ -271,13 +271,13 @@ class EntrySite(Site):
             self._methods = weakref.ref(linker.table(self.method))
         return linker
 
-    def _is_ordinary(self, callee: Any, frame: FrameType) -> bool:
+    def _settle_on_ordinary(self, callee: Any, frame: FrameType) -> bool:
         """Settle whatever is open about the limit, and say whether this call would then have been an ordinary one."""
         is_expected = not self._is_guarded or callee is self.expected()
         if self._is_settled and is_expected:
             return False
         try:
-            if self._usual_limit < 0:
+            if not self._has_started:
                 self._start(frame)
             if not is_expected:
                 self._expect(callee, frame)
@@ -298,6 +298,7 @@ class EntrySite(Site):
         self._pace = Pace(call.code.co_qualname, self._follow_pace)
         self._calls_to_weigh = 0 if call.reads_frame or not call.site.not_passed(call.code) else _WEIGHED_CALLS
         self._usual_limit = 0 if call.is_named else self._limit_for(uncounted_frames(call.site, frame, call.setting))
+        self._has_started = True
 
     def _expect(self, callee: Any, frame: FrameType) -> None:
         """Decide the limit for what a global's name means now."""

@@ -332,6 +332,31 @@ except RecursionError:
 """)
 
 
+@pytest.mark.parametrize("high", [10**9, 2**31 - 1])
+def test_a_high_limit_is_lowered_during_a_call(high):
+    holds(f"""
+stacksafe(json)
+value = functools.reduce(lambda inner, _: [inner], range(3000), ...)
+def lower(_):
+    lowering = threading.Thread(target=sys.setrecursionlimit, args=[1000])
+    lowering.start(), lowering.join()
+for hook in lower, lambda _: sys.setrecursionlimit(1000):
+    sys.setrecursionlimit({high})
+    assert len(json.dumps([value, nest(depth=300)], default=hook)) > 6000 and sys.getrecursionlimit() == 1000
+""")
+
+
+def test_the_first_call_comes_at_exit():
+    script = """
+import os
+class Last:
+    def __del__(self, same=same, values=(nest(), nest()), write=os.write):
+        write(1, b"%d" % same(*values))
+last = Last()
+"""
+    assert python("-c", SETTING + script).stdout == "1"
+
+
 def test_the_highest_limit_is_set_by_a_hook():
     holds("""
 stacksafe(max)([2**31 - 1], key=lambda limit: sys.setrecursionlimit(limit) or repr([[limit]]))
@@ -441,18 +466,6 @@ except RecursionError:
 else:
     raise AssertionError
 """)
-
-
-def test_as_the_interpreter_exits():
-    script = """
-import atexit, os
-class Last:
-    def __del__(self, same=same, values=(nest(depth=200_000), nest(depth=200_000)), write=os.write):
-        write(1, b"%d " % same(*values))
-atexit.register(lambda: Last() and None)
-last = Last()
-"""
-    assert python("-c", SETTING + script).stdout in ("1 1 ", "1 ")  # Not every version runs the last.
 
 
 @pytest.mark.parametrize("check_circular", [True, False])

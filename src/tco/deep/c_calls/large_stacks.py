@@ -9,15 +9,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 from weakref import ref
 
-from tco.assembler.versions import MEASURES_C_STACK
+from tco.assembler.versions import C_CALLS_COUNT, MEASURES_C_STACK
 from tco.core.log import debug
 from tco.deep import system
-from tco.deep.c_calls import stack_limits
+from tco.deep.c_calls import exact_frames, stack_limits
 from tco.deep.c_calls.room import AnyCallable, Arguments, Keywords, Result, Room
 from tco.deep.check.hidden import hidden
 from tco.deep.check.state import ThreadLocal, counters, thread, unchecked
@@ -30,6 +29,9 @@ _MOST_KEPT_WHEN_LIMITED = 2
 _threads: Any = ThreadLocal()
 """Each thread's `room`, from its first call."""
 _rooms: list[ref[Room]] = []
+
+if counters:  # Now, since a first call may come at exit, when nothing can be imported.
+    system.prepare_large_stacks()
 
 
 def on_large_stack(function: AnyCallable, max_depth: int) -> AnyCallable:
@@ -70,10 +72,7 @@ def open_room(max_depth: int, size: int = 0) -> Room | InPlace:
     _close_room()
     max_depth, is_limited = max(max_depth, MAX_DEPTH), system.limits_address_space()
     size = size or stack_for(max_depth, share=4 if is_limited else 2)
-    room = None
-    if not _is_lifted_with(size // 4):
-        with suppress(ImportError):  # As the interpreter exits, nothing can be imported.
-            room = _new_room(max_depth, size)
+    room = None if _is_lifted_with(size // 4) else _new_room(max_depth, size)
     if room is None:
         debug("calls into C stay on this thread's own stack")
         _threads.room = InPlace()
@@ -122,6 +121,8 @@ def _watch_limits() -> None:
     """A reserved stack would use up a new limit on addresses, and a high recursion limit would overflow."""
     system.before_limiting_address_space(_close_room)
     keep_limit_from_overflowing(lambda: any(room.open_calls for room in _live_rooms()))
+    if C_CALLS_COUNT:
+        exact_frames.follow_lowered_limits()
 
 
 def _live_rooms() -> list[Room]:

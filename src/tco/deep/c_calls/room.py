@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 from tco.assembler.versions import C_CALLS_COUNT, HAS_C_COUNTER, MEASURES_C_STACK
 from tco.deep import system
-from tco.deep.c_calls import greenlets, stack_limits
+from tco.deep.c_calls import exact_frames, greenlets, stack_limits
 from tco.deep.check.hidden import hidden
 from tco.deep.check.state import PERIOD, USUAL_LIMIT, WORKING_ROOM, counters, thread, unchecked
 from tco.deep.limits import BYTES_PER_C_CALL, affordable_lift, stack_for
@@ -26,13 +26,9 @@ Keywords = dict[str, Any]
 
 FRAMES_PER_LEVEL = 4
 """A hook in Python may lie between one level and the next, with a helper or two."""
-_LARGEST_INT = 2**31 - 1
 _MANY_PERIODS = 4 * PERIOD
 """A counter that high can be rounded down to a whole period, at a loss of under a quarter."""
 _UNTOUCHED = bytes(PROBE_SIZE)
-
-_set_recursion_limit = sys.setrecursionlimit
-"""As it is before `large_stacks` wraps it."""
 
 
 class _Terms:
@@ -108,7 +104,7 @@ class Room:
         remaining, c_remaining = self._remaining, self._c_remaining
         lent = terms.frames - remaining[0]
         if C_CALLS_COUNT and (lent < 0 or terms.is_tight):
-            function = partial(_without_loans, function)
+            function, lent = partial(exact_frames.call_with, terms.frames, function), 0
         else:
             lent = lent - lent % PERIOD if lent > 0 else 0
         remaining[0] += lent
@@ -253,21 +249,3 @@ def _do_job(jobs: list[_Job]) -> None:
         job.result = job.function(*job.arguments, **job.keywords)
     except BaseException as error:
         job.error = error
-
-
-@hidden
-def _without_loans(function: AnyCallable, /, *arguments: Any, **keywords: Any) -> Any:
-    """Make a call in which no protected function takes a loan, which would put the counter back at the limit.
-
-    It is for 3.11, where that counter guards the C stack, and a raised limit may be more than even a large one holds.
-    """
-    is_endless = sys.getrecursionlimit() == _LARGEST_INT  # No depth can be more, so the interpreter would never raise.
-    was_busy, thread.is_busy = thread.is_busy, True
-    try:
-        if is_endless:
-            _set_recursion_limit(_LARGEST_INT - 1)
-        return function(*arguments, **keywords)
-    finally:
-        thread.is_busy = was_busy
-        if is_endless:
-            _set_recursion_limit(_LARGEST_INT)

@@ -10,6 +10,11 @@ import struct
 
 from tco.deep.system import Stack
 
+try:
+    import ctypes
+except ImportError:  # The thread's state is then out of reach, and nothing is looked for.
+    ctypes = None  # type: ignore[assignment]
+
 _WORD = struct.calcsize("N")
 _MOST_WORDS = 256
 """How far into a thread's state to look. The search ends at the limits, which come sooner in every version."""
@@ -21,8 +26,6 @@ _SLACK = 1 << 20
 
 def find(state: int, position: int, own: Stack) -> memoryview | None:
     """The bytes of a thread's state that hold its limits. They follow the top of its stack, which holds `position`."""
-    import ctypes
-
     for address in range(state, state + _MOST_WORDS * _WORD, _WORD):
         top, soft, hard = (ctypes.c_size_t * 3).from_address(address)
         is_top = position - _SLACK < top < own.end + own.size + _SLACK

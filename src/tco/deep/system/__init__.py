@@ -39,6 +39,7 @@ _system = _host()
 
 own_stack = _system.own_stack
 reserve_main_stack = _system.reserve_main_stack
+prepare_large_stacks = _system.prepare_large_stacks
 large_stack = _system.large_stack
 thread_stack_size = _system.thread_stack_size
 restart = _system.restart

@@ -37,24 +37,24 @@ class Linux(Posix):
         return self._write_at(stack.end)
 
     def large_stack(self, size: int, own: Stack, work: Callable[[], None]) -> LargeStack | None:
-        from tco.deep.system import mapped_stacks
-
+        mapped_stacks = self._mapped_stacks
         if _is_main_thread() and (extension := self._extension(size, own)):
             return extension
         memory = mapped_stacks.reserve(size, under=own.end)
         if memory is None:
             return None
+        stack: LargeStack | None
         if self._is_glibc:
-            return mapped_stacks.ContextStack(memory, work, mapped_stacks.GlibcContext)
-        return mapped_stacks.SignalStack.if_possible(memory, work)
+            stack = mapped_stacks.ContextStack(memory, work, mapped_stacks.GlibcContext)
+        else:
+            stack = mapped_stacks.SignalStack.if_possible(memory, work)
+        return stack
 
     def _extension(self, size: int, own: Stack) -> LargeStack | None:
         """On x86-64 there are usually many gigabytes of free addresses under the main thread's stack."""
-        from tco.deep.system import mapped_stacks
-
         if own.size > size:  # As under `ulimit -s unlimited`. The extension then replaces its far part.
             own = Stack(own.end + own.size - USUAL_STACK, USUAL_STACK)
-        return mapped_stacks.Extension.if_possible(own, size) if self.reserve_main_stack(own) else None
+        return self._mapped_stacks.Extension.if_possible(own, size) if self.reserve_main_stack(own) else None
 
     def restart(self, stack_size: int, command_for: Callable[[int], list[str]]) -> None:
         """Linux lays out a process's memory around the stack limit that it starts with."""

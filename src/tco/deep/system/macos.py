@@ -23,8 +23,7 @@ class MacOS(Posix):
         return Stack(top - size, size)
 
     def large_stack(self, size: int, own: Stack, work: Callable[[], None]) -> LargeStack | None:
-        from tco.deep.system import mapped_stacks
-
+        mapped_stacks = self._mapped_stacks
         memory = mapped_stacks.reserve(size, under=own.end)
         return mapped_stacks.ContextStack(memory, work, mapped_stacks.DarwinContext) if memory else None
 

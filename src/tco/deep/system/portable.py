@@ -71,6 +71,9 @@ class System:
         """Have a stack that grows on demand mapped in full, since one that later fails to grow ends the process."""
         return False
 
+    def prepare_large_stacks(self) -> None:
+        """Import what `large_stack` needs. That has to be done first, and most programs never need it."""
+
     def large_stack(self, size: int, own: Stack, work: Callable[[], None]) -> LargeStack | None:
         """A stack of up to `size` bytes for the running thread, or None. It is freed with its last reference.
 

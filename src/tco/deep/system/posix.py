@@ -34,6 +34,11 @@ class Posix(System):
         stack = Stack(end.value, size.value)
         return stack if stack.holds(position) else super().own_stack(position)
 
+    def prepare_large_stacks(self) -> None:
+        from tco.deep.system import mapped_stacks
+
+        self._mapped_stacks = mapped_stacks
+
     def thread_stack_size(self, wanted: int) -> int:
         import mmap
 

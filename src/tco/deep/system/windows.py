@@ -57,10 +57,13 @@ class Windows(System):
     def own_stack(self, position: int) -> Stack:
         return present_stack()
 
-    def large_stack(self, size: int, own: Stack, work: Callable[[], None]) -> LargeStack | None:
+    def prepare_large_stacks(self) -> None:
         from tco.deep.system.fibers import FiberStack
 
-        return FiberStack.if_possible(size, work, present_stack)
+        self._fiber_stack = FiberStack
+
+    def large_stack(self, size: int, own: Stack, work: Callable[[], None]) -> LargeStack | None:
+        return self._fiber_stack.if_possible(size, work, present_stack)
 
     def free_memory(self) -> Memory:
         process = _ProcessMemory(sizeof(_ProcessMemory))

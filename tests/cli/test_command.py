@@ -279,7 +279,7 @@ def test_text_escapes_what_its_encoding_lacks():
 
 
 def test_a_pipe_imports_nothing_heavy():
-    imports = process("-X", "importtime", "-m", "tco", "-", input=GROWS, encoding="utf-8").stderr
+    imports = process("-X", "importtime", "-m", "tco", "-", input=GROWS.encode()).stderr.decode()
     imported = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "tco.lint.cycles.recursion" in imported
     assert imported.isdisjoint({"termcolor", "tqdm", "bytecode", "greenlet"})

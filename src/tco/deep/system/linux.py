@@ -37,18 +37,17 @@ class Linux(Posix):
         return self._write_at(stack.end)
 
     def large_stack(self, size: int, own: Stack, work: Callable[[], None]) -> LargeStack | None:
-        mapped_stacks = self._mapped_stacks
         if _is_main_thread() and (extension := self._extension(size, own)):
             return extension
-        memory = mapped_stacks.reserve(size, under=own.end)
+        memory = self._mapped_stacks.reserve(size, under=own.end)
         if memory is None:
             return None
-        stack: LargeStack | None
-        if self._is_glibc:
-            stack = mapped_stacks.ContextStack(memory, work, mapped_stacks.GlibcContext)
-        else:
-            stack = mapped_stacks.SignalStack.if_possible(memory, work)
-        return stack
+        separate: LargeStack | None = (
+            self._mapped_stacks.ContextStack(memory, work, self._mapped_stacks.GlibcContext)
+            if self._is_glibc
+            else self._mapped_stacks.SignalStack.if_possible(memory, work)
+        )
+        return separate
 
     def _extension(self, size: int, own: Stack) -> LargeStack | None:
         """On x86-64 there are usually many gigabytes of free addresses under the main thread's stack."""

@@ -63,32 +63,32 @@ class Found(NamedTuple):
 
 
 def in_source_order(found: list[Found]) -> list[Call]:
-    return sorted({each.call for each in found}, key=lambda call: (call.span.line, call.span.offset, call.span))
+    return sorted({site.call for site in found}, key=lambda call: (call.span.line, call.span.offset, call.span))
 
 
 def find(code: CodeType, flow: Flow) -> list[Found]:
     users = _first_users(flow)
     found = []
-    for each in flow.instructions:
-        if each.op not in ("CALL", "CALL_FUNCTION_EX") or each not in flow.stacks:
+    for instruction in flow.instructions:
+        if instruction.op not in ("CALL", "CALL_FUNCTION_EX") or instruction not in flow.stacks:
             continue
-        below, above = flow.stacks[each][-versions.takes_and_leaves(each)[0] :][:2]
+        below, above = flow.stacks[instruction][-versions.takes_and_leaves(instruction)[0] :][:2]
         null, callee = (below, above) if versions.NULL_UNDER_CALLEE else (above, below)
         # The compiler's own calls, as for `with`, decorators, comprehensions and classes, start in other ways.
         written = all(made_by.op == "PUSH_NULL" or versions.loads_method(made_by) for made_by, _ in null)
         if written and not any(_defines(flow, made_by) for made_by, _ in callee):
-            last = _end_of_delegation(flow, each) or each
-            call = _judge(code, flow, users.get(last), each, last, callee_of(flow, callee))
-            found.append(Found(each, call, (below, above), last))
+            last = _end_of_delegation(flow, instruction) or instruction
+            call = _judge(code, flow, users.get(last), instruction, last, callee_of(flow, callee))
+            found.append(Found(instruction, call, (below, above), last))
 
     # A `finally` block is compiled once for each way in. Its calls are tail calls only if they are on all of them.
     worst: dict[tuple[Span, Callee], Call] = {}
     for _, call, _, _ in sorted(
-        found, key=lambda each: (each.call.tail, each.call.obstacle != verdicts.HANDLING_EXCEPTION)
+        found, key=lambda site: (site.call.tail, site.call.obstacle != verdicts.HANDLING_EXCEPTION)
     ):
         worst.setdefault((call.span, call.callee), call)
     has_columns = any(call.span.end_offset for call in worst.values())
-    return [each._replace(call=worst[each.call.span, each.call.callee]) for each in found] if has_columns else found
+    return [site._replace(call=worst[site.call.span, site.call.callee]) for site in found] if has_columns else found
 
 
 def _defines(flow: Flow, callee: Instruction) -> bool:
@@ -119,27 +119,27 @@ def _judge(
     return Call(span, callee, obstacle, dropped and obstacle is None, last is not call)
 
 
-def _next_with_effect(flow: Flow, each: Instruction) -> Instruction:
-    each = flow.next[each]
+def _next_with_effect(flow: Flow, instruction: Instruction) -> Instruction:
+    instruction = flow.next[instruction]
     for _ in flow.instructions:  # `while True: pass` has no such instruction.
-        if each.op in versions.DOES_NOTHING:
-            each = flow.next[each]
-        elif each.op in ("JUMP", "JUMP_BACKWARD_NO_INTERRUPT"):
-            each = each.arg
+        if instruction.op in versions.DOES_NOTHING:
+            instruction = flow.next[instruction]
+        elif instruction.op in ("JUMP", "JUMP_BACKWARD_NO_INTERRUPT"):
+            instruction = instruction.arg
         else:
             break
-    return each
+    return instruction
 
 
 def _end_of_delegation(flow: Flow, call: Instruction) -> Instruction | None:
     """For the operand of `await` or `yield from`, the instruction after which that expression's value is on top."""
-    each = _next_with_effect(flow, call)
-    if each.op != "DELEGATE" and (each.op, each.arg) != ("GET_AWAITABLE", 0):
+    instruction = _next_with_effect(flow, call)
+    if instruction.op != "DELEGATE" and (instruction.op, instruction.arg) != ("GET_AWAITABLE", 0):
         return None
-    while each.op != "SEND":
-        each = flow.next[each]
-    ending = flow.next[each.arg]
-    return ending if ending.op == "END_SEND" else each.arg
+    while instruction.op != "SEND":
+        instruction = flow.next[instruction]
+    ending = flow.next[instruction.arg]
+    return ending if ending.op == "END_SEND" else instruction.arg
 
 
 def _is_named_and_returned(flow: Flow, call: Instruction, last: Instruction) -> bool:
@@ -157,19 +157,19 @@ def _is_named_and_returned(flow: Flow, call: Instruction, last: Instruction) -> 
 
 def _follow_result(flow: Flow, last: Instruction) -> tuple[bool, bool]:
     """Whether the function returns straight after `last`, and whether it then returns None instead of the result."""
-    each = last
-    stack = ["other"] * (len(flow.stacks[flow.next[each]]) - 1) + ["result"]
+    instruction = last
+    stack = ["other"] * (len(flow.stacks[flow.next[instruction]]) - 1) + ["result"]
     for _ in flow.instructions:
-        each = _next_with_effect(flow, each)
-        if each.op == "SWAP":
-            stack[-1], stack[-each.arg] = stack[-each.arg], stack[-1]
-        elif each.op in ("POP_TOP", "POP_ITER"):
-            del stack[-versions.takes_and_leaves(each)[0] :]
-        elif each.op == "LOAD_CONST" and each.arg is None:
+        instruction = _next_with_effect(flow, instruction)
+        if instruction.op == "SWAP":
+            stack[-1], stack[-instruction.arg] = stack[-instruction.arg], stack[-1]
+        elif instruction.op in ("POP_TOP", "POP_ITER"):
+            del stack[-versions.takes_and_leaves(instruction)[0] :]
+        elif instruction.op == "LOAD_CONST" and instruction.arg is None:
             stack.append("None")
         else:
             break
-    return each.op == "RETURN_VALUE" and stack[-1] != "other", stack[-1:] == ["None"]
+    return instruction.op == "RETURN_VALUE" and stack[-1] != "other", stack[-1:] == ["None"]
 
 
 def _guard_in_force(flow: Flow, call: Instruction) -> Reason | None:
@@ -192,12 +192,12 @@ def _guard_in_force(flow: Flow, call: Instruction) -> Reason | None:
 def _first_users(flow: Flow) -> dict[Instruction, Instruction]:
     """For each instruction, the first that takes or tests its result. One that does more than drop it wins."""
     users: dict[Instruction, Instruction] = {}
-    for each in reversed(flow.instructions):
-        stack = flow.stacks.get(each, ())
-        for value in stack[len(stack) - versions.takes_and_leaves(each)[0] :]:
+    for instruction in reversed(flow.instructions):
+        stack = flow.stacks.get(instruction, ())
+        for value in stack[len(stack) - versions.takes_and_leaves(instruction)[0] :]:
             for made_by, _ in value:
-                if made_by not in users or each.op not in ("RETURN_VALUE", "POP_TOP"):
-                    users[made_by] = each
+                if made_by not in users or instruction.op not in ("RETURN_VALUE", "POP_TOP"):
+                    users[made_by] = instruction
     return users
 
 

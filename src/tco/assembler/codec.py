@@ -43,26 +43,26 @@ def decode(code: CodeType) -> list[Instruction]:
             offset, high = offset + 1, number
             continue
         end = offset + 1 + versions.cache_size(op)
-        each = starting_at[start] = Instruction(op, number, positions[offset], handlers.get(offset))
+        instruction = starting_at[start] = Instruction(op, number, positions[offset], handlers.get(offset))
         if op in versions.TAKES_TWO_SLOTS:
-            each.arg = slots[number >> 4], slots[number & 15]
+            instruction.arg = slots[number >> 4], slots[number & 15]
         elif op in versions.TAKES_SLOT:
-            each.arg = slots[number]
+            instruction.arg = slots[number]
         elif op in versions.TAKES_CONSTANT:
-            each.arg = constants[number]
+            instruction.arg = constants[number]
         elif op in versions.TAKES_NAME:
-            index, each.flags = divmod(number, 1 << versions.FLAG_BITS.get(op, 0))
-            each.arg = names[index]
+            index, instruction.flags = divmod(number, 1 << versions.FLAG_BITS.get(op, 0))
+            instruction.arg = names[index]
         elif op in versions.TAKES_LABEL:
             target = end + (-number if versions.points_backward(op) else number)
-            each.arg = labels.get(target) or labels.setdefault(target, label())
+            instruction.arg = labels.get(target) or labels.setdefault(target, label())
         elif not versions.has_argument(op):
-            each.arg = 0
+            instruction.arg = 0
         start, offset, high = end, end, 0
 
     instructions: list[Instruction] = []
-    for start, each in starting_at.items():
-        instructions += (labels[start], each) if start in labels else (each,)
+    for start, instruction in starting_at.items():
+        instructions += (labels[start], instruction) if start in labels else (instruction,)
     return versions.neutral(instructions)
 
 
@@ -79,24 +79,26 @@ def encode(instructions: list[Instruction], frame: CodeType) -> tuple[CodeType, 
     names = {name: place for place, name in enumerate(frame.co_names)}
 
     numbers: dict[Instruction, int] = {}
-    for each in instructions:
-        op, arg = each.op, each.arg
+    for instruction in instructions:
+        op, arg = instruction.op, instruction.arg
         if op not in _TAKES_A_VALUE:
-            numbers[each] = arg
+            numbers[instruction] = arg
         elif op in versions.TAKES_CONSTANT:
-            numbers[each] = places.setdefault(id(arg), len(constants))
-            constants += [arg] * (numbers[each] == len(constants))
+            numbers[instruction] = places.setdefault(id(arg), len(constants))
+            constants += [arg] * (numbers[instruction] == len(constants))
         elif op in versions.TAKES_TWO_SLOTS:
-            numbers[each] = slots[arg[0]] << 4 | slots[arg[1]]
+            numbers[instruction] = slots[arg[0]] << 4 | slots[arg[1]]
         elif op in versions.TAKES_SLOT:
-            numbers[each] = slots[arg]
+            numbers[instruction] = slots[arg]
         elif op in versions.TAKES_NAME:
-            numbers[each] = names.setdefault(arg, len(names)) << versions.FLAG_BITS.get(op, 0) | each.flags
+            numbers[instruction] = (
+                names.setdefault(arg, len(names)) << versions.FLAG_BITS.get(op, 0) | instruction.flags
+            )
         else:
-            numbers[each] = 0
+            numbers[instruction] = 0
     starts, ends, units = _lay_out(numbers)
 
-    real = [each for each in instructions if each.op != "LABEL"]
+    real = [instruction for instruction in instructions if instruction.op != "LABEL"]
     locations = [(position, end - start) for position, start, end in _runs(real, "position", starts, ends)]
     ranges = tuple(
         Protected(start, end, starts[handler.target], handler.depth, handler.push_lasti)
@@ -110,7 +112,7 @@ def encode(instructions: list[Instruction], frame: CodeType) -> tuple[CodeType, 
         co_consts=tuple(constants),
         co_names=tuple(names),
     )
-    return code, {each: 2 * start for each, start in starts.items() if each.op == "LABEL"}
+    return code, {instruction: 2 * start for instruction, start in starts.items() if instruction.op == "LABEL"}
 
 
 def _runs(
@@ -127,7 +129,7 @@ def _lay_out(
 ) -> tuple[dict[Instruction, int], dict[Instruction, int], dict[Instruction, bytes]]:
     """Where each instruction starts and ends, in code units, and its bytes, with each jump's distance filled in."""
     units = dict(zip(numbers, map(_units, map(attrgetter("op"), numbers), numbers.values()), strict=True))
-    jumps = [each for each in numbers if each.op in versions.TAKES_LABEL]
+    jumps = [instruction for instruction in numbers if instruction.op in versions.TAKES_LABEL]
     while True:  # A longer distance takes more room, which makes other distances longer.
         offsets = [offset >> 1 for offset in accumulate(map(len, units.values()), initial=0)]
         starts, ends = dict(zip(units, offsets, strict=False)), dict(zip(units, offsets[1:], strict=True))

@@ -32,19 +32,19 @@ class Flow:
 
     def __init__(self, instructions: list[Instruction]) -> None:
         self.instructions = instructions
-        self.index = {each: index for index, each in enumerate(instructions)}
+        self.index = {instruction: index for index, instruction in enumerate(instructions)}
         self.next = dict(pairwise(instructions))
         self.stacks: dict[Instruction, Stack] = self._solve(
             (), _stack_after, partial(_stack_after, jumping=True), _stack_in_handler, _join_stacks
         )
         """The stack before each instruction that can be reached."""
 
-    def exits(self, each: Instruction) -> Iterator[Instruction]:
+    def exits(self, instruction: Instruction) -> Iterator[Instruction]:
         """Where control can go next without an exception."""
-        if each.op not in versions.NEVER_FALLS_THROUGH:
-            yield self.next[each]
-        if each.op in versions.BRANCHES:
-            yield each.arg
+        if instruction.op not in versions.NEVER_FALLS_THROUGH:
+            yield self.next[instruction]
+        if instruction.op in versions.BRANCHES:
+            yield instruction.arg
 
     def on_all_paths(self, start: Facts, after: Callable[[Instruction, Facts], Facts]) -> dict[Instruction, Facts]:
         """What holds before each instruction, however it is reached."""
@@ -75,31 +75,33 @@ class Flow:
                 heappush(waiting, self.index[label])
 
         while waiting:
-            each = self.instructions[heappop(waiting)]
-            state = before[each]
+            instruction = self.instructions[heappop(waiting)]
+            state = before[instruction]
             while True:  # Paths can only join at a label.
-                if each.handler:
-                    reach(each.handler.target, in_handler(each, state))
-                if each.op in versions.BRANCHES:
-                    reach(each.arg, jumping(each, state))
-                state = falling_through(each, state)
-                if each.op in versions.NEVER_FALLS_THROUGH:
+                if instruction.handler:
+                    reach(instruction.handler.target, in_handler(instruction, state))
+                if instruction.op in versions.BRANCHES:
+                    reach(instruction.arg, jumping(instruction, state))
+                state = falling_through(instruction, state)
+                if instruction.op in versions.NEVER_FALLS_THROUGH:
                     break
-                if each not in self.next:
+                if instruction not in self.next:
                     raise Refusal("control runs off the end of the code")
-                each = self.next[each]
-                if each.op == "LABEL":
-                    reach(each, state)
+                instruction = self.next[instruction]
+                if instruction.op == "LABEL":
+                    reach(instruction, state)
                     break
-                before[each] = state
+                before[instruction] = state
         return before
 
 
-def _stack_after(each: Instruction, stack: Stack, jumping: bool = False) -> Stack:
-    op = each.op
-    takes, leaves = (each.arg, 0) if op == "COPY" or op == "SWAP" else versions.takes_and_leaves(each, jumping)
+def _stack_after(instruction: Instruction, stack: Stack, jumping: bool = False) -> Stack:
+    op = instruction.op
+    takes, leaves = (
+        (instruction.arg, 0) if op == "COPY" or op == "SWAP" else versions.takes_and_leaves(instruction, jumping)
+    )
     if len(stack) < takes:
-        raise Refusal(f"{each} takes more than the stack holds")
+        raise Refusal(f"{instruction} takes more than the stack holds")
     if op == "COPY":
         return (*stack, stack[-takes])
     if op == "SWAP":
@@ -108,18 +110,18 @@ def _stack_after(each: Instruction, stack: Stack, jumping: bool = False) -> Stac
         return tuple(swapped)
     if takes:
         stack = stack[:-takes]
-    source = each.arg if jumping else each  # What a jump leaves is not what falling through leaves.
+    source = instruction.arg if jumping else instruction  # What a jump leaves is not what falling through leaves.
     for result in range(leaves):
         stack += (frozenset([(source, result)]),)
     return stack
 
 
-def _stack_in_handler(each: Instruction, stack: Stack) -> Stack:
-    assert each.handler
-    target, depth, push_lasti = each.handler
+def _stack_in_handler(instruction: Instruction, stack: Stack) -> Stack:
+    assert instruction.handler
+    target, depth, push_lasti = instruction.handler
     if depth > len(stack):
-        if each.op not in ("LOAD_CONST", "RETURN_VALUE"):  # These can't raise, and the compiler counts on it.
-            raise Refusal(f"the handler of {each} keeps more than the stack holds")
+        if instruction.op not in ("LOAD_CONST", "RETURN_VALUE"):  # These can't raise, and the compiler counts on it.
+            raise Refusal(f"the handler of {instruction} keeps more than the stack holds")
         stack += (frozenset(),) * depth
     return stack[:depth] + (frozenset([(target, 0)]),) * (1 + push_lasti)
 

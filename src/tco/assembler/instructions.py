@@ -59,14 +59,18 @@ def label() -> Instruction:
 
 def copied(instructions: list[Instruction], changes: Replacements) -> list[Instruction]:
     """A copy with labels of its own, in which some instructions are replaced."""
-    labels = {each: label() for each in instructions if each.op == "LABEL"}
+    labels = {instruction: label() for instruction in instructions if instruction.op == "LABEL"}
     result = []
-    for each in instructions:
-        if each in changes or each in labels:
-            result += changes[each] if each in changes else [labels[each]]
+    for instruction in instructions:
+        if instruction in changes or instruction in labels:
+            result += changes[instruction] if instruction in changes else [labels[instruction]]
             continue
-        arg = labels.get(each.arg, each.arg) if isinstance(each.arg, Instruction) else each.arg
-        result.append(each.becomes(each.op, arg, each.flags))
-        if each.handler and each.handler.target in labels:
-            result[-1].handler = each.handler._replace(target=labels[each.handler.target])
+        arg = (
+            labels.get(instruction.arg, instruction.arg)
+            if isinstance(instruction.arg, Instruction)
+            else instruction.arg
+        )
+        result.append(instruction.becomes(instruction.op, arg, instruction.flags))
+        if instruction.handler and instruction.handler.target in labels:
+            result[-1].handler = instruction.handler._replace(target=labels[instruction.handler.target])
     return result

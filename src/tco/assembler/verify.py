@@ -56,8 +56,10 @@ class _Verifier:
     def __init__(self, instructions: list[Instruction], frame: CodeType) -> None:
         self._instructions, self._frame = instructions, frame
         self._shifts = {slot: _BITS * number for number, slot in enumerate(versions.slots_of(frame))}
-        self._places = {each: place for place, each in enumerate(instructions) if each.op == "LABEL"}
-        self._put_aside = {each.arg for each in instructions if each.op == "LOAD_FAST_AND_CLEAR"}
+        self._places = {
+            instruction: place for place, instruction in enumerate(instructions) if instruction.op == "LABEL"
+        }
+        self._put_aside = {instruction.arg for instruction in instructions if instruction.op == "LOAD_FAST_AND_CLEAR"}
         self._states: dict[Instruction, _State] = {}
         self._waiting: set[int] = set()
 
@@ -86,10 +88,10 @@ class _Verifier:
         deepest, last_handled = depth, None
         instructions = self._instructions
         for place in range(first, len(instructions)):
-            each = instructions[place]
-            op, handler = each.op, each.handler
+            instruction = instructions[place]
+            op, handler = instruction.op, instruction.handler
             if op == "LABEL":
-                self._reach(each, depth, stack, variables)
+                self._reach(instruction, depth, stack, variables)
                 return deepest
             if handler and depth >= handler.depth:
                 kept = stack >> _BITS * (depth - handler.depth)
@@ -97,18 +99,18 @@ class _Verifier:
                     pushed = 1 + handler.push_lasti
                     self._reach(handler.target, handler.depth + pushed, _pushed(kept, pushed), variables)
             elif handler and op not in ("LOAD_CONST", "RETURN_VALUE"):  # These can't raise, as the compiler knows.
-                raise Refusal(f"the handler of {each} keeps more than the stack holds")
+                raise Refusal(f"the handler of {instruction} keeps more than the stack holds")
 
             if op in versions.BRANCHES:
-                takes, leaves = versions.takes_and_leaves(each, True)
-                self._reach(each.arg, depth - takes + leaves, _pushed(stack >> _BITS * takes, leaves), variables)
-            takes, leaves = versions.takes_and_leaves(each)
-            if depth < takes or (op in _SPECIAL and op in ("COPY", "SWAP") and depth < each.arg):
-                raise Refusal(f"{each} takes more than the stack holds")
+                takes, leaves = versions.takes_and_leaves(instruction, True)
+                self._reach(instruction.arg, depth - takes + leaves, _pushed(stack >> _BITS * takes, leaves), variables)
+            takes, leaves = versions.takes_and_leaves(instruction)
+            if depth < takes or (op in _SPECIAL and op in ("COPY", "SWAP") and depth < instruction.arg):
+                raise Refusal(f"{instruction} takes more than the stack holds")
             if op in _SPECIAL:
                 stack, variables = self._step(place, depth, stack, variables)
             elif stack & _EACH_NULL & ~(-1 << _BITS * takes) and op not in _ACCEPTS_NULL:
-                raise Refusal(f"{each} may take a NULL")
+                raise Refusal(f"{instruction} may take a NULL")
             else:
                 stack = stack >> _BITS * takes << _BITS * leaves | _NO_CELL * (_EACH_NULL & ~(-1 << _BITS * leaves))
             depth += leaves - takes
@@ -120,8 +122,8 @@ class _Verifier:
 
     def _step(self, place: int, depth: int, stack: int, variables: int) -> tuple[int, int]:
         """The stack and the variables after an instruction that moves values, or that may meet or make a NULL."""
-        each = self._instructions[place]
-        op, arg = each.op, each.arg
+        instruction = self._instructions[place]
+        op, arg = instruction.op, instruction.arg
         if type(arg) is Slot:
             return self._access(place, stack, variables)
         if op == "PUSH_NULL":
@@ -133,45 +135,45 @@ class _Verifier:
             copied = self._frame.co_freevars if arg == len(self._frame.co_freevars) else ()
             return stack, variables & ~sum(_ALL << self._shifts[Slot(name, free=True)] for name in copied)
         if op == "RETURN_VALUE" and depth != 1:
-            raise Refusal(f"{each} leaves values on the stack")
-        takes, leaves = versions.takes_and_leaves(each)
+            raise Refusal(f"{instruction} leaves values on the stack")
+        takes, leaves = versions.takes_and_leaves(instruction)
         used = _NULL << _BITS * (arg - 1) if op == "COPY" else _EACH_NULL & ~(-1 << _BITS * takes)
         if op == "CALL":
             used ^= _NULL << _BITS * (takes - 2 + versions.NULL_UNDER_CALLEE)
         if stack & used:
-            raise Refusal(f"{each} may take a NULL")
+            raise Refusal(f"{instruction} may take a NULL")
         if op == "COPY":
             return stack << _BITS | stack >> _BITS * (arg - 1) & _ALL, variables
-        half = _NULL << _BITS * versions.NULL_UNDER_CALLEE if versions.loads_method(each) else 0
+        half = _NULL << _BITS * versions.NULL_UNDER_CALLEE if versions.loads_method(instruction) else 0
         return _pushed(stack >> _BITS * takes, leaves) | half, variables
 
     def _access(self, place: int, stack: int, variables: int) -> tuple[int, int]:
-        each = self._instructions[place]
-        op, shift = each.op, self._shifts[each.arg]
+        instruction = self._instructions[place]
+        op, shift = instruction.op, self._shifts[instruction.arg]
         known = variables >> shift & _ALL
         if op == "STORE_FAST":
             stored = 0 if self._is_from_a_closure(place) else stack & _ALL
             if stored & _BORROWED:
-                raise Refusal(f"{each} stores a borrowed reference")
-            if each.arg in self._put_aside:  # The cell comes back when the comprehension ends.
+                raise Refusal(f"{instruction} stores a borrowed reference")
+            if instruction.arg in self._put_aside:  # The cell comes back when the comprehension ends.
                 stored &= known | _NULL
             return stack >> _BITS, variables ^ (known ^ stored) << shift
         if op == "LOAD_FAST" and known & _NULL:
-            raise Refusal(f"{each} reads `{each.arg.name}` unchecked where it may be unbound")
+            raise Refusal(f"{instruction} reads `{instruction.arg.name}` unchecked where it may be unbound")
         if op in _NEEDS_CELL and known & _NO_CELL:
-            raise Refusal(f"{each} needs a cell in `{each.arg.name}`")
+            raise Refusal(f"{instruction} needs a cell in `{instruction.arg.name}`")
         if op == "STORE_DEREF" and stack & _NULL:
-            raise Refusal(f"{each} may take a NULL")
+            raise Refusal(f"{instruction} may take a NULL")
         if op == "LOAD_FAST_AND_CLEAR":
             # The variable counts as unchanged: the compiler expects no exception here, even under a handler.
             return stack << _BITS | known, variables
         if op == "MAKE_CELL":
             return stack, variables & ~(_ALL << shift)
         if op == "DELETE_FAST":
-            return stack, variables | (_NULL if each.arg in self._put_aside else _NULL | _NO_CELL) << shift
+            return stack, variables | (_NULL if instruction.arg in self._put_aside else _NULL | _NO_CELL) << shift
         if op in ("STORE_DEREF", "DELETE_DEREF"):
             return stack >> _BITS * (op == "STORE_DEREF"), variables
-        loaded = _NO_CELL | (_BORROWED if op == "LOAD_FAST" and each.flags else 0)
+        loaded = _NO_CELL | (_BORROWED if op == "LOAD_FAST" and instruction.flags else 0)
         return stack << _BITS | loaded, variables & ~(_NULL << shift) if op == "LOAD_FAST_CHECK" else variables
 
     def _is_from_a_closure(self, store: int) -> bool:

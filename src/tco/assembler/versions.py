@@ -191,39 +191,41 @@ def neutral(instructions: list[Instruction]) -> list[Instruction]:
     """This interpreter's instructions in the common form."""
     result: list[Instruction] = []
     keywords: tuple[str, ...] = ()
-    for each in instructions:
-        op = each.op
+    for instruction in instructions:
+        op = instruction.op
         if op in TAKES_TWO_SLOTS:
-            result += neutral([each.becomes(*half) for half in zip(TAKES_TWO_SLOTS[op], each.arg, strict=True)])
+            result += neutral(
+                [instruction.becomes(*half) for half in zip(TAKES_TWO_SLOTS[op], instruction.arg, strict=True)]
+            )
             continue
         if op == "PRECALL":
             continue
         if op == "KW_NAMES":
-            keywords = each.arg
+            keywords = instruction.arg
             continue
         if op in ("CALL", "CALL_KW"):
             keywords = result.pop().arg if op == "CALL_KW" else keywords
-            each.op, each.arg, keywords = "CALL", Shape(each.arg - len(keywords), keywords), ()
-        elif op == "LOAD_GLOBAL" and each.flags:
-            each.flags = 0
-            result += callee_pair(each)
+            instruction.op, instruction.arg, keywords = "CALL", Shape(instruction.arg - len(keywords), keywords), ()
+        elif op == "LOAD_GLOBAL" and instruction.flags:
+            instruction.flags = 0
+            result += callee_pair(instruction)
             continue
-        elif op == "LOAD_ATTR" and each.flags:
-            each.op, each.flags = "LOAD_METHOD", 0
+        elif op == "LOAD_ATTR" and instruction.flags:
+            instruction.op, instruction.flags = "LOAD_METHOD", 0
         elif op == "LOAD_FAST_BORROW":
-            each.op, each.flags = "LOAD_FAST", BORROWED
+            instruction.op, instruction.flags = "LOAD_FAST", BORROWED
         elif op == "LOAD_FAST" and VERSION < (3, 12):
-            each.op = "LOAD_FAST_CHECK"
+            instruction.op = "LOAD_FAST_CHECK"
         elif op == "RETURN_CONST":
-            result.append(each.becomes("LOAD_CONST", each.arg))
-            each.op, each.arg = "RETURN_VALUE", 0
-        elif op == "LOAD_COMMON_CONSTANT" and each.arg == _COMMON_NONE:
-            each.op, each.arg = "LOAD_CONST", None
+            result.append(instruction.becomes("LOAD_CONST", instruction.arg))
+            instruction.op, instruction.arg = "RETURN_VALUE", 0
+        elif op == "LOAD_COMMON_CONSTANT" and instruction.arg == _COMMON_NONE:
+            instruction.op, instruction.arg = "LOAD_CONST", None
         elif op in ("JUMP_FORWARD", "JUMP_BACKWARD") or op.startswith("POP_JUMP"):
-            each.op = op.replace("_FORWARD", "").replace("_BACKWARD", "")
-        elif (op, each.arg) == _YIELD_FROM:
-            each.op = "DELEGATE"
-        result.append(each)
+            instruction.op = op.replace("_FORWARD", "").replace("_BACKWARD", "")
+        elif (op, instruction.arg) == _YIELD_FROM:
+            instruction.op = "DELEGATE"
+        result.append(instruction)
     return result
 
 
@@ -238,24 +240,29 @@ def with_borrowing(instructions: list[Instruction]) -> list[Instruction]:
     if not BORROWS_ARGUMENTS:
         return instructions
     safe = _safe_to_borrow(instructions)
-    return [each.becomes(each.op, each.arg, each in safe) if each.op == "LOAD_FAST" else each for each in instructions]
+    return [
+        instruction.becomes(instruction.op, instruction.arg, instruction in safe)
+        if instruction.op == "LOAD_FAST"
+        else instruction
+        for instruction in instructions
+    ]
 
 
 def native(instructions: list[Instruction], numbers: Mapping[Slot, int]) -> list[Instruction]:
     """Common instructions as this interpreter's own, fused where it has one instruction for two."""
     result: list[Instruction] = []
     passed: set[Instruction] = set()
-    for each in instructions:
-        op, arg, flags = each.op, each.arg, each.flags
+    for instruction in instructions:
+        op, arg, flags = instruction.op, instruction.arg, instruction.flags
         if op not in _TRANSLATED:
-            result.append(each)
+            result.append(instruction)
             continue
         if op == "LABEL":
-            passed.add(each)
-            result.append(each)
+            passed.add(instruction)
+            result.append(instruction)
             continue
         if op == "CALL":
-            result += _native_call(each)
+            result += _native_call(instruction)
             continue
         if op == "JUMP":
             op = "JUMP_BACKWARD" if arg in passed else "JUMP_FORWARD"
@@ -269,7 +276,7 @@ def native(instructions: list[Instruction], numbers: Mapping[Slot, int]) -> list
             op = "LOAD_FAST"
         elif op == "DELEGATE":
             op, arg = _YIELD_FROM
-        translated = each.becomes(op, arg, flags)
+        translated = instruction.becomes(op, arg, flags)
         fused = _fuse(result[-1], translated, numbers) if result and result[-1].op in _FUSES_FIRST else None
         if fused:
             result[-1] = fused
@@ -284,7 +291,7 @@ def _safe_to_borrow(instructions: list[Instruction]) -> set[Instruction]:
     for first, second, third in zip(instructions, instructions[1:], instructions[2:], strict=False):
         if second.op in _SIMPLE_LOADS and _ONLY_READS.get(third.op) == 2:
             safe.add(first)
-    return {each for each in safe if each.op == "LOAD_FAST"}
+    return {load for load in safe if load.op == "LOAD_FAST"}
 
 
 def _native_call(call: Instruction) -> list[Instruction]:
@@ -362,7 +369,7 @@ def comparison_of(compare: Instruction) -> str:
 def around_a_loop() -> tuple[tuple[str, int], list[tuple[str, int]]]:
     """The instruction before a `for` loop, and those after it."""
     code = compile("for _ in x: pass\ny", "", "exec")
-    names = [(each.opname, each.arg or 0) for each in dis.get_instructions(code)]
+    names = [(instruction.opname, instruction.arg or 0) for instruction in dis.get_instructions(code)]
     ops = [op for op, _ in names]
     last = ops.index("JUMP_BACKWARD")
     return names[ops.index("FOR_ITER") - 1], names[last + 1 : ops.index("LOAD_NAME", last)]

@@ -71,12 +71,12 @@ def stand_in_code(place: Place, variables: tuple[str, ...], body: str) -> tuple[
     names = [f"p{number}" for number in range(len(variables))]
     signature = "".join(f"{name}, " for name in names) + "/, " * bool(names) + "*arguments, **keywords"
     tree = ast.parse(f"lambda: lambda {signature}: ({body.format(*names, None)})", mode="eval")
-    line, end_line, column, end_column = (-1 if each is None else each for each in position)
+    line, end_line, column, end_column = (-1 if number is None else number for number in position)
     for node in ast.walk(tree):
         vars(node).update(lineno=line, end_lineno=max(line, end_line), col_offset=column, end_col_offset=end_column)
     code = compile(tree, filename, "eval")
     for _ in range(2):  # It is nested because, without the GIL, any other function waits for the collector.
-        (code,) = [each for each in code.co_consts if isinstance(each, CodeType)]
-    offset = next((2 * index for index, each in enumerate(code.co_positions()) if each == position), 0)
+        (code,) = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    offset = next((2 * index for index, found in enumerate(code.co_positions()) if found == position), 0)
     name = qualified_name.rpartition(".")[2]
     return code.replace(co_name=name, co_qualname=qualified_name, co_varnames=(*variables, ".0", ".1")), offset

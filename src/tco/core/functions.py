@@ -72,7 +72,7 @@ class FunctionMaker:
 
     def _definer(self, defaults: int) -> CodeType:
         template = _template(len(self._code.co_freevars) - self._knows_itself, defaults, self._knows_itself)
-        constants = tuple(self._code if type(each) is CodeType else each for each in template.co_consts)
+        constants = tuple(self._code if type(constant) is CodeType else constant for constant in template.co_consts)
         return self._definers.setdefault(defaults, template.replace(co_consts=constants))
 
 
@@ -105,7 +105,7 @@ def _template(cells: int, defaults: int, knows_itself: bool) -> CodeType:
     function = f"(itself := lambda {passed}: ({free} itself))" if knows_itself else f"lambda {passed}: ({free})"
     code = compile(f"lambda {free}: lambda {given}: {function}", __file__, "eval")
     for _ in range(2):
-        (code,) = [each for each in code.co_consts if isinstance(each, CodeType)]
+        (code,) = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
     return code
 
 

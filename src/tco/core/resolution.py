@@ -34,7 +34,7 @@ def resolve_callee(function: FunctionType, callee: Callee, owner: type | None = 
     It is empty if that can't be told. `owner` is the class of a method whose class has no name yet.
     """
     values = _values(function, callee, owner)
-    return [function_behind(each.__func__ if type(each) is classmethod else each) for each in values]
+    return [function_behind(value.__func__ if type(value) is classmethod else value) for value in values]
 
 
 def function_behind(callee: Any) -> Any:
@@ -158,7 +158,7 @@ def _class_of(function: FunctionType) -> list[object]:
     found: list[object] = [dict.get(function.__globals__, outermost)] if inner else []
     for name in inner[:-1]:
         found = [value for holder in found for value in _attribute(holder, [name])]
-    return [each for each in found if issubclass(type(each), type)]
+    return [value for value in found if issubclass(type(value), type)]
 
 
 def _attribute(holder: Any, spellings: list[str]) -> list[object]:
@@ -168,12 +168,12 @@ def _attribute(holder: Any, spellings: list[str]) -> list[object]:
         namespaces = class_namespaces(holder)
     else:
         return []
-    return _unless_lazy([each[name] for name in spellings for each in namespaces if name in each][:1])
+    return _unless_lazy([namespace[name] for name in spellings for namespace in namespaces if name in namespace][:1])
 
 
 def _unless_lazy(found: list[object]) -> list[object]:
     """From 3.15, a name may stand for an import that hasn't run yet. What it means can't be told without running it."""
-    return [each for each in found if type(each) is not getattr(types, "LazyImportType", None)]
+    return [value for value in found if type(value) is not getattr(types, "LazyImportType", None)]
 
 
 def entries_of(table: Any) -> list[object]:

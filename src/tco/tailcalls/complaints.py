@@ -58,7 +58,7 @@ def _may_be_eliminated(function: FunctionType, callee: Callee) -> bool:
     found, own_name = resolve_callee(function, callee), function.__code__.co_name
     if not found:
         return not looks_built_in(callee)
-    return any(is_decorated(each) or is_dispatcher(each) or _may_lead_to(each, own_name) for each in found)
+    return any(is_decorated(value) or is_dispatcher(value) or _may_lead_to(value, own_name) for value in found)
 
 
 def _may_lead_to(callee: object, name: str) -> bool:
@@ -66,8 +66,8 @@ def _may_lead_to(callee: object, name: str) -> bool:
     if type(callee) is not FunctionType:
         return False
     names = callee.__code__.co_names + callee.__code__.co_freevars
-    named = (each for other in names for each in resolve_callee(callee, Callee(other)))
-    return name in names or any(type(each) is FunctionType for each in named)
+    named = (value for other in names for value in resolve_callee(callee, Callee(other)))
+    return name in names or any(type(value) is FunctionType for value in named)
 
 
 def _show(caller: FunctionType, call: Call, reason: Reason) -> str:

@@ -141,7 +141,11 @@ class _Batch:
 
     def complaints(self) -> list[str]:
         refusals = self._refusals.items()
-        return [_refused(each, self._options, why) for each, why in refusals if _is_named_in(self._used_names, each)]
+        return [
+            _refused(function, self._options, why)
+            for function, why in refusals
+            if _is_named_in(self._used_names, function)
+        ]
 
     def _attempt(self, function: FunctionType, unchanged: Target, rewrite: Callable[[], Target]) -> Target:
         self._used_names.update(function.__code__.co_names)
@@ -158,8 +162,8 @@ def _decorate_class(owner: type, options: Options) -> list[str]:
     batch, own = _Batch(options, owner), dict(vars(owner))
     decorate = cache(batch.replacement)  # Two names for one method stay that.
     members = {name: replace_functions(member, decorate) for name, member in own.items()}
-    registered = [each for member in own.values() if type(member) in _HOLD_FUNCTIONS for each in functions_in(member)]
-    new_codes = {each: batch.new_code(each) for each in registered}
+    registered = [held for member in own.values() if type(member) in _HOLD_FUNCTIONS for held in functions_in(member)]
+    new_codes = {function: batch.new_code(function) for function in registered}
     complaints = batch.complaints()
     for name, member in members.items():
         if member is not own[name]:
@@ -236,6 +240,6 @@ class _Recipe:
         waiting = self.plan.waiting_checks
         if waiting or not self._is_checked:
             check_strict(decorated, self._options, owner, defined=False)
-            alive = [each for each in waiting if isinstance(each, FirstCallCheck) and each.function()]
+            alive = [check for check in waiting if isinstance(check, FirstCallCheck) and check.function()]
             waiting[:] = *alive, FirstCallCheck(decorated, self._options, owner)
             self._is_checked = True

@@ -80,10 +80,12 @@ def explain(target: object) -> Explanation:
 
 
 def _explain_class(owner: type) -> Explanation:
-    members = [each for each in vars(owner).values() if not isinstance(each, type)]
-    methods = dict.fromkeys(each for member in members for each in functions_in(member))
+    members = [member for member in vars(owner).values() if not isinstance(member, type)]
+    methods = dict.fromkeys(method for member in members for method in functions_in(member))
     parts = [
-        _explain_function(each, owner) for each in methods if each.__module__ == owner.__module__ or is_decorated(each)
+        _explain_function(method, owner)
+        for method in methods
+        if method.__module__ == owner.__module__ or is_decorated(method)
     ]
     backends = sorted({part.backend for part in parts if part.backend})
     why = "; ".join(dict.fromkeys(part.why for part in parts if part.backend)) or "no method is under @tco"
@@ -131,17 +133,17 @@ def _explain_call(
     if not callees and looks_built_in(call.callee) and not is_self_call(function, call.callee):
         return _ordinary(function, call, None, [])
     # A class or a built-in is no link in a chain. Nor is a generator or coroutine function that only makes its object.
-    written = [each for each in callees if not isinstance(each, type) and functions_in(each)]
-    running = [each for each in written if plan.kind or not _makes_generator(each)]
-    verdicts: list[Verdict] = [verdict_on(function, call, each, plan.options) for each in running]
+    written = [callee for callee in callees if not isinstance(callee, type) and functions_in(callee)]
+    running = [callee for callee in written if plan.kind or not _makes_generator(callee)]
+    verdicts: list[Verdict] = [verdict_on(function, call, callee, plan.options) for callee in running]
     verdicts += [judge(call, None)] * (not callees)
-    reasons = [each.reason for each in verdicts if isinstance(each, UsesStack)]
+    reasons = [verdict.reason for verdict in verdicts if isinstance(verdict, UsesStack)]
     if len(reasons) == len(verdicts):
         return _ordinary(function, call, reasons[0] if reasons else None, running)
-    is_itself = any(type(each) is FunctionType and original_code(each.__code__) == plan.code for each in callees)
+    is_itself = any(type(callee) is FunctionType and original_code(callee.__code__) == plan.code for callee in callees)
     if call.callee in jumps and (is_itself or not plan.names_itself(call.callee)):
         return _entry(function, call, "jump")
-    if reasons or not all(isinstance(each, Eliminated) for each in verdicts):
+    if reasons or not all(isinstance(verdict, Eliminated) for verdict in verdicts):
         is_likely = call.callee in jumps and isinstance(verdicts[0], DecidedAtRunTime)
         outcome = "a jump if it reaches this function, and eliminated" if is_likely else "eliminated"
         remark = f"decided at run time: it is {outcome} if it reaches a function under @tco, or a cycle through one"
@@ -170,10 +172,10 @@ def _ordinary(function: FunctionType, call: Call, reason: Reason | None, callees
     if not reason:
         return explained
     explained = explained._replace(code=reason.code, reason=reason.cause)
-    functions = [each for callee in callees for each in functions_in(callee)]
-    if any(protection_of(each.__code__) for each in [function, *functions]):
+    functions = [held for callee in callees for held in functions_in(callee)]
+    if any(protection_of(involved.__code__) for involved in [function, *functions]):
         return explained._replace(remark="@stacksafe already makes that safe")
-    if reason is NOT_DECORATED and not any(each.__globals__ is function.__globals__ for each in functions):
+    if reason is NOT_DECORATED and not any(held.__globals__ is function.__globals__ for held in functions):
         return explained._replace(fix="if it leads back here, pass its module to tco(), or use @stacksafe")
     return explained._replace(fix=reason.fix)
 

@@ -81,7 +81,7 @@ class Definition(NamedTuple):
         """Decorators, defaults and annotations have been evaluated. Only the line of the first decorator matters."""
         kind = ast.AsyncFunctionDef if isinstance(self.node, ast.AsyncFunctionDef) else ast.FunctionDef
         decorators: list[ast.expr] = [
-            ast.copy_location(ast.Constant(None), each) for each in getattr(self.node, "decorator_list", [])[:1]
+            ast.copy_location(ast.Constant(None), first) for first in getattr(self.node, "decorator_list", [])[:1]
         ]
         return ast.copy_location(kind(self.code.co_name, signature, body, decorators), self.node)
 
@@ -111,7 +111,7 @@ def first_line(node: ast.FunctionDef | ast.AsyncFunctionDef) -> int:
 
 
 def nested_in(code: CodeType) -> list[CodeType]:
-    return [each for each in code.co_consts if isinstance(each, CodeType)]
+    return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
 
 
 def names_in(code: CodeType) -> set[str]:

@@ -88,7 +88,7 @@ class _Module:
             is_global = is_global and not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
             waiting += ((child, is_global) for block in _BLOCKS for child in getattr(node, block, ()))
         self.imports = frozenset(imports)
-        self.functions = frozenset(each.name for each in tree.body if isinstance(each, ast.FunctionDef))
+        self.functions = frozenset(statement.name for statement in tree.body if isinstance(statement, ast.FunctionDef))
 
     @cached_property
     def _lambdas(self) -> dict[int, list[Function]]:

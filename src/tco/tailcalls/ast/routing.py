@@ -25,7 +25,7 @@ def route_calls(code: CodeType, route: Callable[[Any], Any]) -> CodeType:
         body = function.body
 
     def completed(code: CodeType) -> CodeType:
-        constants = (completed(each) if isinstance(each, CodeType) else each for each in code.co_consts)
+        constants = (completed(value) if isinstance(value, CodeType) else value for value in code.co_consts)
         return write.with_constants(code.replace(co_consts=tuple(constants)))
 
     return completed(definition.compile(body, None, ())).replace(co_qualname=code.co_qualname, co_flags=code.co_flags)

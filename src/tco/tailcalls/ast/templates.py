@@ -39,15 +39,15 @@ class Templates:
 
     def with_constants(self, code: CodeType) -> CodeType:
         """The compiler takes only literals, so each other constant was compiled as a string that stands for it."""
-        constants = (self._constants.get(each, each) if type(each) is str else each for each in code.co_consts)
+        constants = (self._constants.get(value, value) if type(value) is str else value for value in code.co_consts)
         return code.replace(co_consts=tuple(constants))
 
     def _fill(self, node: Any, at: Span, holes: dict[str, object]) -> Any:
         kind = type(node)
         if kind is list:
             items: list[Any] = []
-            for each in node:
-                filled = self._fill(each, at, holes)
+            for child in node:
+                filled = self._fill(child, at, holes)
                 items += filled if type(filled) is list else [filled]
             return items
         if kind is ast.Name:

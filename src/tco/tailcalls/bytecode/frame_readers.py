@@ -15,9 +15,9 @@ def frame_reader(body: Body) -> str | None:
     """The name by which it could, if there is one."""
     harmless = {maker(value) for found in body.found if _is_given_its_subject(body, found) for value in found.pair}
     readers = set(FRAME_READERS) - {body.code.co_qualname}  # An interpreter may have an `eval` of its own.
-    for each in body.statements:
-        if each.op == "LOAD_GLOBAL" and each.arg in readers and each not in harmless:
-            return str(each.arg)
+    for instruction in body.statements:
+        if instruction.op == "LOAD_GLOBAL" and instruction.arg in readers and instruction not in harmless:
+            return str(instruction.arg)
     if "f_locals" in body.code.co_names and not _FRAME_FINDERS.isdisjoint(body.code.co_names):
         return "f_locals"
     return next((str(found.call.callee) for found in body.found if str(found.call.callee) in _QUALIFIED_READERS), None)
@@ -37,7 +37,7 @@ def _is_never_none(body: Body, value: Value, follow_variables: bool) -> bool:
         return False
     if follow_variables and made_by.op.startswith("LOAD_FAST") and made_by.arg not in body.parameters:
         stores = [
-            stack for each, stack in body.flow.stacks.items() if each.op == "STORE_FAST" and each.arg == made_by.arg
+            stack for store, stack in body.flow.stacks.items() if store.op == "STORE_FAST" and store.arg == made_by.arg
         ]
         return all(_is_never_none(body, stack[-1], follow_variables=False) for stack in stores)
     makers = [found.instruction for found in body.found if found.call.callee.variable in ("dict", "globals")]

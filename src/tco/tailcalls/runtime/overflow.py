@@ -50,17 +50,17 @@ def note_overflow(options: Options, error: BaseException) -> None:
         sys._getframe(max(sys.getrecursionlimit() - _ROOM_TO_LOOK, _ROOM_TO_LOOK))
         return
     callers = [
-        Waiting(each.f_code, each.f_lasti) for each in islice(frames_from(sys._getframe(1).f_back), _FRAMES_TO_READ)
+        Waiting(frame.f_code, frame.f_lasti) for frame in islice(frames_from(sys._getframe(1).f_back), _FRAMES_TO_READ)
     ]
-    callees = [Waiting(each.tb_frame.f_code, each.tb_lasti) for each in entries_from(error.__traceback__)]
+    callees = [Waiting(entry.tb_frame.f_code, entry.tb_lasti) for entry in entries_from(error.__traceback__)]
     if lines := describe_growth(deque([*reversed(callers), *callees], _FRAMES_TO_READ), options):
         error.add_note("\n".join([_HEADING, *lines]))
 
 
 def describe_growth(stack: Iterable[Waiting], options: Options) -> list[str]:
     """For each call that keeps some frames, outermost first, from being reused: its place, the reason and the fix."""
-    frames = [each for each in stack if not is_ours(each.code) and not each.code.co_filename.startswith("<frozen")]
-    places = [(original_code(each.code), position_in(*each)) for each in frames]
+    frames = [frame for frame in stack if not is_ours(frame.code) and not frame.code.co_filename.startswith("<frozen")]
+    places = [(original_code(frame.code), position_in(*frame)) for frame in frames]
     repeats = Counter(places)
     fewest = max(_FEWEST_ROUNDS, max(repeats.values(), default=0) // 8)
     calls = {
@@ -71,12 +71,12 @@ def describe_growth(stack: Iterable[Waiting], options: Options) -> list[str]:
     found = [_Suspect(*_call_at(frame, options), callee) for frame, callee in calls.values()]
     # Decorating can't help a cycle that has a call which is no tail call.
     blamed: list[tuple[_Suspect, Reason | None]] = (
-        [(each, each.call.obstacle) for each in found if each.call and each.call.obstacle]
-        or [(each, None) for each in found if not each.call]
-        or [(each, reason) for each in found if (reason := _reason(each))]
-        or [(each, _obstacle_between(each)) for each in found]
+        [(suspect, suspect.call.obstacle) for suspect in found if suspect.call and suspect.call.obstacle]
+        or [(suspect, None) for suspect in found if not suspect.call]
+        or [(suspect, reason) for suspect in found if (reason := _reason(suspect))]
+        or [(suspect, _obstacle_between(suspect)) for suspect in found]
     )
-    return [*dict.fromkeys(_describe(*each) for each in blamed)][:_MOST_SHOWN]
+    return [*dict.fromkeys(_describe(*blame) for blame in blamed)][:_MOST_SHOWN]
 
 
 def _call_at(frame: Waiting, options: Options) -> tuple[CodeType, int, Call | None]:

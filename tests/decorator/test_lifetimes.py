@@ -377,6 +377,20 @@ def test_a_large_holder_goes_and_its_observable_part_stays(hold):
     assert go(100, []) == 0
 
 
+@pytest.mark.parametrize("unit", [b"x", "x"])
+def test_chunks_of_text_are_not_piled_up(unit):
+    @tco
+    async def session(n, total):
+        chunk = unit * (16_000 + n)
+        return await session(n - 1, total + len(chunk)) if n else total
+
+    def finish():
+        with pytest.raises(StopIteration):
+            session(1500, 0).send(None)
+
+    assert peak_of(finish) < 3_000_000  # A thousand of them take 16 MB.
+
+
 def test_the_head_of_a_lazy_stream_is_not_kept():
     class Stream:
         @functools.cached_property

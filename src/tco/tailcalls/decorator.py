@@ -23,6 +23,8 @@ Target = TypeVar("Target")
 Backend = Literal["auto", "bytecode", "ast", "off"]
 
 _ABSENT: Any = object()
+_GENERATED_BY_DATACLASSES = "__create_fn__."
+"""Only Python itself calls such a method, so no chain comes back to it. A rewrite would just slow it down."""
 _HOLD_FUNCTIONS = singledispatchmethod, partialmethod
 """Members that can't be built anew, so their functions get new code in place."""
 
@@ -150,6 +152,8 @@ class _Batch:
     def _attempt(self, function: FunctionType, unchanged: Target, rewrite: Callable[[], Target]) -> Target:
         self._used_names.update(function.__code__.co_names)
         if is_decorated(function) or (self._owner and not _is_written_for(self._owner, function)):
+            return unchanged
+        if function.__code__.co_qualname.startswith(_GENERATED_BY_DATACLASSES):
             return unchanged
         try:
             return rewrite()

@@ -21,7 +21,7 @@ LARGE = 64 * 1024
 """The bytes from which a value is let go early. A window full of smaller ones stays under 64 MB for each variable."""
 _OVERHEAD = 32
 """The bytes that an object takes beyond what it reports."""
-_SMALLEST_ITEM = 64
+_SAMPLED_ITEMS = 4
 _QUICKER_IN_C = 8
 """How many references C follows in the time that Python takes for one object."""
 _FEW = 32
@@ -64,8 +64,10 @@ class Weighing:
             owned = self._count(self._open(owned, LARGE))
         off_cycles = {*self._sizes}
         is_cut_short = self._search_for_cycles(search)
-        self._unfathomed = self._sizes.keys() - off_cycles if is_cut_short and search >= _LONG_SEARCH else set()
-        """The objects that are owned by way of a cycle, in a structure that was too large to walk."""
+        self._on_cycles = self._sizes.keys() - off_cycles
+        """The objects that are owned by way of a cycle."""
+        self._unfathomed = self._on_cycles if is_cut_short and search >= _LONG_SEARCH else set()
+        """Those, if their structure was too large to walk."""
         self.large = self._large_among(roots)
         self._objects.clear()
 
@@ -103,9 +105,8 @@ class Weighing:
                 holders.append(holder)
                 continue
             own_items = get_referents(holder)
-            unshared = countOf(map(getrefcount, own_items), _SOLE_ITEM + 1)
             self.work += len(own_items) // _QUICKER_IN_C
-            if key in self._sizes and size + unshared * _SMALLEST_ITEM >= LARGE:  # That spares a look at each.
+            if key in self._sizes and size + _least_weight_of(own_items) >= LARGE:  # That spares a look at each.
                 self._sizes[key] = LARGE
             else:
                 items += own_items
@@ -184,9 +185,10 @@ class Weighing:
             if has_visible_end(part, kind) or self._is_watched(part):
                 visible.append(part)
                 continue
-            parts, was_counted = get_referents(part), self._sizes.get(id(part), LARGE) < LARGE
+            parts = get_referents(part)
+            may_hold_cycles = bool(self._on_cycles) and self._sizes.get(id(part), LARGE) < LARGE
             del part  # Its references to its parts go with it.
-            waiting += parts if was_counted else _free_in_bulk(parts)
+            waiting += parts if may_hold_cycles else _free_in_bulk(parts)
             parts.clear()
         return visible + shared
 
@@ -211,6 +213,12 @@ def _size_of(value: object) -> int:
     if kind.ending is Ending.VISIBLE:  # It has to stay, so its size is of no use.
         return _OVERHEAD
     return kind.measure(value) + _OVERHEAD if kind.measure else LARGE
+
+
+def _least_weight_of(items: list[Any]) -> int:
+    """About how much those of a container's items weigh that it alone holds, going by the smallest of a few."""
+    unshared = countOf(map(getrefcount, items), _SOLE_ITEM + 1)
+    return unshared and unshared * min(map(_size_of, items[:: len(items) // _SAMPLED_ITEMS + 1]))
 
 
 def _free_in_bulk(parts: list[Any]) -> list[Any]:

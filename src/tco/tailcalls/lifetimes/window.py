@@ -12,7 +12,6 @@ from __future__ import annotations
 from _thread import _count as other_threads
 from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from itertools import chain, islice
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -26,6 +25,8 @@ CALLS_KEPT = 1000
 _CALLS_KEPT_WITH_FEW_DESCRIPTORS = 64
 LONGEST_BATCH = 24
 """In calls. Values that have suddenly grown large pile up unseen for a batch or two."""
+_LONG_TEXT = 2048
+"""The length from which `bytes` or a `str` is let go early. A server keeps a window for each of its connections."""
 
 _BATCH_TIME = 60e-6
 """Slow calls make shorter batches, each of about this many seconds."""
@@ -106,6 +107,11 @@ class Window:
         """A new list of the last few values."""
         return self._batches[0][-count:] if self._batches else []
 
+    def drop_long_text(self) -> None:
+        """Let go of that in the newest batch. Text has no parts and no finaliser, so it needs no weighing."""
+        if self._batches:
+            self._batches[0][:] = _without_long_text(self._batches[0])
+
     def lighten(self, batches: int | None, search: int) -> Outcome:
         """Let go of the large values in the newest batches, or in all."""
         chosen = [*islice(self._batches, batches)][::-1]
@@ -140,7 +146,8 @@ class Pace:
         """Whether a large value has been met lately."""
         self._name, self._on_change = name, on_change
         self._vigil = _FIRST_VIGIL
-        self._next_check = 0.0
+        self._has_met_long_text = False
+        self._next_check = self._last_look = 0.0
         self._busy = self._next_sample = self._next_audit = 0.0
         """These count only the seconds that its chains have run, so that one which seldom runs pays little."""
 
@@ -159,13 +166,17 @@ class Pace:
         """Do what is due after some more calls. Each value in the window must have lived through a call."""
         now = perf_counter()
         elapsed = now - (window.last_look or now)
-        self._busy += elapsed
-        if now >= self._next_check:
-            with suppress(RecursionError):  # Near the limit there is no room to look, and keeping is always right.
+        self._busy += min(elapsed, now - self._last_look)  # Chains that take turns see the same time go by.
+        try:
+            if now >= self._next_check:
                 self._check(window, elapsed / calls)
-            now = perf_counter()
-            self._next_check = 0.0 if self._vigil else now + _CHECK_TIME
-        window.last_look = now
+                now = perf_counter()
+                self._next_check = 0.0 if self._vigil else now + _CHECK_TIME
+            if self._has_met_long_text:
+                window.drop_long_text()
+        except RecursionError:  # Near the limit there is no room to look, and keeping is always right.
+            pass
+        window.last_look = self._last_look = now
 
     def lightened(self, unread: list[Any]) -> Any:
         """What stays of the one value in a list, which need not live through the next call."""
@@ -187,6 +198,7 @@ class Pace:
             if window.spare_descriptors():
                 debug("%s: descriptors are running short, so most of what it keeps is let go", self._name)
             self._weigh(window, time_per_call)
+            self._has_met_long_text |= _has_long_text(window.newest(_SAMPLED_VALUES))
         else:
             self._relax()
         if not self._vigil:
@@ -225,3 +237,13 @@ class Pace:
         if self.is_heavy and not self._vigil:
             self.is_heavy = False
             self._on_change()
+
+
+def _without_long_text(values: list[Any]) -> list[Any]:
+    return [
+        value for value in values if (type(value) is not bytes and type(value) is not str) or len(value) < _LONG_TEXT
+    ]
+
+
+def _has_long_text(values: list[Any]) -> bool:
+    return len(_without_long_text(values)) < len(values)

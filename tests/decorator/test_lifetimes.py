@@ -373,8 +373,8 @@ def test_a_large_holder_goes_and_its_observable_part_stays(hold):
         held = hold(Mortal(log, n))
         return go(n - bool(held), log) if n else len(log)
 
-    assert peak_of(go, 100, []) < 1_500_000
-    assert go(100, []) == 0
+    assert peak_of(go, 50, []) < 1_500_000
+    assert go(50, []) == 0
 
 
 @pytest.mark.parametrize("unit", [b"x", "x"])

@@ -1,5 +1,6 @@
 """What the decorator tells its user: tracebacks, `explain`, `strict`, `history` and warnings."""
 
+import dataclasses
 import functools
 import inspect
 import io
@@ -347,3 +348,16 @@ def test_decisions_are_logged(load, caplog):
         module.go(200, None)
     assert "go: a private copy is written" in caplog.messages
     assert "go: its calls leave large values behind, so each is weighed" in caplog.messages
+
+
+def test_a_dataclass_is_explained_without_its_generated_methods():
+    @tco
+    @dataclasses.dataclass(frozen=True)
+    class Counter:
+        step: int
+
+        def count(self, n):
+            return self.count(n - self.step) if n else "done"
+
+    assert Counter(1).count(DEEP) == "done"
+    assert [call.callee for call in explain(Counter).calls] == ["self.count"]

@@ -63,6 +63,11 @@ def functions_of_class(owner: type) -> Iterator[FunctionType]:
             yield from functions_of_class(member)
 
 
+def is_generated_method(function: FunctionType) -> bool:
+    """Whether `dataclasses` wrote a function."""
+    return function.__code__.co_qualname.startswith("__create_fn__.")
+
+
 def rewrite_modules(modules: list[ModuleType], new_code: Callable[[FunctionType], CodeType]) -> list[FunctionType]:
     """Give new code to every function that was defined in some modules, wherever it is kept now. Return them."""
     namespaces = {id(vars(module)): vars(module) for module in modules}

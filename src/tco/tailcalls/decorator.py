@@ -9,7 +9,7 @@ from functools import cache, partial, partialmethod, singledispatchmethod
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, Literal, TypeVar, overload
 
-from tco.core.discovery import functions_in, rewrite_modules, warn_if_unfinished
+from tco.core.discovery import functions_in, is_generated_method, rewrite_modules, warn_if_unfinished
 from tco.core.flags import CO_ASYNC_GENERATOR
 from tco.core.functions import FunctionMaker, replace_functions
 from tco.core.marks import origin_of, protection_of
@@ -23,8 +23,6 @@ Target = TypeVar("Target")
 Backend = Literal["auto", "bytecode", "ast", "off"]
 
 _ABSENT: Any = object()
-_GENERATED_BY_DATACLASSES = "__create_fn__."
-"""Only Python itself calls such a method, so no chain comes back to it. A rewrite would just slow it down."""
 _HOLD_FUNCTIONS = singledispatchmethod, partialmethod
 """Members that can't be built anew, so their functions get new code in place."""
 
@@ -153,7 +151,7 @@ class _Batch:
         self._used_names.update(function.__code__.co_names)
         if is_decorated(function) or (self._owner and not _is_written_for(self._owner, function)):
             return unchanged
-        if function.__code__.co_qualname.startswith(_GENERATED_BY_DATACLASSES):
+        if is_generated_method(function):  # No tail call leads to one, so a rewrite would only slow it down.
             return unchanged
         try:
             return rewrite()

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from tco.analysis.policy import DecidedAtRunTime, Eliminated, UsesStack, Verdict, judge
 from tco.core.callees import Callee
-from tco.core.discovery import functions_in
+from tco.core.discovery import functions_in, is_generated_method
 from tco.core.flags import CO_ASYNC_GENERATOR, KIND
 from tco.core.marks import original_code, protection_of
 from tco.core.resolution import looks_built_in, resolve_callee
@@ -79,14 +79,15 @@ def explain(target: object) -> Explanation:
     return _explain_function(next(filter(is_decorated, functions), functions[-1]), None)
 
 
+def _is_written_beside(owner: type, method: FunctionType) -> bool:
+    return method.__globals__.get("__name__") == owner.__module__ and not is_generated_method(method)
+
+
 def _explain_class(owner: type) -> Explanation:
     members = [member for member in vars(owner).values() if not isinstance(member, type)]
     methods = dict.fromkeys(method for member in members for method in functions_in(member))
-    parts = [
-        _explain_function(method, owner)
-        for method in methods
-        if method.__module__ == owner.__module__ or is_decorated(method)
-    ]
+    written = [method for method in methods if _is_written_beside(owner, method) or is_decorated(method)]
+    parts = [_explain_function(method, owner) for method in written]
     backends = sorted({part.backend for part in parts if part.backend})
     why = "; ".join(dict.fromkeys(part.why for part in parts if part.backend)) or "no method is under @tco"
     calls = sorted((call for part in parts for call in part.calls), key=lambda call: call[:2])

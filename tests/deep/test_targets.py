@@ -201,13 +201,14 @@ print(*items(5000), asyncio.run(waits(5000)), inspect.iscoroutinefunction(waits)
 
 
 def test_greenlet_waits_until_the_c_stack_is_short():
-    script = """
+    depth = 700 if sys.platform == "win32" else 2000  # There the stack is 2 MB, and a level takes over 1 kB.
+    script = f"""
 import sys, tco
 go = tco.stacksafe(lambda n: n and 1 + sum(map(go, [n - 1])))
 under = lambda frames: under(frames - 1) if frames else go(100_000)
-print(go(1010), "greenlet" in sys.modules, under(990), "greenlet" in sys.modules, sys.getrecursionlimit())
+print(go({depth}), "greenlet" in sys.modules, under(990), "greenlet" in sys.modules, sys.getrecursionlimit())
 """
-    assert python("-c", script).stdout == "1010 False 100000 True 1000\n"
+    assert python("-c", script).stdout == f"{depth} False 100000 True 1000\n"
 
 
 @pytest.mark.parametrize("listed", ["__all__ = ['depth']", ""])

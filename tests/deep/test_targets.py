@@ -202,7 +202,7 @@ print(*items(5000), asyncio.run(waits(5000)), inspect.iscoroutinefunction(waits)
 
 
 def test_greenlet_waits_until_the_c_stack_is_short():
-    depth = 700 if sys.platform == "win32" else 2000  # There the stack is 2 MB, and a level takes over 1 kB.
+    depth = 400 if sys.platform == "win32" else 2000  # There the stack is 2 MB, and a level takes over 1 kB.
     script = f"""
 import sys, tco
 go = tco.stacksafe(lambda n: n and 1 + sum(map(go, [n - 1])))

@@ -12,7 +12,7 @@ The test of the callee is there only for a global's name.
 from __future__ import annotations
 
 import sys
-from types import BuiltinFunctionType
+from types import BuiltinFunctionType, FunctionType
 
 from tco.assembler.flow import maker
 from tco.assembler.instructions import Instruction, Replacements, label
@@ -30,7 +30,7 @@ def write_entry_call(write: SiteWriter) -> Replacements:
     if not site.is_named:  # Deep in other recursion, an interpreter's primitives would otherwise each ask the site.
         write.apply(type, write.callee)
         write.jump_if_is(BuiltinFunctionType, ordinary)
-    _find_copy(write, site, no_copy := label())
+    _find_copy(write, site, no_copy := label(), ordinary)
     write.call_copy(write.constant(site, "fuel"))
     if not found.call.delegated:
         _start_loop(write, site, drive, after_call)
@@ -74,11 +74,12 @@ def _jump_if_few_are_open(write: SiteWriter, site: EntrySite, target: Instructio
     write.place(otherwise)
 
 
-def _find_copy(write: SiteWriter, site: EntrySite, no_copy: Instruction) -> None:
-    """Put a copy in the callee's place, and push its function. Or else jump, with None on the stack."""
+def _find_copy(write: SiteWriter, site: EntrySite, no_copy: Instruction, ordinary: Instruction) -> None:
+    """Put a copy in the callee's place, and push its function. Or else jump: to `no_copy` with None pushed."""
     found = label()
     if write.may_have_receiver:
         write.jump_unless_receiver(no_receiver := label())
+        write.jump_unless_type(write.lower, FunctionType, ordinary)
         with write.calling(site, "target_for_method"):
             write.copy(write.lower)
         write.copy(write.top)

@@ -26,6 +26,8 @@ _QUICKER_IN_C = 8
 """How many references C follows in the time that Python takes for one object."""
 _FEW = 32
 """A holder of more references than this is a container, which is sifted in C."""
+_MOST_ITEMS_COUNTED = 50_000
+"""Past so many, containers count for their own size alone. That holds a pause to about a hundredth of a second."""
 _LONG_SEARCH = 1000
 """A search for cycles that is cut short after this many references has met a large structure."""
 
@@ -58,6 +60,7 @@ class Weighing:
         self._sizes: dict[int, int] = {}
         """Of each owned object."""
         self._opened: set[int] = set()
+        self._items_counted = 0
         roots = dict.fromkeys(map(id, reversed(values)))
         owned = self._count(values)
         while owned:
@@ -98,10 +101,13 @@ class Weighing:
             size = self._sizes.get(key) or _size_of(holder)
             if size >= largest:
                 continue
+            is_container = size >= _FEW * _OVERHEAD
+            if is_container and self._items_counted > _MOST_ITEMS_COUNTED:
+                continue
             self._opened.add(key)
             if kind.base_of:
                 items.append(kind.base_of(holder))
-            if size < _FEW * _OVERHEAD:
+            if not is_container:
                 holders.append(holder)
                 continue
             own_items = get_referents(holder)
@@ -110,6 +116,7 @@ class Weighing:
                 self._sizes[key] = LARGE
             else:
                 items += own_items
+                self._items_counted += len(own_items)
         return get_referents(*holders) + items if holders else items
 
     def _search_for_cycles(self, search: int) -> bool:

@@ -234,14 +234,12 @@ class EntrySite(Site):
             return None
         return self.target(callee, self._linker(_getframe(1)))
 
-    def target_for_method(self, function: Any) -> Copy | None:
+    def target_for_method(self, function: FunctionType) -> Copy | None:
         """The same for a function that a method load has left beside its receiver."""
         table = self._methods()
-        link = table and table.inline.get(function)  # A method load leaves nothing that is unsafe to hash.
+        link = table and table.inline.get(function)
         if link and link.code is function.__code__:
             return link.copy
-        if type(function) is not FunctionType:
-            return None
         if self._settle_on_ordinary(function, _getframe(1)):
             return None
         try:

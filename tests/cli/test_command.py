@@ -178,7 +178,8 @@ def test_a_possible_cycle_withdraws_the_promise_of_constant_stack(run):
     assert "constant stack" not in shown
     assert "f (a.py:3): safe by its certain calls" in shown
     cycles = json.loads(run("--format=json", "a.py").out)["cycles"]
-    assert [(each["certain"], each["outcome"]) for each in cycles] == [(True, "in doubt"), (False, "needs stacksafe")]
+    outcomes = [(cycle["certain"], cycle["outcome"]) for cycle in cycles]
+    assert outcomes == [(True, "in doubt"), (False, "needs stacksafe")]
 
 
 def test_a_folder_gets_a_summary(run):

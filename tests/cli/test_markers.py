@@ -25,6 +25,28 @@ CASES = {
     "a string is no comment": (EVALUATE + "return evaluate(n - 1) if n else '# tco: tail'", []),
     "a result that is used": (EVALUATE + "return -evaluate(n - 1)  # tco: tail", [("evaluate", "TCO001")]),
     "a conversion": (EVALUATE + "return int(evaluate(n - 1))  # tco: tail", [("int", "TCO009")]),
+    "a method of the result": (
+        EVALUATE + "return evaluate(n - 1).strip()  # tco: tail",
+        [("evaluate(n - 1).strip", "TCO009")],
+    ),
+    "a method around it": (EVALUATE + "return ''.join(evaluate(n - 1))  # tco: tail", [("''.join", "TCO009")]),
+    "an import around it": (
+        "from numpy import array\n" + EVALUATE + "return array(evaluate(n - 1))  # tco: tail",
+        [("array", "TCO009")],
+    ),
+    "a continuation around it": (EVALUATE + "return n(evaluate(0))  # tco: tail", []),
+    "a base case that calls": (EVALUATE + "return evaluate(n - 1) if n else abs(n)  # tco: tail", []),
+    "an alternative": (EVALUATE + "return evaluate(0) or evaluate(n - 1)  # tco: tail", []),
+    "lost beside an unknown callee": (
+        EVALUATE + "return -evaluate(n - 1) if n else n.then()  # tco: tail",
+        [("evaluate", "TCO001")],
+    ),
+    "lost in one branch": (
+        EVALUATE + "return evaluate(n - 1) if n else -evaluate(1)  # tco: tail",
+        [("evaluate", "TCO001")],
+    ),
+    "prose": (EVALUATE + "n -= 1  # See `# tco: tail`.\n    return evaluate(n)", []),
+    "commented out": (EVALUATE + "# return evaluate(n)  # tco: tail\n    return evaluate(n)", []),
     "inside try": (EVALUATE + "try: return evaluate(n)  # tco: tail\n    finally: pass", [("evaluate", "TCO002")]),
     "a partner that is lost": (EVALUATE + APPLY + "return [evaluate(n - 1)]", [("apply", "TCO009")]),
     "a cache": ("@functools.cache\n" + EVALUATE + "return evaluate(n)  # tco: tail", [("evaluate", "TCO008")]),
@@ -54,3 +76,14 @@ def test_a_failure_gives_the_reason_and_the_fix(run):
     assert "a.py:3:10: TCO011 `# tco: tail` marks nothing" in shown
     assert "stacksafe" not in run("check", "b.py", files={"b.py": "def f(): return -f()  # tco: tail"}).out
     assert '"ruleId": "TCO011"' in run("check", "--format=sarif", "a.py").out
+
+
+def test_the_fix_for_tco_above_register(run):
+    source = "@functools.singledispatch\ndef f(x): ...\n@tco\n@f.register\ndef _(x: list): return f(x[0])  # tco: tail"
+    assert "put @tco directly on the `def`" in run("check", "a.py", files={"a.py": HEAD + source}).out
+
+
+def test_a_stray_marker_is_placed_in_its_function(run):
+    source = "# tco: tail\ndef f():\n def g():\n  pass  # tco: tail\n pass  # tco: tail\n# tco: tail"
+    calls = json.loads(run("check", "--format=json", "a.py", files={"a.py": source}).out)["calls"]
+    assert [call["function"] for call in calls] == ["<module>", "f.<locals>.g", "f", "<module>"]

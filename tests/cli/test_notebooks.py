@@ -30,6 +30,7 @@ def places(result):
         "await something()",
         "# coding: latin-1\né = 1",
         "  x = 1\r\n  y = 2",
+        "%%time\n    x = '''a\nb'''\n    y = 2",
         "",
     ],
 )

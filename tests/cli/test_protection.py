@@ -28,12 +28,35 @@ COVERED = {
     "a generator": f"{MAKER}@stacksafe\ndef walk(n):\n if n: yield from make(n - 1)\nlist(make(5000))",
     "what runs a generator": "@stacksafe\ndef f(n): return n and sum(g(n))\ndef g(n): yield f(n - 1)\nf(2000)",
     "under another name": f"{LOOP}fast = tco(size)\nfast(5000)",
+    "on a dispatcher": (
+        f"@stacksafe\n{DISPATCHER.format('def')}@size.register\ndef _(n: int): return n and -size(n - 1){RUN}"
+    ),
+    "a method that is assigned": "class A:\n def f(s, n): return n and s.f(n - 1)\nA.f = tco(A.f)\nA().f(5000)",
     "under register": f"{DISPATCHER.format('def')}@size.register\n@tco\ndef _(n: int): return n and size(n - 1){RUN}",
 }
 EXPOSED = {
     "before the definitions": (f"{PROTECT}\n{SIZE}{RUN}", "a.py:3 comes before the definition"),
     "called too soon": (f"def enable():\n {PROTECT}\nenable()\n{SIZE}{RUN}", "comes before the definition"),
     "never called": (f"{SIZE}def enable():\n {PROTECT}{RUN}", "nothing is sure to call"),
+    "never awaited": (f"{SIZE}async def enable():\n {PROTECT}\nenable(){RUN}", "nothing is sure to call"),
+    "in an assertion": (f"{SIZE}assert sys, {PROTECT}{RUN}", "may be skipped"),
+    "after a closure is made": (
+        "def f():\n def g(n): return n and -g(n - 1)\n return g\nsize = f()\nstacksafe(f)" + RUN,
+        "comes after a.py:6",
+    ),
+    "the method that tco copied": (
+        "class A:\n def f(s, n): return n and s.f(n - 1)\nfast = tco(A.f)\nA().f(5000)",
+        "calls the old one",
+    ),
+    "past a protected dispatcher": (
+        f"@stacksafe\n{DISPATCHER.format('def')}@size.register\ndef f(n: int): return n and -f(n - 1){RUN}",
+        "TCO001",
+    ),
+    "a dataclass that builds its own kind": (
+        "from dataclasses import dataclass\n@dataclass\nclass A:\n n: int\n"
+        " def __post_init__(self): self.next = self.n and A(self.n - 1)\nA(5000)",
+        "TCO001",
+    ),
     "on a condition": (f"{SIZE}if not sys:\n {PROTECT}{RUN}", "may be skipped"),
     "in a handler": (f"{SIZE}try:\n pass\nexcept OSError:\n {PROTECT}{RUN}", "may be skipped"),
     "in a case": (f"{SIZE}match 1:\n case 0: {PROTECT}{RUN}", "may be skipped"),
@@ -97,7 +120,7 @@ def test_covered(run, source):
     assert not overflows_here(HEAD + source)
 
 
-@pytest.mark.filterwarnings("ignore::tco.TailCallWarning")
+@pytest.mark.filterwarnings("ignore::tco.TailCallWarning", "ignore:coroutine .* was never awaited")
 @pytest.mark.parametrize(("source", "cause"), EXPOSED.values(), ids=EXPOSED)
 def test_exposed(run, source, cause):
     result = run("check", "--unprotected", "a.py", files={"a.py": HEAD + source})

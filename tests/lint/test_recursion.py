@@ -236,7 +236,7 @@ NAMES = {
                 self.other.size(wrong=1)  # unknown
                 self.leaf.size()  # unknown
                 self.log.size()  # unknown
-                [each.size() for each in self.leaves]  # unknown
+                [leaf.size() for leaf in self.leaves]  # unknown
                 a.size()  # unknown
                 b.size()  # possible
                 c.size()  # unknown
@@ -290,7 +290,7 @@ NAMES = {
         STEPS = [("halt", halt)]
         class Matcher:
             def __call__(self, x):
-                [each(x) for each in self.parts]  # possible
+                [part(x) for part in self.parts]  # possible
             def __init__(self, parts):
                 self.parts = parts
         Matcher([Matcher([])])

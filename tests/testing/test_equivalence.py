@@ -268,7 +268,7 @@ def unprotected(n):
 def test_overflowing_is_a_difference_only_if_the_reference_does_not():
     assert "raised RecursionError" in failure(unprotected, st.just(DEEP), reference=lambda n: sum(range(n + 1)))
     assert_equivalent(unprotected, st.sampled_from([3, DEEP]))
-    assert "nothing was compared" in failure(unprotected, st.just(DEEP))
+    assert "it overflows the stack" in failure(unprotected, st.just(DEEP))
 
 
 def test_a_function_that_handles_its_own_overflow_is_not_blamed():

@@ -132,8 +132,8 @@ ROADS = {
     "constructor and super": lambda n: Child(n).found,
     "singledispatch": lambda n: single(n),
     "map": lambda n: next(map(down, [n])),
-    "generator expression": lambda n: sum(down(each) for each in [n]),
-    "comprehension": lambda n: [down(each) for each in [n]].pop(),
+    "generator expression": lambda n: sum(down(depth) for depth in [n]),
+    "comprehension": lambda n: [down(depth) for depth in [n]].pop(),
     "reduce": lambda n: functools.reduce(Walker.walk, [n], Walker()),
 }
 

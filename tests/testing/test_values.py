@@ -118,3 +118,10 @@ data = st.recursive(atoms, lambda inner: st.lists(inner, max_size=2) | st.tuples
 @given(data, data)
 def test_plain_data_is_the_same_when_it_prints_the_same(one, other):
     assert values.same(one, other) == (repr(one) == repr(other))
+
+
+def test_nested_deques_that_differ_are_told_apart_quickly():
+    one, other = deque([0]), deque([1])
+    for _ in range(100):
+        one, other = deque([one]), deque([other])
+    assert ValueRules().difference(one, other) == (0, 1)

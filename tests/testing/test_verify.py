@@ -122,3 +122,24 @@ def test_nested_functions_are_listed(verify, tmp_path):
     assert result.stdout.startswith("skipped outer.<locals>.inner: it is nested")
     assert (result.returncode, result.stdout.splitlines()[-1]) == (2, "0 same, 0 different, 1 skipped.")
     assert verify("made.py").stdout.splitlines()[-1] == "1 same, 0 different, 0 skipped."
+
+
+def test_descriptors_and_functions_that_still_overflow(verify, tmp_path):
+    source = """\
+from functools import cached_property
+from tco import stacksafe, tco
+
+class Box:
+    @cached_property
+    @stacksafe
+    def size(self): return len(vars(self))
+
+@tco
+def total(deep: bool):
+    def down(n): return n and 1 + down(n - 1)
+    return down(5000 if deep else 5)
+"""
+    (tmp_path / "more.py").write_text(source, encoding="utf-8")
+    done = verify("more.py")
+    assert "same    Box.size" in done.stdout
+    assert "total: 1 input; on 1 more it overflows the stack" in done.stdout

@@ -50,7 +50,7 @@ def execute(arguments: argparse.Namespace) -> int:
         _section("After", function.__code__)
     if arguments.step and isinstance(plan, Plan):
         _section("As a private copy", _private_copy(function, plan))
-    remarks = [repr(explain(function)), *(str(each.message) for each in warned or ())]
+    remarks = [repr(explain(function)), *(str(warning.message) for warning in warned or ())]
     show([(line, "")] for remark in remarks for line in remark.splitlines())
     return 0
 
@@ -87,7 +87,7 @@ def _function(target: str) -> FunctionType:
     if not layers:
         what = "a class: name one of its methods" if isinstance(named, type) else "not a Python function"
         raise CommandError(f"`{target.rpartition(':')[2]}` is {what}")
-    return next((each for each in layers if origin_of(each.__code__)), layers[-1])
+    return next((layer for layer in layers if origin_of(layer.__code__)), layers[-1])
 
 
 def _section(heading: str, code: CodeType) -> None:

@@ -34,6 +34,8 @@ def load_target(target: str) -> tuple[ModuleType, object | None]:
 def load_module(place: str) -> ModuleType:
     """Import a file by its path, or a module by its dotted name, which is looked for in the current folder too."""
     is_file = os.path.isfile(place)
+    if is_file and place.endswith(".ipynb"):
+        raise CommandError(f"{place}: a notebook can't be imported")
     if not is_file and (place.endswith(".py") or not all(part.isidentifier() for part in place.split("."))):
         raise CommandError(f"{place}: {'it is a folder' if os.path.isdir(place) else 'no such file or module'}")
     try:

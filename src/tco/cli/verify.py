@@ -107,8 +107,10 @@ def _verify(function: Any, examples: int) -> tuple[_Verdict, str]:
     detail = counted(comparison.compared, "input")
     if comparison.raised:
         detail += f", of which {comparison.raised:,} raised an exception"
-    if comparison.discarded:
-        detail += f"; {comparison.discarded:,} more too deep or too slow"
+    if comparison.overflowed:
+        detail += f"; on {comparison.overflowed:,} more it overflows the stack, as its original does"
+    if endless := comparison.discarded - comparison.overflowed:
+        detail += f"; {endless:,} more too deep or too slow"
     return _Verdict.SAME, detail
 
 
@@ -117,7 +119,7 @@ def _subjects(target: str) -> list[_Subject]:
     module, named = load_target(target)
     name = target.rpartition(":")[2]
     if named is not None and not isinstance(named, type | ModuleType):
-        function = named.fget if isinstance(named, property) else named
+        function = _getter_or_itself(named)
         if not callable(function):
             raise CommandError(f"`{name}` is not a function or a class, but {type(named).__name__!r}")
         return [_Subject(name, function), *_nested_in(module, f"{name}.", [function])]
@@ -127,7 +129,8 @@ def _subjects(target: str) -> list[_Subject]:
     functions = [subject.function for subject in found.values()]
     subjects = [*found.values(), *_nested_in(module, f"{name}." if isinstance(named, type) else "", functions)]
     if not subjects:
-        raise CommandError(f"{target} has no function under @tco or @stacksafe")
+        hint = "; of a package, name the modules" if hasattr(named or module, "__path__") else ""
+        raise CommandError(f"{target} has no function under @tco or @stacksafe that either has changed{hint}")
     return subjects
 
 
@@ -156,8 +159,14 @@ def _decorated_in(holder: Any, prefix: str, module: ModuleType, seen: set[int]) 
             continue
         if isinstance(member, staticmethod | classmethod):
             member = getattr(holder, name)
-        elif isinstance(member, property):
-            member = member.fget
+        member = _getter_or_itself(member)
         layers = functions_in(member)
         if any(origin_of(layer.__code__) and layer.__globals__ is vars(module) for layer in layers):
             yield _Subject(prefix + name, member)
+
+
+def _getter_or_itself(member: Any) -> Any:
+    """What to call for a member. For a descriptor such as `cached_property`, that is the function in it."""
+    if isinstance(member, property):
+        return member.fget
+    return member if callable(member) else next(iter(functions_in(member)), member)

@@ -6,12 +6,12 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tco.core.verdicts import NOT_DECORATED, Reason, Span
+from tco.core.verdicts import NOT_DECORATED, RESULT_USED, Reason, Span
 from tco.lint.cycles.recursion import Recursion
 from tco.lint.graph.links import CallLink, Route
 from tco.lint.names.meanings import STACKSAFE, TCO, External
 from tco.lint.source.files import SourceFile
-from tco.lint.source.outline import Call, Site
+from tco.lint.source.outline import Attribute, Call, Site
 from tco.lint.source.places import LINE
 
 _CALLER_NOT_DECORATED = NOT_DECORATED._replace(
@@ -22,13 +22,13 @@ _OUTSIDE = NOT_DECORATED._replace(
     cause="the callee is a class, or is from outside the project, so it gets an ordinary call",
     fix="make the recursive call the outermost one, or move the marker",
 )
+_CONDITIONS = [RESULT_USED.about(consumer) for consumer in ("a condition", "a comparison", "`not`", "`and`", "`or`")]
 
 
 def marked_calls(recursion: Recursion, file: SourceFile) -> Iterator[tuple[Span, list[Site[Call]]]]:
     """Each marker of a file, with the calls that it speaks of.
 
-    Those are the outermost calls that start or end on its line or, if some of them are tail calls, just those. So
-    neither an argument nor a condition is marked. In `tco(lambda: f())`, the call of `tco` is passed over.
+    Those are the outermost calls that start or end on its line. In `tco(lambda: f())`, `tco` is passed over.
     """
     if not file.comments.tail_markers:
         return
@@ -44,7 +44,24 @@ def marked_calls(recursion: Recursion, file: SourceFile) -> Iterator[tuple[Span,
         for site in sorted(other_calls or calls, key=lambda site: (site.start, -site.end)):
             if not outermost or site.start >= outermost[-1].end:
                 outermost.append(site)
-        yield marker, [site for site in outermost if file.call_at(site).tail] or outermost
+        yield marker, _meant_among(recursion, file, outermost)
+
+
+def _meant_among(recursion: Recursion, file: SourceFile, sites: list[Site[Call]]) -> list[Site[Call]]:
+    """Of the calls side by side on a marked line, those that recur, or else the tail calls. No condition is meant."""
+    results = [site for site in sites if file.call_at(site).obstacle not in _CONDITIONS]
+    recursive = [site for site in results if _holds_recursion(recursion, site)]
+    return recursive or [site for site in results if file.call_at(site).tail] or results or sites
+
+
+def _holds_recursion(recursion: Recursion, site: Site[Call]) -> bool:
+    """Whether a call, or one in its callee or arguments, may lead back to its function."""
+    caller = site.scope.function
+    cycle = recursion.widest.get(caller)
+    return cycle is not None and any(
+        site.start <= link.site.start < site.end and link.target in cycle.nodes
+        for link in recursion.graph.links[caller]
+    )
 
 
 def why_not_eliminated(recursion: Recursion, site: Site[Call]) -> Reason | None:
@@ -64,17 +81,29 @@ def _why_it_uses_stack(recursion: Recursion, site: Site[Call]) -> Reason | None:
     # Of several callees, only those that come back matter: an interpreter's last call may also be to a primitive.
     reason = next(filter(None, map(cycle.reason, recurring)), None) if cycle else None
     if not elimination.is_covered(caller) and reason in (None, NOT_DECORATED):
-        return recursion.explained(_CALLER_NOT_DECORATED, caller)
+        return recursion.explained(NOT_DECORATED if caller in elimination.bypassed else _CALLER_NOT_DECORATED, caller)
     if recurring:
         return reason
     reasons = [elimination.reason(link, [link.target]) for link in links if _is_written_callee(link)]
     if reasons:
         return next(filter(None, reasons), None)
-    callee = graph.handovers.callees[site]
-    is_outside = site in graph.proved or (
-        type(callee) is External and callee.name.split(".")[0] in sys.stdlib_module_names
-    )
-    return _OUTSIDE if is_outside else None
+    return _OUTSIDE if _is_outside(recursion, site, links) else None
+
+
+def _is_outside(recursion: Recursion, site: Site[Call], links: list[CallLink]) -> bool:
+    """Whether a call that has no certain callee in the files is taken to have none there at all.
+
+    A method or an import that the files don't define may be under @tco elsewhere. But where it is given the result of
+    a recursive call, as in `"".join(walk(node))`, the marker has lost the call that it was written for.
+    """
+    callee = recursion.graph.handovers.callees[site]
+    if site in recursion.graph.proved:
+        return True
+    if type(callee) is External and callee.name.split(".")[0] in sys.stdlib_module_names:
+        return True
+    is_named = type(callee) is External or type(site.expression.callee) is Attribute
+    is_ours = any(recursion.graph.callees(link) for link in links if link.route is not Route.LIBRARY)
+    return is_named and not is_ours and _holds_recursion(recursion, site)
 
 
 def _is_written_callee(link: CallLink) -> bool:

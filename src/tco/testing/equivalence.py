@@ -64,6 +64,8 @@ class Comparison:
         self.reference = original(function) if reference is None else reference
         self.against_original = reference is None
         self.compared = self.raised = self.discarded = 0
+        self.overflowed = 0
+        """The discarded inputs that the reference finishes when it has room, and on which the function overflows."""
         self._name = getattr(function, "__qualname__", type(function).__name__)
         self._values = ValueRules(function, self.reference)
         self._failure: AssertionError | None = None
@@ -85,6 +87,8 @@ class Comparison:
             raise self._failure
         if not self.compared:
             why = "every input was too deep or too slow" if self.discarded else "no input was drawn"
+            if self.overflowed:
+                why = "it overflows the stack, as its reference does under the same limit"
             raise Inconclusive(f"nothing was compared for `{self._name}`: {why}")
 
     def _reference_takes_the_same(self) -> bool:
@@ -151,6 +155,7 @@ class Comparison:
             # It is no fault to be no better than the reference is under the same limit.
             cramped = self._observe(self.reference, arguments, seconds)
             if actual.ending is not None and actual.overflowed and cramped.overflowed:
+                self.overflowed += 1
                 return actual
             if cramped.overflowed or not actual.matches(cramped, self._values):
                 again = self._observe(self.reference, arguments, seconds, budget.frames)

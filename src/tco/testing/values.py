@@ -6,6 +6,7 @@ import copy
 import copyreg
 import re
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar
@@ -21,7 +22,7 @@ Pairs = Iterable[Pair]
 Assumed = dict[tuple[int, int], Pair]
 """The pairs that are taken to be the same, by their ids."""
 
-_PLAIN = {list, tuple, dict, set, frozenset, str, int, bytes, float, complex, ModuleType}
+_PLAIN = {list, tuple, deque, dict, set, frozenset, str, int, bytes, float, complex, ModuleType}
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _MOST_REFUSALS = 16
 """Inside this many objects that `==` has refused, it is not asked again. Each asking may walk all that lies below."""
@@ -83,7 +84,7 @@ class ValueRules:
     def _plain_parts(self, one: Any, other: Any, assumed: Assumed) -> Pairs | None:
         """What must be the same for two built-in values to be, or None if they differ already."""
         kind: Any = type(one)
-        if kind is list or kind is tuple:
+        if kind in (list, tuple, deque):  # `==` on nested deques that differ takes exponential time.
             return zip(one, other, strict=True) if len(one) == len(other) else None
         if kind is dict or kind is set or kind is frozenset:
             ours, theirs = (side if kind is dict else dict.fromkeys(side) for side in (one, other))

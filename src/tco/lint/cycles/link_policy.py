@@ -8,6 +8,7 @@ from tco.analysis.policy import Standing, Target, UsesStack, judge
 from tco.core.verdicts import NOT_DECORATED, OTHER_KIND, WRAPPED, Call, Reason
 from tco.lint.graph.call_graph import CallGraph
 from tco.lint.graph.links import CallLink, CallNode, Route
+from tco.lint.names.library import AFTER_GENERATED_INIT
 from tco.lint.names.meanings import KnownFunction
 from tco.lint.names.resolver import Names
 from tco.lint.source.outline import Scope
@@ -69,6 +70,6 @@ class LinkPolicy:
         defined = self._names.defined(function)
         if type(defined) is KnownFunction and defined.wrapped:
             return Route.WRAPPER
-        if function.name in ("__init__", "__new__"):
+        if function.name in ("__init__", "__new__", *AFTER_GENERATED_INIT):
             return Route.CLASS
         return Route.DISPATCHER if self._graph.handovers.is_dispatched_to(function) else Route.DIRECT

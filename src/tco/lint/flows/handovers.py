@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from tco.lint.flows.arguments import Invocation, Written
-from tco.lint.names.library import ADDERS
+from tco.lint.names.library import ADDERS, AFTER_GENERATED_INIT
 from tco.lint.names.meanings import PARTIAL, ClassOrInstance, KnownFunction, Meaning, Parameter, Registrar, Variable
 from tco.lint.names.members import Members
 from tco.lint.names.resolver import Names
@@ -63,8 +63,13 @@ class Handovers:
 
     def methods_run_by(self, callee: ClassOrInstance) -> list[Meaning]:
         """The special methods that calling a class or an instance runs."""
-        special = ["__call__"] if callee.instance else ["__new__", "__init__"]
-        return [self._names.attribute(callee, name) for name in special]
+        if callee.instance:
+            return [self._names.attribute(callee, "__call__")]
+        methods = [self._names.attribute(callee, name) for name in ("__new__", "__init__")]
+        if "__init__" not in callee.owner.bindings:
+            hooks = (self._names.attribute(callee, name) for name in AFTER_GENERATED_INIT)
+            methods += (hook for hook in hooks if type(hook) is KnownFunction)
+        return methods
 
     def wrapper_calls(self, function: Scope) -> Iterator[Site[Call]]:
         """The calls by which the wrappers of the project's decorators pass a call on to `function`."""

@@ -73,7 +73,7 @@ class CallGraph:
             self._link_implicit_calls(function)
         self.unresolved = self._link_guesses()
         """The calls that lead neither to a function of the project nor to something known to be outside it."""
-        self.decorations = Decorations(names, self.handovers, self.links)
+        self.decorations = Decorations(names, self._members, self.handovers, self.links)
 
     def successors(self, node: CallNode) -> Iterable[CallNode]:
         return node.targets if isinstance(node, ValueFlow) else [link.target for link in self.links[node]]

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from tco.lint.flows.handovers import Handovers
-from tco.lint.graph.links import Caller, CallLink
+from tco.lint.graph.links import Caller, CallLink, CallNode, Route
 from tco.lint.graph.timing import Gap, Timing, defined_by
 from tco.lint.names.externals import turns_tco_off
 from tco.lint.names.meanings import STACKSAFE, TCO, ClassOrInstance, DecoratorUse, KnownFunction, Meaning, Module
+from tco.lint.names.members import Members
 from tco.lint.names.resolver import Names
-from tco.lint.source.outline import CLASS, AnySite, Call, Display, Scope, last_name
+from tco.lint.source.outline import CLASS, MODULE, AnySite, Call, Display, Scope, last_name
 from tco.lint.source.places import Place
 
 
@@ -39,8 +40,13 @@ _UNTOUCHED = Coverage()
 class Decorations:
     """Tells which functions each decorator covers."""
 
-    def __init__(self, names: Names, handovers: Handovers, links: dict[Caller, list[CallLink]]) -> None:
+    def __init__(
+        self, names: Names, members: Members, handovers: Handovers, links: dict[Caller, list[CallLink]]
+    ) -> None:
         self._names = names
+        self._members = members
+        self._handovers = handovers
+        self._links = links
         self._timing = Timing(names, links)
         self.tco_uses: dict[Scope, AnySite] = {}
         """Where @tco is first applied to each function, class or module."""
@@ -122,13 +128,22 @@ class Decorations:
         if application.makes_a_copy:
             if self._names.files[site.scope.outline].context_of(site).is_discarded:
                 return Gap(site, "makes a new function, which is thrown away", "assign it to the function's name")
-            if subject is function and not _is_rebound(subject) and (call := self._timing.direct_call(subject)):
+            if subject is function and not self._is_rebound(subject) and (call := self._timing.direct_call(subject)):
                 where = self._names.files[call.scope.outline].line_of(call.start)
                 cause = f"makes a new function, but {where} calls the old one"
                 return Gap(site, cause, "assign it to the function's name", is_deliberate=True)
             if not defined_by(site.scope.function, subject):  # The copy is for whoever makes it.
                 return None
+        maker = function.parent and function.parent.function
+        if maker and subject.kind is not MODULE and subject in maker.outwards():
+            # Only on a module does a decorator reach the closures that have been made already.
+            return self._timing.gap(site, maker)
         return self._timing.gap(site, function)
+
+    def _is_rebound(self, function: Scope) -> bool:
+        """Whether a function's name may be given another value."""
+        bindings = function.parent.bindings.get(function.name, ()) if function.parent else ()
+        return len(bindings) != 1 or (function.owner is not None and function.name in self._members.stores)
 
     def _note(self, use: DecoratorUse, by_call: bool) -> None:
         decorator, subject, site = use
@@ -147,7 +162,7 @@ class Decorations:
         """What a decorator acts on. Only @stacksafe goes on to a class's bases, and to the modules of a package."""
         modules = self._names.modules
         if type(subject) is KnownFunction:
-            return [subject.scope]
+            return [subject.scope, *(self._behind_dispatcher(subject) if decorator == STACKSAFE else ())]
         if type(subject) is ClassOrInstance and not subject.instance:
             ancestry = self._names.ancestry(subject.owner) if decorator == STACKSAFE else [subject.owner]
             return [owner for owner in ancestry if owner]
@@ -156,11 +171,19 @@ class Decorations:
             return [outline.top for outline in outlines if outline]
         return []
 
+    def _behind_dispatcher(self, subject: KnownFunction) -> Iterator[Scope]:
+        """The functions that run only while a `singledispatch` is on the stack. A method's is made anew."""
+        if subject.dispatches and subject.scope.owner is None:
+            for registered in self._handovers.registered.get(subject.scope, ()):
+                function = registered.scope
+                if not (function.yields or function.is_async or function in self._called_directly):
+                    yield function
 
-def _is_rebound(function: Scope) -> bool:
-    """Whether a function's name may be given another value. That of a method is taken to be."""
-    bindings = function.parent.bindings.get(function.name, ()) if function.parent else ()
-    return function.owner is not None or len(bindings) != 1
+    @cached_property
+    def _called_directly(self) -> set[CallNode]:
+        """The functions that some call names, without a dispatcher between."""
+        links = (link for links in self._links.values() for link in links)
+        return {link.target for link in links if link.certain and link.route is not Route.DISPATCHER}
 
 
 def _is_aliased_before(

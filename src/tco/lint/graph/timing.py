@@ -45,7 +45,7 @@ class Timing:
             elif not runner.yields:
                 fresh = [caller for caller in self._callers.get(runner, ()) if caller not in seen]
                 seen.update(fresh)
-                sites += fresh
+                sites += (caller for caller in fresh if not (runner.is_async and self._is_discarded(caller)))
         return gap or Gap(application, "is in a function that nothing is sure to call", "move it to the module's end")
 
     def direct_call(self, function: Scope) -> AnySite | None:
@@ -53,6 +53,9 @@ class Timing:
         named = (site for site in self._callers.get(function, ()) if last_name(site.expression) == function.name)
         outside = (site for site in named if site.scope.function not in self._first_runs_from(function))
         return next(outside, None)
+
+    def _is_discarded(self, call: AnySite) -> bool:
+        return self._names.files[call.scope.outline].context_of(call).is_discarded
 
     def _gap_within(self, runner: Scope, site: AnySite, application: AnySite, function: Scope) -> Gap | None:
         """What is amiss in one function or module, whose call at `site` leads to the application."""

@@ -57,3 +57,5 @@ VISITOR_ENTRIES = {"visit", "generic_visit"}
 """The methods by which a base class such as `ast.NodeVisitor` calls each other, and those named `visit_*`."""
 ATTRIBUTE_READERS = {"builtins.getattr": 1, "builtins.hasattr": 1, "operator.attrgetter": 0}
 """The library functions that may run a property, with the position of its name."""
+AFTER_GENERATED_INIT = "__post_init__", "__attrs_post_init__"
+"""The methods that an `__init__` from `dataclasses` or attrs ends by calling."""

@@ -14,6 +14,7 @@ _MAY_BE_SKIPPED: dict[type, tuple[str, ...]] = {
     **dict.fromkeys([ast.Try, ast.TryStar], ("handlers",)),
     **dict.fromkeys([ast.ListComp, ast.SetComp, ast.GeneratorExp], ("elt",)),
     ast.DictComp: ("key", "value"),
+    ast.Assert: ("test", "msg"),
     ast.BoolOp: ("values",),
     ast.Match: ("cases",),
 }

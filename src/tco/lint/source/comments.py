@@ -8,7 +8,8 @@ from typing import NamedTuple
 from tco.core.verdicts import Span
 
 _IGNORE = r"#\s*tco:\s*ignore\b(?:\[([^\]]*)\])?"
-_TAIL = r"#\s*tco:\s*tail(?![\w-])"
+_TAIL = r"(?<![`'\"])#\s*tco:\s*tail(?![\w-])"
+"""A comment that quotes the marker is prose."""
 
 
 class Comments(NamedTuple):
@@ -33,6 +34,8 @@ def comments_in(lines: list[str]) -> Comments:
         if mark := re.search(_IGNORE, token.string):
             comments.ignored[line] = (mark[1] or "").replace(",", " ").split()
         if mark := re.search(_TAIL, token.string):
+            if mark.start() and not lines[line - 1][:column].strip():  # It is on a line that is commented out.
+                continue
             start, end = (len(lines[line - 1][: column + offset].encode()) for offset in mark.span())
             comments.tail_markers.append(Span(line, line, start, end))
     return comments

@@ -110,8 +110,13 @@ class SourceFile:
 
     def function_at(self, line: int) -> Scope:
         """The innermost function that a line is part of, or else the module."""
-        around = [scope for scope in self.outline.scopes if scope.place // LINE <= line <= scope.end // LINE]
-        return max(around, key=lambda scope: scope.place, default=self.outline.top).function
+        begun = bisect(self._scopes_in_order, line, key=lambda scope: scope.place // LINE)
+        latest = self._scopes_in_order[begun - 1]
+        return next((scope for scope in latest.outwards() if line <= scope.end // LINE), self.outline.top).function
+
+    @cached_property
+    def _scopes_in_order(self) -> list[Scope]:
+        return sorted(self.outline.scopes, key=lambda scope: scope.place)
 
     def call_at(self, site: AnySite) -> verdicts.Call:
         """The verdict on a site's position in its function."""

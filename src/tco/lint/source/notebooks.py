@@ -114,10 +114,19 @@ class _CellCode:
             self._strip_prompts()
             return True
         if not (magic := _MAGIC.match(rows[number])):
-            return False
+            return self._strip_first_indent(number)
         is_continued, rows[number] = rows[number].endswith("\\"), f"{magic[1]}pass"
         while is_continued and (number := number + 1) < len(rows):
             is_continued, rows[number] = rows[number].endswith("\\"), ""
+        return True
+
+    def _strip_first_indent(self, number: int) -> bool:
+        """If a row is the cell's first and is indented, take as much from each row that has it, as IPython 8 does."""
+        row = self._rows[number]
+        indent = row.removesuffix(row.lstrip())
+        if not indent or any(earlier.strip() for earlier in self._rows[:number]):
+            return False
+        self._trim_to([row.removeprefix(indent) for row in self._rows])
         return True
 
     def _strip_prompts(self) -> None:

@@ -7,7 +7,8 @@ from pathlib import Path
 from types import CodeType
 
 from tco.analysis.bytecode_calls import find, in_source_order
-from tco.analysis.syntax_calls import Function, tail_calls
+from tco.analysis.syntax_calls import tail_calls
+from tco.analysis.syntax_names import Function
 from tco.assembler.codec import decode
 from tco.assembler.flow import Flow
 from tco.core.verdicts import Refusal

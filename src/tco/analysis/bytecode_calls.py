@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from tco.assembler import versions
 from tco.assembler.flow import Flow, Value, maker
-from tco.assembler.instructions import Instruction
+from tco.assembler.instructions import LOADS_VARIABLE, Instruction
 from tco.core import verdicts
 from tco.core.callees import Callee, Operation
 from tco.core.flags import CO_ASYNC_GENERATOR, CO_OPTIMIZED
-from tco.core.verdicts import Call, Reason, Shape, Span
+from tco.core.verdicts import Call, Reason, Shape, Span, source_order
 
 _NAME_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_DEREF")
 _USES = {
@@ -58,21 +58,22 @@ class Found(NamedTuple):
 
     @property
     def shape(self) -> Shape | None:
-        """None for a call with `*` or `**`."""
+        """The call's arguments, or None if it has `*` or `**`."""
         return self.instruction.arg if self.instruction.op == "CALL" else None
 
 
 def in_source_order(found: list[Found]) -> list[Call]:
-    return sorted({site.call for site in found}, key=lambda call: (call.span.line, call.span.offset, call.span))
+    return sorted({site.call for site in found}, key=source_order)
 
 
 def find(code: CodeType, flow: Flow) -> list[Found]:
+    """Every call that the source of some code has, with its verdict."""
     users = _first_users(flow)
     found = []
     for instruction in flow.instructions:
         if instruction.op not in ("CALL", "CALL_FUNCTION_EX") or instruction not in flow.stacks:
             continue
-        below, above = flow.stacks[instruction][-versions.takes_and_leaves(instruction)[0] :][:2]
+        below, above = flow.taken(instruction)[: versions.SLOTS_FOR_A_CALLEE]
         null, callee = (below, above) if versions.NULL_UNDER_CALLEE else (above, below)
         # The compiler's own calls, as for `with`, decorators, comprehensions and classes, start in other ways.
         written = all(made_by.op == "PUSH_NULL" or versions.loads_method(made_by) for made_by, _ in null)
@@ -92,7 +93,7 @@ def find(code: CodeType, flow: Flow) -> list[Found]:
 
 
 def _defines(flow: Flow, callee: Instruction) -> bool:
-    """Whether calling it makes a class, or something with type parameters."""
+    """Whether calling a callee makes a class, or something with type parameters."""
     while callee.op in ("SET_FUNCTION_ATTRIBUTE", "MAKE_FUNCTION") and (made_by := maker(flow.stacks[callee][-1])):
         callee = made_by
     is_generic = isinstance(callee.arg, CodeType) and callee.arg.co_name.startswith("<generic parameters")
@@ -149,7 +150,7 @@ def _is_named_and_returned(flow: Flow, call: Instruction, last: Instruction) -> 
         return False
     while (load := _next_with_effect(flow, load)).op in ("POP_TOP", "POP_ITER"):  # As `break` leaves its loop.
         pass
-    if load.op not in ("LOAD_FAST", "LOAD_FAST_CHECK") or load.arg != store.arg:
+    if load.op not in LOADS_VARIABLE or load.arg != store.arg:
         return False
     is_returned, is_dropped = _follow_result(flow, load)
     return is_returned and not is_dropped and not _guard_in_force(flow, call) and not _guard_in_force(flow, load)
@@ -164,7 +165,7 @@ def _follow_result(flow: Flow, last: Instruction) -> tuple[bool, bool]:
         if instruction.op == "SWAP":
             stack[-1], stack[-instruction.arg] = stack[-instruction.arg], stack[-1]
         elif instruction.op in ("POP_TOP", "POP_ITER"):
-            del stack[-versions.takes_and_leaves(instruction)[0] :]
+            del stack[-versions.takes(instruction) :]
         elif instruction.op == "LOAD_CONST" and instruction.arg is None:
             stack.append("None")
         else:
@@ -173,7 +174,10 @@ def _follow_result(flow: Flow, last: Instruction) -> tuple[bool, bool]:
 
 
 def _guard_in_force(flow: Flow, call: Instruction) -> Reason | None:
-    """Only the exception table shows these: inside `try`, a return can follow a call directly."""
+    """The `try`, `with` or handler that is open at an instruction, as a reason.
+
+    Only the exception table shows these: inside `try`, a return can follow a call directly.
+    """
     reasons = []
     handler = call.handler
     while handler:
@@ -193,8 +197,9 @@ def _first_users(flow: Flow) -> dict[Instruction, Instruction]:
     """For each instruction, the first that takes or tests its result. One that does more than drop it wins."""
     users: dict[Instruction, Instruction] = {}
     for instruction in reversed(flow.instructions):
-        stack = flow.stacks.get(instruction, ())
-        for value in stack[len(stack) - versions.takes_and_leaves(instruction)[0] :]:
+        if instruction not in flow.stacks:
+            continue
+        for value in flow.taken(instruction):
             for made_by, _ in value:
                 if made_by not in users or instruction.op not in ("RETURN_VALUE", "POP_TOP"):
                     users[made_by] = instruction
@@ -203,13 +208,15 @@ def _first_users(flow: Flow) -> dict[Instruction, Instruction]:
 
 def _describe(user: Instruction) -> str:
     if user.op == "BINARY_OP":
-        symbol = dis._nb_ops[user.arg][1]  # type: ignore[attr-defined]
+        _, symbol = dis._nb_ops[user.arg]  # type: ignore[attr-defined]
         return "a subscript" if symbol == "[]" else f"`{symbol}`"
     return next((words for start, words in _USES.items() if user.op.startswith(start)), "an expression")
 
 
 def callee_value(flow: Flow, call: Instruction) -> Value:
-    return flow.stacks[call][versions.NULL_UNDER_CALLEE - versions.takes_and_leaves(call)[0]]
+    """The value that a call instruction calls, where that has no receiver beside it."""
+    below, above, *_ = flow.taken(call)
+    return above if versions.NULL_UNDER_CALLEE else below
 
 
 def callee_of(flow: Flow, value: Value) -> Callee:

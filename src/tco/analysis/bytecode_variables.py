@@ -8,12 +8,10 @@ from types import CodeType
 from tco.analysis.bytecode_calls import Found, callee_value
 from tco.analysis.leftovers import TailCall, Variables, unread_parameters
 from tco.assembler import versions
-from tco.assembler.flow import Flow, Stack, Value, maker
-from tco.assembler.instructions import Instruction
+from tco.assembler.flow import Flow, Value, maker
+from tco.assembler.instructions import LOADS_CONSTANT, LOADS_VARIABLE, Instruction
 from tco.core.binding import parameters
 
-_LOADS = ("LOAD_FAST", "LOAD_FAST_CHECK")
-_CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
 _ONLY_READ = ("COMPARE_OP", "IS_OP", "UNARY", "TO_BOOL", "POP_", "JUMP_IF", "RETURN_VALUE", "BUILD_SLICE")
 """How the names start of instructions that show a value to no code but its own operators."""
 _LOOK_INSIDE = ("LOAD_ATTR", "LOAD_METHOD", "BINARY_SLICE", "GET_ITER", "UNPACK_SEQUENCE")
@@ -25,7 +23,7 @@ def tail_call(flow: Flow, found: Found) -> TailCall:
         return TailCall(found.call, None)
     load = maker(callee_value(flow, found.instruction))
     receiver = _variable(flow.stacks[load][-1]) if load and load.op == "LOAD_METHOD" else None
-    _, _, *arguments = _taken(flow, found.instruction)
+    _, _, *arguments = flow.taken(found.instruction)
     computed = frozenset(number for number, value in enumerate(arguments) if _is_computed(value))
     return TailCall(found.call, found.shape, receiver, tuple(map(_variable, arguments)), computed)
 
@@ -42,12 +40,13 @@ def variables(code: CodeType, flow: Flow, tail_calls: Collection[Instruction]) -
 
 
 def _objects(flow: Flow) -> frozenset[str]:
+    """The variables that are called, iterated over, or asked for an attribute or an item."""
     values = []
     for instruction in flow.stacks:
         if instruction.op == "CALL":
             values.append(callee_value(flow, instruction))
         elif instruction.op in _LOOK_INSIDE or _is_subscript(instruction):
-            values.append(_taken(flow, instruction)[0])
+            values.append(flow.taken(instruction)[0])
     return frozenset(filter(None, map(_variable, values)))
 
 
@@ -56,14 +55,14 @@ def _used_otherwise(flow: Flow, tail_calls: Collection[Instruction]) -> set[str]
     found: set[str] = set()
     for instruction, stack in flow.stacks.items():
         if instruction in tail_calls:
-            taken = _taken(flow, instruction)[:2]  # Its arguments are the callee's to keep.
+            taken = flow.taken(instruction)[: versions.SLOTS_FOR_A_CALLEE]  # Its arguments are the callee's to keep.
         elif instruction.op.startswith(_ONLY_READ) or _is_arithmetic(instruction):
             continue
         elif _is_subscript(instruction) or instruction.op == "BINARY_SLICE":
-            taken = _taken(flow, instruction)[:1]
+            taken = flow.taken(instruction)[:1]
         else:
-            taken = _taken(flow, instruction)
-        found.update(load.arg.name for value in taken for load, _ in value if load.op in _LOADS)
+            taken = flow.taken(instruction)
+        found.update(load.arg.name for value in taken for load, _ in value if load.op in LOADS_VARIABLE)
         if instruction.op == "STORE_FAST" and not _is_computed(stack[-1]):
             found.add(instruction.arg.name)
     return found
@@ -76,9 +75,9 @@ def _numeric(flow: Flow) -> set[str]:
     groups: list[set[str]] = []
     for instruction in flow.stacks:
         if instruction.op == "COMPARE_OP" or _is_arithmetic(instruction):
-            leaves = [*filter(None, map(maker, _taken(flow, instruction)))]
-            groups.append({leaf.arg.name for leaf in leaves if leaf.op in _LOADS})
-            if any(leaf.op in _CONSTANTS and type(leaf.arg) in (int, float) for leaf in leaves):
+            leaves = [*filter(None, map(maker, flow.taken(instruction)))]
+            groups.append({leaf.arg.name for leaf in leaves if leaf.op in LOADS_VARIABLE})
+            if any(leaf.op in LOADS_CONSTANT and type(leaf.arg) in (int, float) for leaf in leaves):
                 numeric |= groups[-1]
             if instruction.op != "COMPARE_OP":
                 operands |= groups[-1]
@@ -93,11 +92,6 @@ def is_in_comprehension(flow: Flow, access: Instruction) -> bool:
     return any(made_by.op == "LOAD_FAST_AND_CLEAR" and made_by.arg == access.arg for made_by in makers)
 
 
-def _taken(flow: Flow, instruction: Instruction) -> Stack:
-    stack = flow.stacks[instruction]
-    return stack[len(stack) - versions.takes_and_leaves(instruction)[0] :]
-
-
 def _is_subscript(instruction: Instruction) -> bool:
     return instruction.op.startswith("BINARY") and (instruction.op, instruction.arg) == versions.operator("a[b]")
 
@@ -107,9 +101,9 @@ def _is_arithmetic(instruction: Instruction) -> bool:
 
 
 def _is_computed(value: Value) -> bool:
-    return all(_is_arithmetic(made_by) or made_by.op in _CONSTANTS for made_by, _ in value)
+    return all(_is_arithmetic(made_by) or made_by.op in LOADS_CONSTANT for made_by, _ in value)
 
 
 def _variable(value: Value) -> str | None:
     load = maker(value)
-    return load.arg.name if load and load.op in _LOADS else None
+    return load.arg.name if load and load.op in LOADS_VARIABLE else None

@@ -35,7 +35,7 @@ class TailCall(NamedTuple):
 
 
 def unread_parameters(code: CodeType, read: Collection[str]) -> frozenset[str]:
-    """Those that are neither among some variables, nor read by a nested function or by `super()`."""
+    """The parameters that are neither among those `read`, nor read by a nested function or by `super()`."""
     names = parameters(code)[1:] if "__class__" in code.co_freevars else parameters(code)
     return frozenset(names).difference(read, code.co_cellvars)
 
@@ -84,7 +84,7 @@ class Variables(NamedTuple):
         return site.computed.union(number for number, name in enumerate(site.arguments) if name in self.numbers)
 
     def numbers_given(self, shape: Shape | None, disposable: Collection[int]) -> frozenset[str]:
-        """Those of `numbers` that a call gives a disposable argument, or leaves to their defaults."""
+        """The parameters among `numbers` that a call gives a disposable argument, or leaves to their defaults."""
         placement = shape and place(self.code, shape)
         if not placement:
             return frozenset()

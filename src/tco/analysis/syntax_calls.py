@@ -26,8 +26,6 @@ from tco.core.verdicts import (
     Span,
 )
 
-__all__ = ["Function", "span_of", "tail_calls"]
-
 _PRECEDENCE = [
     reason.code
     for reason in (
@@ -258,6 +256,7 @@ def _consumer(node: ast.AST) -> str:
 
 
 def _first(one: Reason | None, other: Reason | None) -> Reason | None:
+    """The reason that is given where two may hold."""
     if one and other:
         return min(one, other, key=lambda reason: _PRECEDENCE.index(reason.code))
     return one or other

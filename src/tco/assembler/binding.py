@@ -86,7 +86,7 @@ class ParameterWriter:
         """Have Python raise its TypeError for a call that lacks an argument."""
         self.push_binder()
         self.write.pair_with_null()
-        for _ in range(shape.positional + len(shape.keywords)):
+        for _ in range(shape.size):
             self.write.constant(None)
         self.write("CALL", shape)
         self.write("RAISE_VARARGS", 1)  # The call has raised by now.
@@ -122,7 +122,7 @@ class StarBinding:
         self.is_possible = not target.code.co_kwonlyargcount and bool(target.code.co_argcount or not is_bound)
 
     def check(self, otherwise: Instruction) -> None:
-        """Jump unless the arguments fit in that way."""
+        """Jump unless the call's arguments can be bound in line."""
         write, flags, is_tuple = self._write, self._code.co_flags, label()
         write.apply(type, self._arguments)
         write.jump_if_is(tuple, is_tuple)
@@ -171,7 +171,7 @@ class StarBinding:
         self._write.jump_unless(comparison, otherwise)
 
     def _require_own_keywords(self, keywords: Handle, otherwise: Instruction) -> None:
-        """Each key must be a string, and name no other parameter. A handler here could swallow Ctrl-C."""
+        """Jump unless each keyword is a string that names no other parameter. A handler here could swallow Ctrl-C."""
         write, code, depth = self._write, self._code, self._write.depth
         start, ending = versions.around_a_loop()
         loop, wrong, done = label(), label(), label()

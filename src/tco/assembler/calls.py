@@ -45,7 +45,7 @@ class CallWriter(StackWriter):
     def __init__(self, call: Instruction, depth: int) -> None:
         super().__init__(call, depth)
         self.call_instruction = call
-        self.lower = Handle(depth - versions.takes_and_leaves(call)[0])
+        self.lower = Handle(depth - versions.takes(call))
         self.upper = Handle(self.lower + 1)
         self.callee, self.null = (self.upper, self.lower) if versions.NULL_UNDER_CALLEE else (self.lower, self.upper)
         """Where those two are in a pair that has no receiver."""
@@ -121,14 +121,14 @@ class CallWriter(StackWriter):
 
     def drop_pair(self) -> None:
         """Pop a callee and its NULL, once the operands have gone."""
-        for place in self.upper, self.lower:
-            if place == self.null:
-                self.discard()
-            else:
-                self("POP_TOP")
+        self._pop_what_was_at(self.upper)
+        self._pop_what_was_at(self.lower)
 
     def _replace_in_pair(self, place: Handle) -> None:
         self.swap(place)
+        self._pop_what_was_at(place)
+
+    def _pop_what_was_at(self, place: Handle) -> None:
         if place == self.null:
             self.discard()
         else:

@@ -18,12 +18,15 @@ from tco.assembler import versions
 from tco.assembler.handlers import Protected, exception_table, protected_ranges
 from tco.assembler.instructions import NOWHERE, Handler, Instruction, label
 from tco.assembler.locations import location_table
+from tco.core.frames import BYTES_PER_UNIT
 
+_BITS_PER_BYTE = 8
 _EXTENDED_ARG = opmap["EXTENDED_ARG"]
 _TAKES_A_VALUE = versions.TAKES_CONSTANT | versions.TAKES_SLOT | versions.TAKES_NAME | versions.TAKES_LABEL
 
 
 def decode(code: CodeType) -> list[Instruction]:
+    """The instructions of a code object, in the form that is common to all versions."""
     versions.require_support()
     slots = versions.slots_of(code)
     constants, names = code.co_consts, code.co_names
@@ -35,17 +38,19 @@ def decode(code: CodeType) -> list[Instruction]:
 
     starting_at: dict[int, Instruction] = {}
     units, positions = code.co_code, [*code.co_positions()]
-    positions += [NOWHERE] * (len(units) // 2 - len(positions))
+    positions += [NOWHERE] * (len(units) // BYTES_PER_UNIT - len(positions))
     start = offset = high = 0
     while offset < len(positions):
-        op, number = opname[units[2 * offset]], high << 8 | units[2 * offset + 1]
+        first_byte = BYTES_PER_UNIT * offset
+        op, number = opname[units[first_byte]], high << _BITS_PER_BYTE | units[first_byte + 1]
         if op == "EXTENDED_ARG":
             offset, high = offset + 1, number
             continue
         end = offset + 1 + versions.cache_size(op)
         instruction = starting_at[start] = Instruction(op, number, positions[offset], handlers.get(offset))
         if op in versions.TAKES_TWO_SLOTS:
-            instruction.arg = slots[number >> 4], slots[number & 15]
+            first, second = divmod(number, 1 << versions.BITS_PER_SLOT)
+            instruction.arg = slots[first], slots[second]
         elif op in versions.TAKES_SLOT:
             instruction.arg = slots[number]
         elif op in versions.TAKES_CONSTANT:
@@ -67,7 +72,7 @@ def decode(code: CodeType) -> list[Instruction]:
 
 
 def encode(instructions: list[Instruction], frame: CodeType) -> tuple[CodeType, dict[Instruction, int]]:
-    """`frame`, which gives the signature and the variables, with these instructions; and each label's byte offset.
+    """Code with these instructions and the signature and variables of `frame`, and each label's byte offset.
 
     Use `assemble`, which verifies them first and sets the stack size.
     """
@@ -85,9 +90,11 @@ def encode(instructions: list[Instruction], frame: CodeType) -> tuple[CodeType, 
             numbers[instruction] = arg
         elif op in versions.TAKES_CONSTANT:
             numbers[instruction] = places.setdefault(id(arg), len(constants))
-            constants += [arg] * (numbers[instruction] == len(constants))
+            if numbers[instruction] == len(constants):
+                constants.append(arg)
         elif op in versions.TAKES_TWO_SLOTS:
-            numbers[instruction] = slots[arg[0]] << 4 | slots[arg[1]]
+            first, second = arg
+            numbers[instruction] = slots[first] << versions.BITS_PER_SLOT | slots[second]
         elif op in versions.TAKES_SLOT:
             numbers[instruction] = slots[arg]
         elif op in versions.TAKES_NAME:
@@ -112,7 +119,9 @@ def encode(instructions: list[Instruction], frame: CodeType) -> tuple[CodeType, 
         co_consts=tuple(constants),
         co_names=tuple(names),
     )
-    return code, {instruction: 2 * start for instruction, start in starts.items() if instruction.op == "LABEL"}
+    return code, {
+        instruction: BYTES_PER_UNIT * start for instruction, start in starts.items() if instruction.op == "LABEL"
+    }
 
 
 def _runs(
@@ -131,23 +140,25 @@ def _lay_out(
     units = dict(zip(numbers, map(_units, map(attrgetter("op"), numbers), numbers.values()), strict=True))
     jumps = [instruction for instruction in numbers if instruction.op in versions.TAKES_LABEL]
     while True:  # A longer distance takes more room, which makes other distances longer.
-        offsets = [offset >> 1 for offset in accumulate(map(len, units.values()), initial=0)]
+        offsets = [offset // BYTES_PER_UNIT for offset in accumulate(map(len, units.values()), initial=0)]
         starts, ends = dict(zip(units, offsets, strict=False)), dict(zip(units, offsets[1:], strict=True))
         for jump in jumps:
             distance = starts[jump.arg] - ends[jump]
             units[jump] = _units(jump.op, -distance if versions.points_backward(jump.op) else distance)
-        if sum(map(len, units.values())) == 2 * offsets[-1]:
+        if sum(map(len, units.values())) == BYTES_PER_UNIT * offsets[-1]:
             return starts, ends, units
 
 
 @lru_cache(4096)
 def _units(op: str, number: int) -> bytes:
+    """The bytes of one instruction, with any `EXTENDED_ARG` before it and its cache after it."""
     if op == "LABEL":
         return b""
     *high, low = number.to_bytes(_width(number))
     prefix = [byte for part in high for byte in (_EXTENDED_ARG, part)]
-    return bytes([*prefix, opmap[op], low]) + bytes(2 * versions.cache_size(op))
+    return bytes([*prefix, opmap[op], low]) + bytes(BYTES_PER_UNIT * versions.cache_size(op))
 
 
 def _width(number: int) -> int:
-    return 1 if number < 256 else (number.bit_length() + 7) // 8
+    """How many bytes an argument takes."""
+    return max(1, (number.bit_length() + _BITS_PER_BYTE - 1) // _BITS_PER_BYTE)

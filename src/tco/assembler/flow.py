@@ -24,7 +24,10 @@ Stack = tuple[Value, ...]
 
 def maker(value: Value) -> Instruction | None:
     """The instruction that made a value, if only one can have."""
-    return next(iter(value))[0] if len(value) == 1 else None
+    if len(value) != 1:
+        return None
+    ((made_by, _),) = value
+    return made_by
 
 
 class Flow:
@@ -38,6 +41,11 @@ class Flow:
             (), _stack_after, partial(_stack_after, jumping=True), _stack_in_handler, _join_stacks
         )
         """The stack before each instruction that can be reached."""
+
+    def taken(self, instruction: Instruction) -> Stack:
+        """The values that an instruction takes off the stack, lowest first."""
+        stack = self.stacks[instruction]
+        return stack[len(stack) - versions.takes(instruction) :]
 
     def exits(self, instruction: Instruction) -> Iterator[Instruction]:
         """Where control can go next without an exception."""
@@ -118,12 +126,12 @@ def _stack_after(instruction: Instruction, stack: Stack, jumping: bool = False) 
 
 def _stack_in_handler(instruction: Instruction, stack: Stack) -> Stack:
     assert instruction.handler
-    target, depth, push_lasti = instruction.handler
+    target, depth, _ = instruction.handler
     if depth > len(stack):
         if instruction.op not in ("LOAD_CONST", "RETURN_VALUE"):  # These can't raise, and the compiler counts on it.
             raise Refusal(f"the handler of {instruction} keeps more than the stack holds")
         stack += (frozenset(),) * depth
-    return stack[:depth] + (frozenset([(target, 0)]),) * (1 + push_lasti)
+    return stack[:depth] + (frozenset([(target, 0)]),) * instruction.handler.pushes
 
 
 def _join_stacks(one: Stack, other: Stack) -> Stack:

@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 
 from tco.core.verdicts import Refusal
 
+_GROUP_SIZE = 6
 _LOW_BITS, _CONTINUES, _STARTS_AN_ENTRY = 0x3F, 0x40, 0x80
+"""Each byte of a table has a group of a number's bits, and two flags above it."""
 _EMPTY = compile("", "", "exec").replace(co_code=b"", co_linetable=b"")
 
 
@@ -36,14 +38,19 @@ def protected_ranges(table: bytes) -> tuple[Protected, ...]:
         return ()
     with _refusing_on_failure():  # Given instructions too, the library would make an object for each code unit.
         entries = _library().from_code(_EMPTY.replace(co_exceptiontable=table)).exception_table
-    return tuple([Protected(e.start_offset, e.stop_offset + 1, e.target, e.stack_depth, e.push_lasti) for e in entries])
+    return tuple(
+        [
+            Protected(entry.start_offset, entry.stop_offset + 1, entry.target, entry.stack_depth, entry.push_lasti)
+            for entry in entries
+        ]
+    )
 
 
 def exception_table(ranges: Iterable[tuple[int, int, int, int, bool]]) -> bytes:
     """The table for some ranges, each as in `Protected`."""
     parts: list[bytes] = []
     for start, end, target, depth, push_lasti in ranges:
-        parts += _encoded(start, True), _encoded(end - start), _encoded(target), _encoded(2 * depth + push_lasti)
+        parts += _encoded(start, True), _encoded(end - start), _encoded(target), _encoded(depth << 1 | push_lasti)
     return b"".join(parts)
 
 
@@ -51,7 +58,7 @@ def exception_table(ranges: Iterable[tuple[int, int, int, int, bool]]) -> bytes:
 def _encoded(number: int, starts_an_entry: bool = False) -> bytes:
     """One number of a table: six bits to a byte, the highest first."""
     groups = [number & _LOW_BITS]
-    while number := number >> 6:
+    while number := number >> _GROUP_SIZE:
         groups.append(number & _LOW_BITS | _CONTINUES)
     if starts_an_entry:
         groups[-1] |= _STARTS_AN_ENTRY

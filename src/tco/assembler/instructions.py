@@ -8,6 +8,9 @@ from tco.core.frames import Position
 
 NOWHERE: Position = (None, None, None, None)
 
+LOADS_VARIABLE = ("LOAD_FAST", "LOAD_FAST_CHECK")
+LOADS_CONSTANT = ("LOAD_CONST", "LOAD_SMALL_INT")
+
 
 class Slot(NamedTuple):
     """A variable of the frame. One name can be both a local and a free variable."""
@@ -22,6 +25,11 @@ class Handler(NamedTuple):
     target: Instruction
     depth: int
     push_lasti: bool
+
+    @property
+    def pushes(self) -> int:
+        """How many values the handler finds on top of those: the exception, and perhaps its offset under that."""
+        return 2 if self.push_lasti else 1
 
 
 class Instruction:
@@ -46,8 +54,13 @@ class Instruction:
         """Another instruction at the same place in the source and under the same handler."""
         return Instruction(op, arg, self.position, self.handler, flags)
 
+    @property
+    def line(self) -> int | None:
+        line, _, _, _ = self.position
+        return line
+
     def __repr__(self) -> str:
-        return f"{self.op} at line {self.position[0]}"
+        return f"{self.op} at line {self.line}"
 
 
 Replacements = dict[Instruction, list[Instruction]]
@@ -58,7 +71,7 @@ def label() -> Instruction:
 
 
 def copied(instructions: list[Instruction], changes: Replacements) -> list[Instruction]:
-    """A copy with labels of its own, in which some instructions are replaced."""
+    """A copy of some instructions with labels of its own, in which those in `changes` are replaced."""
     labels = {instruction: label() for instruction in instructions if instruction.op == "LABEL"}
     result = []
     for instruction in instructions:

@@ -12,6 +12,10 @@ from functools import lru_cache
 from tco.core.frames import Position
 
 _LINE_ONLY, _LONG_FORM, _NO_LOCATION = (0x80 | form << 3 for form in (13, 14, 15))
+"""The first byte of each form of entry. Its lowest bits say how many code units the entry covers, less one."""
+_MOST_UNITS = 8
+_CONTINUES = 64
+"""A number is written in base 64, lowest digit first, with this added to all but the last."""
 
 
 def location_table(runs: Iterable[tuple[Position, int]], first_line: int) -> bytes:
@@ -42,14 +46,16 @@ def _in_full(units: int, down: int, more_lines: int, column: int, end_column: in
 
 
 def _entries(form: int, units: int, first: bytes, later: bytes) -> bytes:
-    """An entry covers at most eight units."""
-    eights, rest = divmod(units - 1, 8)
-    return bytes([form | rest]) + first + (bytes([form | 7]) + later) * eights
+    """As many entries of one form as cover some units. The first holds `first`, and the others `later`."""
+    full_entries, rest = divmod(units - 1, _MOST_UNITS)
+    return bytes([form | rest]) + first + (bytes([form | _MOST_UNITS - 1]) + later) * full_entries
 
 
 def _signed(number: int) -> bytes:
-    return _number(abs(number) << 1 | (number < 0))
+    sign_bit = 1 if number < 0 else 0
+    return _number(abs(number) << 1 | sign_bit)
 
 
 def _number(number: int) -> bytes:
-    return bytes([number]) if number < 64 else bytes([64 | number & 63]) + _number(number >> 6)
+    higher, digit = divmod(number, _CONTINUES)
+    return bytes([_CONTINUES + digit]) + _number(higher) if higher else bytes([digit])

@@ -17,7 +17,12 @@ from tco.core.verdicts import Refusal
 _NULL, _NO_CELL, _BORROWED = 1, 2, 4
 """A value may be NULL, or a variable unbound; it may be something other than a cell; it may be a borrowed reference."""
 _BITS, _ALL = 3, 7
-_EACH_NULL = int("001" * 1024, 2)
+"""How many bits each value or variable has, and a mask for those of one."""
+_MOST_OPERANDS = 1024
+_EACH_NULL = int("001" * _MOST_OPERANDS, 2)
+"""The `_NULL` bit of each value that one instruction may take or leave."""
+_NULL_IN_PAIR = _NULL << _BITS if versions.NULL_UNDER_CALLEE else _NULL
+"""The `_NULL` bit of the slot beside a callee, where those two are on top."""
 
 _ACCEPTS_NULL = {"CALL_FUNCTION_EX", "SEND", "END_SEND", "CLEANUP_THROW", "POP_ITER", *versions.MORE_ACCEPT_NULL}
 _NEEDS_CELL = ("LOAD_DEREF", "STORE_DEREF", "DELETE_DEREF")
@@ -31,7 +36,7 @@ _State = tuple[int, int, int]
 
 
 def assemble(instructions: list[Instruction], frame: CodeType) -> tuple[CodeType, dict[Instruction, int]]:
-    """`encode`, once the instructions are verified. Raises `Refusal` if they are not safe to run."""
+    """Verify some instructions, and `encode` them. Raises `Refusal` if they are not safe to run."""
     instructions = versions.with_borrowing(instructions)
     size = _stack_size(instructions, frame)
     code, offsets = encode(instructions, frame)
@@ -51,7 +56,10 @@ def _stack_size(instructions: list[Instruction], frame: CodeType) -> int:
 
 
 class _Verifier:
-    """Mutable state: `_states`, what holds at each label that has been reached, and `_waiting`, those to go on from."""
+    """Follows every path through some instructions, and raises `Refusal` at the first that is not safe.
+
+    Mutable state: `_states`, what holds at each label that has been reached, and `_waiting`, those to go on from.
+    """
 
     def __init__(self, instructions: list[Instruction], frame: CodeType) -> None:
         self._instructions, self._frame = instructions, frame
@@ -64,6 +72,7 @@ class _Verifier:
         self._waiting: set[int] = set()
 
     def run(self) -> int:
+        """The stack size that the instructions need."""
         bound = {*map(Slot, parameters(self._frame))}
         variables = sum((_NO_CELL if slot in bound else _NULL | _NO_CELL) << at for slot, at in self._shifts.items())
         deepest = self._follow(0, (0, 0, variables))
@@ -75,9 +84,10 @@ class _Verifier:
     def _reach(self, label: Instruction, depth: int, stack: int, variables: int) -> None:
         state = depth, stack, variables
         if earlier := self._states.get(label):
-            if earlier[0] != depth:
-                raise Refusal(f"two paths join with {earlier[0]} and {depth} values on the stack")
-            state = depth, stack | earlier[1], variables | earlier[2]
+            earlier_depth, earlier_stack, earlier_variables = earlier
+            if earlier_depth != depth:
+                raise Refusal(f"two paths join with {earlier_depth} and {depth} values on the stack")
+            state = depth, stack | earlier_stack, variables | earlier_variables
         if state != earlier:
             self._states[label] = state
             self._waiting.add(self._places[label])
@@ -96,7 +106,7 @@ class _Verifier:
             if handler and depth >= handler.depth:
                 kept = stack >> _BITS * (depth - handler.depth)
                 if last_handled != (last_handled := (handler, kept, variables)):
-                    pushed = 1 + handler.push_lasti
+                    pushed = handler.pushes
                     self._reach(handler.target, handler.depth + pushed, _pushed(kept, pushed), variables)
             elif handler and op not in ("LOAD_CONST", "RETURN_VALUE"):  # These can't raise, as the compiler knows.
                 raise Refusal(f"the handler of {instruction} keeps more than the stack holds")
@@ -139,15 +149,16 @@ class _Verifier:
         takes, leaves = versions.takes_and_leaves(instruction)
         used = _NULL << _BITS * (arg - 1) if op == "COPY" else _EACH_NULL & ~(-1 << _BITS * takes)
         if op == "CALL":
-            used ^= _NULL << _BITS * (takes - 2 + versions.NULL_UNDER_CALLEE)
+            used ^= _NULL_IN_PAIR << _BITS * (takes - versions.SLOTS_FOR_A_CALLEE)
         if stack & used:
             raise Refusal(f"{instruction} may take a NULL")
         if op == "COPY":
             return stack << _BITS | stack >> _BITS * (arg - 1) & _ALL, variables
-        half = _NULL << _BITS * versions.NULL_UNDER_CALLEE if versions.loads_method(instruction) else 0
-        return _pushed(stack >> _BITS * takes, leaves) | half, variables
+        may_be_null = _NULL_IN_PAIR if versions.loads_method(instruction) else 0
+        return _pushed(stack >> _BITS * takes, leaves) | may_be_null, variables
 
     def _access(self, place: int, stack: int, variables: int) -> tuple[int, int]:
+        """The stack and the variables after an instruction that takes a variable's slot."""
         instruction = self._instructions[place]
         op, shift = instruction.op, self._shifts[instruction.arg]
         known = variables >> shift & _ALL
@@ -171,20 +182,23 @@ class _Verifier:
             return stack, variables & ~(_ALL << shift)
         if op == "DELETE_FAST":
             return stack, variables | (_NULL if instruction.arg in self._put_aside else _NULL | _NO_CELL) << shift
-        if op in ("STORE_DEREF", "DELETE_DEREF"):
-            return stack >> _BITS * (op == "STORE_DEREF"), variables
+        if op == "STORE_DEREF":
+            return stack >> _BITS, variables
+        if op == "DELETE_DEREF":
+            return stack, variables
         loaded = _NO_CELL | (_BORROWED if op == "LOAD_FAST" and instruction.flags else 0)
         return stack << _BITS | loaded, variables & ~(_NULL << shift) if op == "LOAD_FAST_CHECK" else variables
 
     def _is_from_a_closure(self, store: int) -> bool:
-        """Whether it is in a run of stores, to free variables, of the items of some `function.__closure__`."""
+        """Whether a store is one of a run that puts the items of some `function.__closure__` in free variables."""
         if not self._instructions[store].arg.free:
             return False
-        in_the_run = ("COPY", "LOAD_CONST", "STORE_FAST", versions.operator("a[b]")[0])
+        subscript, _ = versions.operator("a[b]")
+        in_the_run = ("COPY", "LOAD_CONST", "STORE_FAST", subscript)
         source = next(earlier for earlier in self._instructions[store::-1] if earlier.op not in in_the_run)
         return (source.op, source.arg) == ("LOAD_ATTR", "__closure__")
 
 
 def _pushed(stack: int, count: int) -> int:
-    """With some ordinary values on top."""
+    """A stack with some ordinary values put on top."""
     return stack << _BITS * count | _NO_CELL * (_EACH_NULL & ~(-1 << _BITS * count))

@@ -20,7 +20,7 @@ from collections.abc import Mapping
 from functools import cache
 from itertools import pairwise
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 from tco.assembler.instructions import Instruction, Slot
 from tco.core.verdicts import Refusal, Shape
@@ -28,6 +28,7 @@ from tco.core.verdicts import Refusal, Shape
 VERSION = sys.version_info[:2]
 SUPPORTED = sys.implementation.name == "cpython" and (3, 11) <= VERSION <= (3, 15)
 
+SLOTS_FOR_A_CALLEE = 2
 NULL_UNDER_CALLEE = VERSION < (3, 13)
 """A call starts with two slots. Where they aren't a function and its `self`, one is the callee and one is NULL."""
 
@@ -61,10 +62,13 @@ BORROWS_ARGUMENTS = VERSION >= (3, 14)
 """Whether a parameter may hold a reference that its caller lent, and that the reference count leaves out."""
 
 BORROWED = 1
+"""The flag of a `LOAD_FAST` that only borrows its value."""
+_AS_METHOD = _WITH_NULL = 1
+"""The flag of an attribute's load that starts a call, and that of a global's."""
 
 
 def _named(*tables: str) -> frozenset[str]:
-    """`hasjrel` is deprecated for `hasjump`, so either may be missing."""
+    """The operations in some of `opcode`'s tables. `hasjrel` is deprecated for `hasjump`, so either may be missing."""
     return frozenset(opcode.opname[number] for table in tables for number in getattr(opcode, table, ()))
 
 
@@ -82,6 +86,8 @@ TAKES_TWO_SLOTS = {
     "STORE_FAST_LOAD_FAST": ("STORE_FAST", "LOAD_FAST"),
     "STORE_FAST_STORE_FAST": ("STORE_FAST", "STORE_FAST"),
 }
+BITS_PER_SLOT = 4
+"""An instruction that takes two slots has both numbers in one byte."""
 _FUSED = {halves: op for op, halves in TAKES_TWO_SLOTS.items() if op in opcode.opmap}
 
 FLAG_BITS = {
@@ -125,7 +131,7 @@ DOES_NOTHING = _words("LABEL NOP NOT_TAKEN")
 
 _ONLY_READS = {"BINARY_OP": 2, "COMPARE_OP": 2, "CONTAINS_OP": 2, "IS_OP": 2, "TO_BOOL": 1, "LOAD_ATTR": 1}
 _ONLY_READS |= {"POP_JUMP_IF_NONE": 1, "POP_JUMP_IF_NOT_NONE": 1}
-"""Instructions that never pass on the references that they take, so that borrowed ones will do."""
+"""Instructions that never pass on their operands, so that borrowed references will do, with how many they take."""
 
 _SIMPLE_LOADS = _words("LOAD_FAST LOAD_CONST LOAD_SMALL_INT")
 _YIELD_FROM = ("GET_ITER", 3) if VERSION >= (3, 15) else ("GET_YIELD_FROM_ITER", 0)
@@ -160,7 +166,7 @@ def points_backward(op: str) -> bool:
 _USUAL_EFFECTS = dict.fromkeys(_words("LOAD_CONST LOAD_FAST LOAD_FAST_CHECK LOAD_DEREF PUSH_NULL COPY"), (0, 1))
 _USUAL_EFFECTS |= dict.fromkeys(_words("STORE_FAST POP_TOP POP_JUMP_IF_TRUE POP_JUMP_IF_FALSE RETURN_VALUE"), (1, 0))
 _USUAL_EFFECTS |= dict.fromkeys(_words("LABEL JUMP SWAP"), (0, 0)) | {"IS_OP": (2, 1), "LOAD_METHOD": (1, 2)}
-"""Those of the commonest instructions, which no version or argument changes."""
+"""What the commonest instructions take and leave, which no version or argument changes."""
 
 
 def takes_and_leaves(instruction: Instruction, jumping: bool = False) -> tuple[int, int]:
@@ -169,8 +175,14 @@ def takes_and_leaves(instruction: Instruction, jumping: bool = False) -> tuple[i
     if effect := _USUAL_EFFECTS.get(op):
         return effect
     if op == "CALL":
-        return 2 + arg.positional + len(arg.keywords), 1
+        return SLOTS_FOR_A_CALLEE + arg.size, 1
     return _takes_and_leaves(op, arg if type(arg) is int and op != "LOAD_CONST" else instruction.flags, jumping)
+
+
+def takes(instruction: Instruction) -> int:
+    """How many values an instruction takes off the stack."""
+    taken, _ = takes_and_leaves(instruction)
+    return taken
 
 
 @cache
@@ -269,7 +281,7 @@ def native(instructions: list[Instruction], numbers: Mapping[Slot, int]) -> list
         elif op.startswith("POP_JUMP") and VERSION < (3, 12):
             op = op.replace("_IF", "_BACKWARD_IF" if arg in passed else "_FORWARD_IF")
         elif op == "LOAD_METHOD" and VERSION >= (3, 12):
-            op, flags = "LOAD_ATTR", 1
+            op, flags = "LOAD_ATTR", _AS_METHOD
         elif op == "LOAD_FAST" and flags:
             op = "LOAD_FAST_BORROW"
         elif op == "LOAD_FAST_CHECK" and VERSION < (3, 12):
@@ -296,7 +308,7 @@ def _safe_to_borrow(instructions: list[Instruction]) -> set[Instruction]:
 
 def _native_call(call: Instruction) -> list[Instruction]:
     keywords = call.arg.keywords
-    count = call.arg.positional + len(keywords)
+    count = call.arg.size
     if keywords and VERSION >= (3, 13):
         return [call.becomes("LOAD_CONST", keywords), call.becomes("CALL_KW", count)]
     names = [call.becomes("KW_NAMES", keywords)] if keywords else []
@@ -305,29 +317,32 @@ def _native_call(call: Instruction) -> list[Instruction]:
 
 
 def _fuse(first: Instruction, second: Instruction, numbers: Mapping[Slot, int]) -> Instruction | None:
-    if first.position[0] != second.position[0] or first.handler != second.handler:
+    """The one instruction that this interpreter has for two in a row, if any."""
+    if first.line != second.line or first.handler != second.handler:
         return None
     ops = (first.op, second.op)
-    if ops in _FUSED and numbers[first.arg] < 16 and numbers[second.arg] < 16:
+    if ops in _FUSED and max(numbers[first.arg], numbers[second.arg]) < 1 << BITS_PER_SLOT:
         return first.becomes(_FUSED[ops], (first.arg, second.arg))
     if ops == ("LOAD_CONST", "RETURN_VALUE") and "RETURN_CONST" in opcode.opmap:
         return first.becomes("RETURN_CONST", first.arg)
     if ops == (("PUSH_NULL", "LOAD_GLOBAL") if NULL_UNDER_CALLEE else ("LOAD_GLOBAL", "PUSH_NULL")):
         load = second if NULL_UNDER_CALLEE else first
-        return None if load.flags else load.becomes("LOAD_GLOBAL", load.arg, flags=1)
+        return None if load.flags else load.becomes("LOAD_GLOBAL", load.arg, _WITH_NULL)
     return None
 
 
 def loads_method(instruction: Instruction) -> bool:
-    """Whether it leaves a function and its `self` where it can, and otherwise a callee and a NULL."""
-    return instruction.op == "LOAD_METHOD" or (instruction.op == "LOAD_SUPER_ATTR" and bool(instruction.flags & 1))
+    """Whether an instruction leaves a function and its `self` where it can, and otherwise a callee and a NULL."""
+    return instruction.op == "LOAD_METHOD" or (
+        instruction.op == "LOAD_SUPER_ATTR" and bool(instruction.flags & _AS_METHOD)
+    )
 
 
 def as_attribute_load(method: Instruction) -> Instruction:
-    """The same lookup, leaving one bound object."""
+    """A method load's lookup as an instruction that leaves one bound object."""
     if method.op == "LOAD_METHOD":
         return method.becomes("LOAD_ATTR", method.arg)
-    return method.becomes(method.op, method.arg, method.flags & ~1)
+    return method.becomes(method.op, method.arg, method.flags & ~_AS_METHOD)
 
 
 def callee_pair(load: Instruction) -> list[Instruction]:
@@ -365,11 +380,18 @@ def comparison_of(compare: Instruction) -> str:
     return str(opcode.cmp_op[compare.arg >> shift])
 
 
+class LoopEdges(NamedTuple):
+    """The instruction before a `for` loop and those after it, each as an operation and its argument."""
+
+    start: tuple[str, int]
+    ending: list[tuple[str, int]]
+
+
 @cache
-def around_a_loop() -> tuple[tuple[str, int], list[tuple[str, int]]]:
-    """The instruction before a `for` loop, and those after it."""
+def around_a_loop() -> LoopEdges:
+    """What this compiler writes around a `for` loop."""
     code = compile("for _ in x: pass\ny", "", "exec")
     names = [(instruction.opname, instruction.arg or 0) for instruction in dis.get_instructions(code)]
     ops = [op for op, _ in names]
     last = ops.index("JUMP_BACKWARD")
-    return names[ops.index("FOR_ITER") - 1], names[last + 1 : ops.index("LOAD_NAME", last)]
+    return LoopEdges(names[ops.index("FOR_ITER") - 1], names[last + 1 : ops.index("LOAD_NAME", last)])

@@ -126,7 +126,7 @@ class StackWriter:
         self("STORE_FAST", slot)
 
     def unbind(self, slot: Slot) -> None:
-        """Like `del`, but for a variable that may be unbound already."""
+        """Empty a variable, as `del` does, though it may be unbound already."""
         self("PUSH_NULL")
         self("STORE_FAST", slot)
 

@@ -6,13 +6,18 @@ from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from tco.core.flags import CO_VARARGS, CO_VARKEYWORDS
+from tco.core.functions import nested_in
 from tco.core.verdicts import Shape
 
 
 def parameters(code: CodeType) -> tuple[str, ...]:
-    """In the frame's order: positional, keyword-only, `*args`, `**kwargs`."""
-    collectors = bool(code.co_flags & CO_VARARGS) + bool(code.co_flags & CO_VARKEYWORDS)
-    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + collectors]
+    """The names of a function's parameters, in the frame's order: positional, keyword-only, `*args`, `**kwargs`."""
+    count = code.co_argcount + code.co_kwonlyargcount
+    if code.co_flags & CO_VARARGS:
+        count += 1
+    if code.co_flags & CO_VARKEYWORDS:
+        count += 1
+    return code.co_varnames[:count]
 
 
 class Placement(NamedTuple):
@@ -27,7 +32,10 @@ class Placement(NamedTuple):
 
 
 def place(code: CodeType, shape: Shape) -> Placement | None:
-    """None for a wrong call, and for one that feeds `**kwargs`, or feeds `*args` and has keywords."""
+    """Match a call's arguments to a function's parameters.
+
+    None for a wrong call, and for one that feeds `**kwargs`, or feeds `*args` and has keywords.
+    """
     named = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     receivers = [*named[: min(shape.positional, code.co_argcount)], *shape.keywords]
     surplus = max(0, shape.positional - code.co_argcount)
@@ -75,8 +83,7 @@ class Binder:
 def _returning_parameters(code: CodeType) -> CodeType:
     names = parameters(code)
     listed = "".join(f"p{number}," for number in range(len(names)))
-    module = compile(f"lambda {listed}: ({listed})", __file__, "eval")
-    (template,) = [constant for constant in module.co_consts if isinstance(constant, CodeType)]
+    (template,) = nested_in(compile(f"lambda {listed}: ({listed})", __file__, "eval"))
     return template.replace(
         co_name=code.co_name,
         co_qualname=code.co_qualname,

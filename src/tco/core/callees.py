@@ -27,20 +27,20 @@ class Callee(NamedTuple):
 
     @property
     def variable(self) -> str | None:
-        """Its name, if it is a bare one."""
+        """The callee's name, if it is a bare one."""
         return None if self.steps else self.root
 
     @property
     def attribute(self) -> str | None:
-        """The name that it ends with, if that is an attribute's."""
+        """The attribute that the callee ends with, if it ends with one."""
         return self.steps[-1] if self.steps and isinstance(self.steps[-1], str) else None
 
     @property
     def name(self) -> str | None:
-        """The name that it ends with, of either kind."""
+        """The name that the callee ends with, be it a variable's or an attribute's."""
         return self.variable or self.attribute
 
     @property
     def holder(self) -> Callee:
-        """All but the last step."""
+        """The callee without its last step: `self.table` for `self.table[key]`."""
         return Callee(self.root, self.steps[:-1])

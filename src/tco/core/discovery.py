@@ -13,12 +13,12 @@ from typing import Any
 
 from tco.core.flags import CO_OPTIMIZED
 from tco.core.frames import frames_from
-from tco.core.functions import with_code
+from tco.core.functions import nested_in, with_code
 from tco.core.marks import origin_of
 from tco.core.verdicts import TailCallWarning
 
 _UNSHARED = 3
-"""The holder's reference, a variable's and an argument's."""
+"""The reference count of a function with one holder: its reference, a variable's and an argument's."""
 _LEAST_MARK = 1 << 30
 """Without the GIL, a reference count may be a huge mark instead."""
 _MAKING_A_FUNCTION = "MAKE_FUNCTION", "SET_FUNCTION_ATTRIBUTE", "EXTENDED_ARG"
@@ -30,7 +30,7 @@ _HOLDERS = {
 
 
 def functions_in(target: object) -> list[FunctionType]:
-    """What a callable or descriptor is, or wraps, from the outside in."""
+    """The Python functions that a callable or descriptor is or wraps, from the outside in."""
     found: list[FunctionType] = []
     seen, waiting = set(), [target]
     while waiting:
@@ -55,7 +55,7 @@ def functions_in(target: object) -> list[FunctionType]:
 
 
 def functions_of_class(owner: type) -> Iterator[FunctionType]:
-    """Its own, and those of the classes that are defined in it."""
+    """The functions of a class, and of the classes that are defined in it."""
     for name, member in list(vars(owner).items()):
         if not issubclass(type(member), type):
             yield from functions_in(member)
@@ -76,10 +76,10 @@ def rewrite_modules(modules: list[ModuleType], new_code: Callable[[FunctionType]
             if _is_defined_in(namespaces, namespace.get(name)):
                 replace_if_unshared(namespace, name, new_code)
     found = {function for function in gc.get_objects() if type(function) is FunctionType}
-    is_frozen = gc.get_freeze_count()  # The collector doesn't list what `gc.freeze` has hidden.
-    for namespace in namespaces.values() if is_frozen else ():
-        for value in list(namespace.values()):
-            found.update(functions_of_class(value) if issubclass(type(value), type) else functions_in(value))
+    if gc.get_freeze_count():  # The collector doesn't list what `gc.freeze` has hidden.
+        for namespace in namespaces.values():
+            for value in list(namespace.values()):
+                found.update(functions_of_class(value) if issubclass(type(value), type) else functions_in(value))
     own = [function for function in found if _is_defined_in(namespaces, function)]
     for function in own:
         if (code := new_code(function)) is not function.__code__:
@@ -146,12 +146,14 @@ def _first_plain_def(code: CodeType) -> CodeType | None:
         return None
     if code.co_flags & CO_OPTIMIZED and not code.co_name.startswith(("<", "__annotate__")):
         return code
-    nested = (_first_plain_def(constant) for constant in code.co_consts if type(constant) is CodeType)
-    return next(filter(None, nested), None)
+    return next(filter(None, map(_first_plain_def, nested_in(code))), None)
 
 
 def _is_defined_in(namespaces: dict[int, Any], value: object) -> bool:
-    """Without the GIL, the function that ran a class's body lingers until a collection. It is none of the module's."""
+    """Whether a value is a function that one of some modules has defined.
+
+    Without the GIL, the function that ran a class's body lingers until a collection. It is none of the module's.
+    """
     if type(value) is not FunctionType or id(value.__globals__) not in namespaces:
         return False
     origin = origin_of(value.__code__)
@@ -159,6 +161,6 @@ def _is_defined_in(namespaces: dict[int, Any], value: object) -> bool:
 
 
 def _attributes(holder: object) -> Any:
-    """A proxy may answer for `__dict__` with code of its own."""
+    """An object's own `__dict__`, or an empty one for a proxy that would answer with code of its own."""
     descriptor = next((vars(base)["__dict__"] for base in type(holder).__mro__ if "__dict__" in vars(base)), None)
     return descriptor.__get__(holder) if isinstance(descriptor, GetSetDescriptorType | MemberDescriptorType) else {}

@@ -9,22 +9,28 @@ from itertools import islice
 from types import CodeType, FrameType, FunctionType, TracebackType
 from typing import Any
 
+from tco.core.functions import nested_in
+
 Position = tuple[int | None, int | None, int | None, int | None]
 """Line, end line, column and end column, as from `co_positions`."""
 
 Place = tuple[str, str, Position]
 """A file's name, a function's qualified name, and a position in that function."""
 
+BYTES_PER_UNIT = 2
+"""A code unit is an opcode and its argument. Frames give offsets in bytes, and a code object's tables in units."""
+
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 def is_ours(code: CodeType) -> bool:
-    """Whether it is this package's own code, and not a user's."""
+    """Whether some code is this package's own, and not a user's."""
     return code.co_filename.startswith(_PACKAGE)
 
 
 def position_in(code: CodeType, offset: int) -> Position:
-    return next(islice(code.co_positions(), max(offset, 0) // 2, None))
+    """Where in the source the instruction at a byte offset comes from."""
+    return next(islice(code.co_positions(), max(offset, 0) // BYTES_PER_UNIT, None))
 
 
 def frames_from(frame: FrameType | None) -> Iterator[FrameType]:
@@ -69,14 +75,14 @@ def stand_in_code(place: Place, variables: tuple[str, ...], body: str) -> tuple[
 
     filename, qualified_name, position = place
     names = [f"p{number}" for number in range(len(variables))]
-    signature = "".join(f"{name}, " for name in names) + "/, " * bool(names) + "*arguments, **keywords"
+    positional_only = [*names, "/"] if names else []
+    signature = ", ".join([*positional_only, "*arguments", "**keywords"])
     tree = ast.parse(f"lambda: lambda {signature}: ({body.format(*names, None)})", mode="eval")
     line, end_line, column, end_column = (-1 if number is None else number for number in position)
     for node in ast.walk(tree):
         vars(node).update(lineno=line, end_lineno=max(line, end_line), col_offset=column, end_col_offset=end_column)
-    code = compile(tree, filename, "eval")
-    for _ in range(2):  # It is nested because, without the GIL, any other function waits for the collector.
-        (code,) = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    offset = next((2 * index for index, found in enumerate(code.co_positions()) if found == position), 0)
+    (outer,) = nested_in(compile(tree, filename, "eval"))
+    (code,) = nested_in(outer)  # It is nested because, without the GIL, any other function waits for the collector.
+    offset = next((BYTES_PER_UNIT * unit for unit, found in enumerate(code.co_positions()) if found == position), 0)
     name = qualified_name.rpartition(".")[2]
     return code.replace(co_name=name, co_qualname=qualified_name, co_varnames=(*variables, ".0", ".1")), offset

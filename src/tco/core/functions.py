@@ -1,4 +1,4 @@
-"""Copying function objects, and finding the functions that a descriptor holds."""
+"""Copying function objects, and finding the functions that code or a descriptor holds."""
 
 from __future__ import annotations
 
@@ -18,6 +18,11 @@ _HAS_TYPE_PARAMETERS = hasattr(lambda: None, "__type_params__")
 def with_code(function: FunctionType, code: CodeType, closure: tuple[CellType, ...]) -> FunctionType:
     """A function that is like `function` in all but its code and closure."""
     return FunctionMaker(code).like(function, closure)
+
+
+def nested_in(code: CodeType) -> list[CodeType]:
+    """The code of the functions and classes that are defined directly in some code."""
+    return [constant for constant in code.co_consts if type(constant) is CodeType]
 
 
 def for_short_lives(code: CodeType) -> CodeType:
@@ -47,7 +52,10 @@ class FunctionMaker:
         return function
 
     def like(self, function: FunctionType, closure: Closure) -> FunctionType:
-        """Reading an attribute of a function is slow, and writing one slower, so this does as little as it can."""
+        """A function with this code, and with the name, defaults and attributes of another.
+
+        Reading an attribute of a function is slow, and writing one slower, so this does as little as it can.
+        """
         defaults = function.__defaults__
         if defaults or not self._usual_definer:
             copy = self.make(function.__globals__, defaults or (), closure)
@@ -71,7 +79,8 @@ class FunctionMaker:
         return copy
 
     def _definer(self, defaults: int) -> CodeType:
-        template = _template(len(self._code.co_freevars) - self._knows_itself, defaults, self._knows_itself)
+        cells = self._code.co_freevars[:-1] if self._knows_itself else self._code.co_freevars
+        template = _template(len(cells), defaults, self._knows_itself)
         constants = tuple(self._code if type(constant) is CodeType else constant for constant in template.co_consts)
         return self._definers.setdefault(defaults, template.replace(co_consts=constants))
 
@@ -103,10 +112,9 @@ def _template(cells: int, defaults: int, knows_itself: bool) -> CodeType:
     given = ",".join(f"default{number}" for number in range(defaults))
     passed = ",".join(f"default{number}=default{number}" for number in range(defaults))
     function = f"(itself := lambda {passed}: ({free} itself))" if knows_itself else f"lambda {passed}: ({free})"
-    code = compile(f"lambda {free}: lambda {given}: {function}", __file__, "eval")
-    for _ in range(2):
-        (code,) = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    return code
+    (cell_owner,) = nested_in(compile(f"lambda {free}: lambda {given}: {function}", __file__, "eval"))
+    (definer,) = nested_in(cell_owner)
+    return definer
 
 
 def contents_of(cell: CellType) -> list[object]:

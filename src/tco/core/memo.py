@@ -19,24 +19,29 @@ class ByCode(Generic[Value]):
 
     def __init__(self) -> None:
         self.entries: dict[int, tuple[Value, object]] = {}
+        """By a code's `id`: its value, and the weak reference that removes the entry."""
 
     def get(self, code: CodeType) -> Value | None:
         entry = self.entries.get(id(code))
-        return entry[0] if entry else None
+        if entry is None:
+            return None
+        value, _ = entry
+        return value
 
     def set(self, code: CodeType, value: Value) -> Value:
         self.entries[id(code)] = value, weakref.ref(code, partial(self.entries.pop, id(code)))
         return value
 
 
+_NOT_MADE: Any = object()
 _results: ByCode[dict[object, Any]] = ByCode()
 
 
 def once(code: CodeType, key: object, make: Callable[..., Result], *arguments: object) -> Result:
     """`make(*arguments)`, or its refusal, remembered for as long as `code` lives."""
     results = _results.get(code) or _results.set(code, {})
-    result: Result = results.get(key, results)
-    if result is results:
+    result: Result = results.get(key, _NOT_MADE)
+    if result is _NOT_MADE:
         try:
             result = results[key] = make(*arguments)
         except Refusal as refusal:

@@ -18,8 +18,11 @@ from tco.core.callees import Callee, Operation
 from tco.core.functions import contents_of
 
 _LOOKUPS = (Operation.SUBSCRIPT,), ("get", Operation.CALL)
+"""The steps that take an entry from a table: `table[key]` and `table.get(key)`."""
 _MOST_ENTRIES = 256
+"""A larger table counts as unknown, which bounds the time that one callee takes."""
 _MOST_LAYERS = 100
+"""Wrappers are followed no further, since a callable may wrap itself."""
 _NO_KEYWORDS: dict[str, Any] = {}
 _PARTIAL = vars(partial)
 _PLACEHOLDER = getattr(functools, "Placeholder", None)
@@ -88,12 +91,12 @@ def _wrapped_by(descriptor: Any) -> object:
 
 
 def looks_built_in(callee: Callee) -> bool:
-    """Whether it is spelled as a method of a string, number, container or file."""
+    """Whether a callee is spelled as a method of a string, number, container or file."""
     return callee.attribute in _BUILT_IN_METHODS
 
 
 def is_class_or_built_in(callee: object) -> bool:
-    """A built-in method doesn't count: it holds its receiver."""
+    """Whether a callee is a class or a built-in function. A built-in method is not: it holds its receiver."""
     if type(callee) is BuiltinFunctionType:
         return type(callee.__self__) is ModuleType
     return issubclass(type(callee), type)
@@ -120,6 +123,7 @@ def special_method(kind: type, name: str) -> Any:
 
 
 def _values(function: FunctionType, callee: Callee, owner: type | None) -> list[object]:
+    """The objects that a callee may evaluate to, or none if that can't be told."""
     root, steps = callee
     for lookup in _LOOKUPS:
         if steps[-len(lookup) :] == lookup:
@@ -147,13 +151,14 @@ def _variable(function: FunctionType, name: str, owner: type | None) -> list[obj
 
 
 def _spellings(function: FunctionType, name: str) -> list[str]:
-    """A private name is stored under its class's name, which the source leaves out."""
+    """The names that a name in a function may be stored under. A private one gets its class's name in front."""
     if not name.startswith("__") or name.endswith("__"):
         return [name]
     return [*(f"_{scope.lstrip('_')}{name}" for scope in reversed(function.__code__.co_qualname.split("."))), name]
 
 
 def _class_of(function: FunctionType) -> list[object]:
+    """The class that a method's qualified name leads to, as a list of one or none."""
     outermost, *inner = function.__code__.co_qualname.split(".")
     found: list[object] = [dict.get(function.__globals__, outermost)] if inner else []
     for name in inner[:-1]:
@@ -172,7 +177,7 @@ def _attribute(holder: Any, spellings: list[str]) -> list[object]:
 
 
 def _unless_lazy(found: list[object]) -> list[object]:
-    """From 3.15, a name may stand for an import that hasn't run yet. What it means can't be told without running it."""
+    """Some values without the imports that haven't run yet (from 3.15), whose meaning can't be told."""
     return [value for value in found if type(value) is not getattr(types, "LazyImportType", None)]
 
 

@@ -31,7 +31,7 @@ class Reason(NamedTuple):
         return self._replace(cause=self.cause.format(detail))
 
     def about_call(self, call: Call) -> str:
-        """One line for a user to read."""
+        """This reason and its fix for one call, as a line for a user to read."""
         return f"{self.code} the call to `{call.callee}`: {self.cause}. Fix: {self.fix}."
 
 
@@ -98,9 +98,14 @@ class Shape(NamedTuple):
     positional: int
     keywords: tuple[str, ...] = ()
 
+    @property
+    def size(self) -> int:
+        """How many arguments the call has, of both kinds."""
+        return self.positional + len(self.keywords)
+
     def with_receiver(self, is_bound: bool) -> Shape:
         """What the function gets: for a bound call, the receiver comes first."""
-        return Shape(self.positional + is_bound, self.keywords)
+        return Shape(self.positional + 1, self.keywords) if is_bound else self
 
 
 class Call(NamedTuple):
@@ -118,6 +123,11 @@ class Call(NamedTuple):
     @property
     def tail(self) -> bool:
         return self.obstacle is None
+
+
+def source_order(call: Call) -> tuple[int, int, Span]:
+    """The key that sorts calls by where they start."""
+    return call.span.line, call.span.offset, call.span
 
 
 def character_column(source_line: str, offset: int) -> int:

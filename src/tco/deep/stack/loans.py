@@ -53,9 +53,11 @@ _EARLY_PART = 3
 _NO_SWITCHING = 104 << 10 if MEASURES_C_STACK else 0
 """This near the end of the C stack the interpreter may put off freeing objects, and a greenlet switch then crashes."""
 _HALF_PERIOD = PERIOD // 2
+_MARGIN_PART, _MARGIN_FRAMES = 4, 100
+"""A loan's depth counts the frames that loans add, for which a quarter of the limit and this many more are allowed."""
 
 _innermost: dict[int, Loan] = {}
-"""By `_running()`."""
+"""The innermost loan of each stack of frames, by `_running()`."""
 
 
 class Loan:
@@ -67,7 +69,7 @@ class Loan:
     )
 
     lowest_max_depth = MAX_DEPTH
-    """Of those that are checked only at loans. While a recursion has fewer frames, its calls need not be counted."""
+    """The lowest `max_depth` that only loans check. While a recursion has fewer frames, no calls need be counted."""
     unmeasured_nesting = 0 if 0 < C_TOP < 5 * USUAL_LIMIT else 3
     """Under fewer loans than this, a generator is resumed no deeper than plain Python goes, and has stack enough.
 
@@ -75,7 +77,10 @@ class Loan:
     """
 
     def __init__(self, caller: FrameType | None, own: Calls, working_room: int, is_resumable: bool) -> None:
-        """`own` is this call, unless it is `caller` itself. `working_room` frames have been lent already."""
+        """Set the terms for a call.
+
+        `own` is this call, unless it is `caller` itself. `working_room` frames have been lent already.
+        """
         parent = _innermost.get(_running())
         self.open_calls: OpenCalls = OpenCalls(parent.open_calls if parent else None, caller, own)
         self.called_by = caller.f_code.co_qualname if caller else None
@@ -206,6 +211,7 @@ class Loan:
 
     @hidden
     def _move(self, run: Callable[[], Any]) -> Any:
+        """Run a call on a new segment, or raise RecursionError if there can be none."""
         module = segments()
         if isinstance(module, str):
             raise RecursionError(f"maximum recursion depth exceeded: the C stack is nearly used up, and {module}")
@@ -213,9 +219,11 @@ class Loan:
         return module.run_on_segment(run, self._arrive)
 
     def _arrive(self) -> None:
+        """Measure the stack of the segment that the call has moved to."""
         assert counters and thread.stack, "the stack was measured before the move"
         self._position = counters.stack_position()
-        self._c_allowance = self._c_calls_in(self._position - thread.stack[0])
+        end, _ = thread.stack
+        self._c_allowance = self._c_calls_in(self._position - end)
 
 
 _own_stack = unchecked(own_stack)
@@ -228,7 +236,7 @@ def innermost() -> Loan | None:
 def plain_depth() -> int:
     """A `Loan.depth` that the undecorated program can't reach, with a margin for the frames that loans add."""
     limit = sys.getrecursionlimit()
-    return limit + limit // 4 + 100
+    return limit + limit // _MARGIN_PART + _MARGIN_FRAMES
 
 
 def is_short(room: int, needed: int) -> bool:
@@ -250,7 +258,7 @@ def segments() -> ModuleType | str:
 
 @cache
 def _import_segments_early() -> None:
-    """Import it while most of the C stack is free: a signal handler that interrupts the import can have no segment."""
+    """Import `segments` while most of the C stack is free: a signal handler that interrupts it can have no segment."""
     segments()
 
 

@@ -14,7 +14,7 @@ from tco.assembler import versions
 from tco.assembler.calls import Access
 from tco.assembler.codec import decode
 from tco.assembler.flow import Flow, Stack, Value, maker
-from tco.assembler.instructions import Instruction, Slot
+from tco.assembler.instructions import LOADS_CONSTANT, LOADS_VARIABLE, Instruction, Slot
 from tco.core.binding import Placement, parameters, place
 from tco.core.verdicts import FRAME_READERS, Refusal, Shape
 
@@ -25,13 +25,13 @@ class Spelling(NamedTuple):
     """What the code doesn't say about its function."""
 
     names: frozenset[str]
-    """Those by which it may call itself."""
+    """The names by which it may call itself."""
     defaults: frozenset[str]
-    """The parameters that have one."""
+    """The parameters that have a default."""
     at_default: frozenset[str]
-    """The positional ones that hold it in the outermost call."""
+    """The positional parameters that hold their default in the outermost call."""
     is_method: bool
-    """Whether the class of its first argument has it."""
+    """Whether it is a member of its first argument's class."""
 
 
 class Form(NamedTuple):
@@ -46,10 +46,12 @@ class Form(NamedTuple):
 
 
 class SelfCall(NamedTuple):
+    """One call of a function to itself, with what has to be saved at it."""
+
     call: Instruction
     forms: list[Form]
     variables: list[Slot]
-    """Those to save, in the order of their release."""
+    """The variables to save, in the order of their release."""
     operands: list[Instruction | None]
     """What lies under the call: for each value, an instruction that makes it again, or None if it has to be saved."""
 
@@ -59,6 +61,8 @@ class SelfCall(NamedTuple):
 
 
 class SelfCalls(NamedTuple):
+    """The calls of one function that an explicit stack serves, and what they have in common."""
+
     flow: Flow
     sites: list[SelfCall]
     variables: list[Slot]
@@ -94,7 +98,7 @@ def self_calls(code: CodeType, spelling: Spelling) -> SelfCalls:
 
 
 def _servable_calls(code: CodeType, spelling: Spelling) -> tuple[Flow, dict[Instruction, list[Form]]]:
-    """The code with only objects and NULLs under those calls, and the ways in which each may reach the function."""
+    """The code with only objects and NULLs under its calls to itself, and how each may reach the function."""
     flow = Flow(decode(code))
     named = [found for found in find(code, flow) if found.call.callee.name in spelling.names and _is_plain(flow, found)]
     # A method load may leave a NULL, which no list can hold.
@@ -129,7 +133,7 @@ def _is_plain(flow: Flow, found: Found) -> bool:
 
 def _under(flow: Flow, call: Instruction) -> Stack:
     """The values that wait for a call's result."""
-    return flow.stacks[call][: -versions.takes_and_leaves(call)[0]]
+    return flow.stacks[call][: -versions.takes(call)]
 
 
 def _method_loads(values: Stack) -> set[Instruction]:
@@ -137,12 +141,12 @@ def _method_loads(values: Stack) -> set[Instruction]:
 
 
 def _two_slot_loops(value: Value) -> set[Instruction]:
-    """From 3.15 a loop holds a second value, which may be an index that is no object."""
+    """The loops whose second value this may be. From 3.15 a loop has one, which may be an index and no object."""
     return {made_by for made_by, result in value if made_by.op == "GET_ITER" and result}
 
 
 def _with_plain_values(flow: Flow, loads: set[Instruction], loops: set[Instruction]) -> Flow:
-    """Have each of those method loads and loops leave an object and a NULL."""
+    """The flow of the same code, in which some method loads and loops each leave an object and a NULL."""
     changes = {load: [versions.as_attribute_load(load), *versions.pair_with_null(load)] for load in loads}
     for loop in loops:
         steps = ("LOAD_CONST", iter), ("SWAP", 2), ("CALL", Shape(0)), ("PUSH_NULL", 0)
@@ -155,15 +159,17 @@ def _forms(code: CodeType, found: Found, spelling: Spelling, accesses: list[Acce
     for access in accesses:
         is_bound = access is not Access.FUNCTION
         placement = place(code, shape.with_receiver(is_bound))
-        if placement and spelling.defaults.issuperset(placement.missing) and code.co_argcount >= is_bound:
+        lacks_self = is_bound and not code.co_argcount
+        if placement and spelling.defaults.issuperset(placement.missing) and not lacks_self:
             forms.append(Form(access, placement))
     return forms
 
 
 def _unchanged(flow: Flow, call: Instruction, form: Form, spelling: Spelling) -> set[Slot]:
     """The parameters that a call gives the values which they have."""
-    arguments = flow.stacks[call][-versions.takes_and_leaves(call)[0] :][2:]
-    pairs = zip(map(Slot, form.placement.receivers[form.is_bound :]), map(maker, arguments), strict=False)
+    _, _, *arguments = flow.taken(call)
+    receivers = form.placement.receivers[1:] if form.is_bound else form.placement.receivers
+    pairs = zip(map(Slot, receivers), map(maker, arguments), strict=False)
     passed_on = {slot for slot, load in pairs if load and load.op.startswith("LOAD_FAST") and load.arg == slot}
     return passed_on.union(map(Slot, spelling.at_default.intersection(form.placement.missing)))
 
@@ -182,13 +188,13 @@ def _bound(flow: Flow, at_start: frozenset[Slot]) -> tuple[dict[Instruction, fro
 
 
 def _can_be_saved(value: Value) -> bool:
-    """Whether it is always an object or always NULL."""
+    """Whether a value is always an object or always NULL."""
     return maker(value) is not None or all(made_by.op != "PUSH_NULL" for made_by, _ in value)
 
 
 def _again(value: Value, steady: frozenset[Slot]) -> Instruction | None:
     """The instruction that made a value, if it would give the same after the call."""
     load = maker(value)
-    if load and load.op in ("LOAD_FAST", "LOAD_FAST_CHECK") and load.arg in steady:
+    if load and load.op in LOADS_VARIABLE and load.arg in steady:
         return load
-    return load if load and load.op in ("PUSH_NULL", "LOAD_CONST", "LOAD_SMALL_INT") else None
+    return load if load and load.op in ("PUSH_NULL", *LOADS_CONSTANT) else None

@@ -11,6 +11,7 @@ from typing import Any
 from tco.core.binding import parameters
 from tco.core.log import debug
 from tco.core.marks import origin_of
+from tco.core.resolution import class_namespaces
 from tco.core.verdicts import Refusal
 from tco.deep.check.hidden import caller, hidden
 from tco.deep.check.mark import Mark, mark_of
@@ -24,6 +25,8 @@ from tco.deep.stack.self_calls import Spelling
 
 _MOST_FUEL = 8192
 """How many calls may be pushed between two looks at the memory."""
+_FEWEST_CALLS_LEFT = 2 * WIDEST_BAND
+"""Nearer to `max_depth` than this, a stack would get little fuel: the last band of calls is always real."""
 
 
 class Unroller:
@@ -35,10 +38,10 @@ class Unroller:
         self._is_hopeless = origin_of(guard.body) is not None
 
     def prepare(self, site: FunctionType, arguments: list[Any], loan: Loan) -> ExplicitStack | None:
-        """None if this call has to run on the real stack."""
+        """An explicit stack for a call, or None if it has to run on the real one."""
         if self._is_hopeless:
             return None
-        if loan.calls_left(self._guard.max_depth, 2 * WIDEST_BAND) < 2 * WIDEST_BAND:
+        if loan.calls_left(self._guard.max_depth, _FEWEST_CALLS_LEFT) < _FEWEST_CALLS_LEFT:
             return None
         found = {name: value for name, value in self._candidates(site, arguments) if self._is_running(value, site)}
         function = next(iter(found.values()), None)
@@ -78,8 +81,7 @@ class Unroller:
 
     def _members(self, owner: Any) -> Iterator[Any]:
         """What each base of a class has under the function's name."""
-        bases = type.__dict__["__mro__"].__get__(owner)
-        return (type.__dict__["__dict__"].__get__(base).get(self._body.co_name) for base in bases)
+        return (namespace.get(self._body.co_name) for namespace in class_namespaces(owner))
 
     def _is_running(self, function: Any, site: FunctionType) -> bool:
         return (
@@ -125,7 +127,7 @@ class ExplicitStack:
             giver.cell_contents = None  # Without the GIL, the copy lingers until a collection.
 
     def _unwind(self, error: BaseException) -> None:
-        """An exception releases each caller's operands as it passes, and leaves the variables to the traceback."""
+        """Release each caller's operands as a passing exception would, and leave the variables to the traceback."""
         items, width, operands = self.items, self._unrolled.width, self._unrolled.operands
         count = len(items) // width
         if any(operands):

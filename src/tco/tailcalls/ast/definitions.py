@@ -22,8 +22,9 @@ from threading import RLock
 from types import CodeType
 from typing import Any, NamedTuple
 
-from tco.analysis.syntax_calls import Function
+from tco.analysis.syntax_names import Function
 from tco.core.flags import CO_ITERABLE_COROUTINE, CO_VARARGS, CO_VARKEYWORDS, KIND
+from tco.core.functions import nested_in
 
 _FUTURES = sum(getattr(__future__, name).compiler_flag for name in __future__.all_feature_names)
 _OWN_FLAGS = (KIND | CO_VARARGS | CO_VARKEYWORDS) & ~CO_ITERABLE_COROUTINE
@@ -108,10 +109,6 @@ class Definition(NamedTuple):
 
 def first_line(node: ast.FunctionDef | ast.AsyncFunctionDef) -> int:
     return (node.decorator_list[0] if node.decorator_list else node).lineno
-
-
-def nested_in(code: CodeType) -> list[CodeType]:
-    return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
 
 
 def names_in(code: CodeType) -> set[str]:

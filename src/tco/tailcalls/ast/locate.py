@@ -15,7 +15,7 @@ from importlib import import_module
 from itertools import product
 from types import CodeType, ModuleType
 
-from tco.analysis.syntax_calls import Function
+from tco.analysis.syntax_names import Function
 from tco.core.verdicts import Refusal
 from tco.tailcalls.ast.definitions import Definition, first_line, names_in, quietly
 

@@ -9,7 +9,7 @@ from types import CodeType
 from typing import Any
 
 from tco.core.callees import Callee
-from tco.core.verdicts import Refusal
+from tco.core.verdicts import Refusal, source_order
 from tco.tailcalls.ast.body import Body
 from tco.tailcalls.ast.locate import locate, offer
 from tco.tailcalls.ast.rewrite import Rewrite
@@ -23,7 +23,7 @@ class AstPlan(Plan):
     def __init__(self, code: CodeType, options: Options) -> None:
         with _refusing_deep_trees():
             body = self._body = Body(locate(code.replace()))  # A copy, since a plan must not keep `code` alive.
-        calls = sorted(body.calls.values(), key=lambda call: (call.span.line, call.span.offset, call.span))
+        calls = sorted(body.calls.values(), key=source_order)
         super().__init__(code, options, calls, [*body.tail_calls.values()])
         # Each call needs its own cells, and its own frame if it looks at that.
         self.can_jump = not code.co_cellvars and not body.reads_frame

@@ -25,9 +25,9 @@ from tco.analysis.syntax_calls import span_of
 from tco.analysis.syntax_names import in_scope, names_bound_by
 from tco.core.callees import Callee
 from tco.core.flags import CO_VARARGS, CO_VARKEYWORDS
+from tco.core.functions import nested_in
 from tco.core.verdicts import Refusal, Span
 from tco.tailcalls.ast.body import Body
-from tco.tailcalls.ast.definitions import nested_in
 from tco.tailcalls.ast.jumps import Jumps
 from tco.tailcalls.ast.keeping import Keeper
 from tco.tailcalls.ast.sites import CallForms, Finish

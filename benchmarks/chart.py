@@ -1,65 +1,88 @@
-"""Draw the chart of the README from the JSON of a run: python benchmarks/chart.py RUN.json docs/speed.svg"""
+"""Draw the manual's two charts as SVG."""
 
-import argparse
-import json
 import math
 from html import escape
-from pathlib import Path
 
-from idioms import PEERS
-
-WORKLOADS = ["self call, 1,000,000 deep", "tokenizer", "gcd, many shallow calls", "state objects", "descent parser"]
-WORKLOADS += ["Scheme evaluator", "node interpreter", "chain of 30", "copy of a table each round"]
-"""From the best case to the worst."""
+from everyday import LENGTHS, chain_name
+from programs.by_kind import ONE_CHAIN
+from results import rounded
 
 # Middle tones on no background can be read on light and dark pages alike.
-INK, OURS, LOOP, PEER = "#778089", "#2f81f7", "#9aa3ad", "#d9822b"
-WIDTH, LEFT, RIGHT, TOP, ROW, GAP = 760, 200, 190, 56, 15, 12
+INK, BLUE, GREY, ORANGE, GREEN = "#778089", "#2f81f7", "#9aa3ad", "#d9822b", "#3fa66a"
+WIDTH, TOP = 760, 56
+DASHED = f'stroke="{INK}" stroke-dasharray="3 3"'
 
 
-def bars(result):
-    """(label, colour, time as a multiple of no decorator's) for tco, any loop and the best peer that was right."""
-    times = {name: score["time"] for name, score in result["scores"].items() if score["status"] == "ok"}
-    peer = min((name for name in PEERS if name in times), key=times.get, default=None)
-    rows = [("tco", OURS), ("loop", LOOP), (peer, PEER)]
-    return [(name, colour, times[name] / times["raised limit"]) for name, colour in rows if name in times]
+def whole_programs(run):
+    """Draw a bar for tco, a loop and the best peer on each whole program."""
+    left, right, bar_height, gap = 270, 130, 15, 12
+    programs = {result.name: _bars(result) for result in run.whole_programs()}
+    longest = math.ceil(max(ratio for bars in programs.values() for _, _, ratio in bars))
+    unit = (WIDTH - left - right) / longest
+    parts, y = [], TOP
+    for name, bars in programs.items():
+        parts.append(_text(left - 10, y + 11, name.replace("`", ""), 'text-anchor="end" font-weight="bold"'))
+        for label, colour, ratio in bars:
+            width = ratio * unit
+            parts.append(f'<rect x="{left}" y="{y}" width="{width:.1f}" height="{bar_height - 2}" fill="{colour}"/>')
+            parts.append(_text(left + max(width, unit) + 6, y + 11, label))
+            y += bar_height
+        y += gap
+    parts.append(f'<path d="M{left + unit:.1f} {TOP - 6}V{y - 8}" {DASHED}/>')
+    return _svg("Time of whole programs: shorter is better", run, parts, y)
 
 
-def text(x, y, words, attributes=""):
+def _bars(result):
+    """List the label, colour and length of each bar. Where no peer can be compared, a label says why."""
+    peer = result.best_peer()
+    bars = [
+        (f"{rounded(result.ratio(name))} x  {name}", colour, result.ratio(name))
+        for name, colour in [("tco", BLUE), ("loop", GREY), (peer, ORANGE)]
+        if name
+    ]
+    return bars if peer else [*bars, (f"best peer: {result.why_no_peer()}", ORANGE, 0)]
+
+
+def chain_costs(run):
+    """Draw the cost of a chain against its length, with a line for each way to spell its calls."""
+    left, right, bottom = 40, WIDTH - 150, 290
+    lines = {
+        spelling: [run.one("everyday", chain_name(spelling, length)).ratio() for length in LENGTHS]
+        for spelling in ONE_CHAIN
+    }
+    highest = math.ceil(max(map(max, lines.values())))
+
+    def x(length):
+        return left + (right - left) * math.log(length / LENGTHS[0]) / math.log(LENGTHS[-1] / LENGTHS[0])
+
+    def y(ratio):
+        return bottom - (bottom - TOP) * ratio / highest
+
+    parts = [_text((left + right) / 2, bottom + 38, "tail calls in the chain", 'text-anchor="middle"')]
+    for ratio in range(highest + 1):
+        style = DASHED if ratio == 1 else f'stroke="{INK}" stroke-opacity="0.25"'
+        parts.append(f'<path d="M{left} {y(ratio):.1f}H{right}" {style}/>')
+        parts.append(_text(left - 8, y(ratio) + 4, f"{ratio} x", 'text-anchor="end"'))
+    for length in 3, 10, 30, 100, 300, 1000, 10_000:
+        parts.append(_text(x(length), bottom + 18, f"{length:,}", 'text-anchor="middle"'))
+    for row, ((spelling, ratios), colour) in enumerate(zip(lines.items(), [BLUE, ORANGE, GREEN], strict=True)):
+        points = " ".join(f"{x(length):.1f},{y(ratio):.1f}" for length, ratio in zip(LENGTHS, ratios, strict=True))
+        parts.append(f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2"/>')
+        parts.append(_text(right + 16, TOP + 12 + 18 * row, spelling, f'fill="{colour}" font-weight="bold"'))
+    return _svg("Time of one chain of nearly empty calls under @tco, by its length", run, parts, bottom + 46)
+
+
+def _text(x, y, words, attributes=""):
     return f'<text x="{x:.0f}" y="{y:.0f}" {attributes}>{escape(words)}</text>'
 
 
-def draw(run, names):
-    results = {result["name"]: result for result in run["results"]}
-    if missing := [name for name in names if name not in results]:
-        raise SystemExit(f"The run has no workload {missing[0]!r}.")
-    groups = {name: bars(results[name]) for name in names}
-    longest = math.ceil(max(ratio for group in groups.values() for *_, ratio in group))
-    unit = (WIDTH - LEFT - RIGHT) / longest
-    title = "Time as a multiple of the undecorated program's: shorter is better"
-    parts = [
-        text(0, 16, title, 'font-size="15" font-weight="bold"'),
-        text(0, 35, f"{run['python']}. The dashed line is no decorator, with a raised limit. Orange is the best peer."),
-    ]
-    y = TOP
-    for name, group in groups.items():
-        parts.append(text(LEFT - 10, y + 11, name, 'text-anchor="end" font-weight="bold"'))
-        for label, colour, ratio in group:
-            parts.append(f'<rect x="{LEFT}" y="{y}" width="{ratio * unit:.1f}" height="{ROW - 2}" fill="{colour}"/>')
-            parts.append(text(LEFT + max(ratio, 1) * unit + 6, y + 11, f"{ratio:.1f} x  {label}"))
-            y += ROW
-        y += GAP
-    parts.append(f'<path d="M{LEFT + unit:.1f} {TOP - 6}V{y - 8}" stroke="{INK}" stroke-dasharray="3 3"/>')
+def _svg(title, run, parts, height):
+    size = f'viewBox="0 0 {WIDTH} {height}" width="{WIDTH}"'
     style = f'font-family="system-ui, sans-serif" font-size="12" fill="{INK}"'
-    opening = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {y}" width="{WIDTH}" role="img" {style}>'
-    return "\n".join([opening, f"<title>{title}</title>", *parts, "</svg>\n"])
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", type=Path, help="what scripts/bench --json wrote")
-    parser.add_argument("chart", type=Path, help="the SVG file to write")
-    parser.add_argument("workloads", nargs="*", default=WORKLOADS, help="the workloads to show, by their full names")
-    arguments = parser.parse_args()
-    run = json.loads(arguments.run.read_text(encoding="utf-8"))
-    arguments.chart.write_text(draw(run, arguments.workloads), encoding="utf-8")
+    heading = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} role="img" {style}>',
+        f"<title>{title}</title>",
+        _text(0, 16, title, 'font-size="15" font-weight="bold"'),
+        _text(0, 35, f"{run.python}. The dashed line is the undecorated program, with a raised recursion limit."),
+    ]
+    return "\n".join([*heading, *parts, "</svg>\n"])

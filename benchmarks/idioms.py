@@ -11,6 +11,9 @@ import importlib.util
 import sys
 from pathlib import Path
 
+from harness import RAISED_LIMIT
+
+MODULE_PREFIX = "program_"
 FOLDER = Path(__file__).resolve().parent.parent / ".venvs" / f"programs-{sys.implementation.cache_tag}"
 
 
@@ -183,6 +186,16 @@ class Pfun(Plain):
         return expression("call.run()", call=node)
 
 
+class SplitReturns(ast.NodeTransformer):
+    """Write `return a if c else b` as an `if` statement, since some peers see no tail call in the expression."""
+
+    def visit_Return(self, node):
+        if not isinstance(node.value, ast.IfExp):
+            return node
+        choice = node.value
+        return ast.If(choice.test, [self.visit(ast.Return(choice.body))], [self.visit(ast.Return(choice.orelse))])
+
+
 def import_pfun():
     # pfun's __init__ fails from Python 3.14, and its trampoline doesn't need it.
     if "pfun" not in sys.modules and (spec := importlib.util.find_spec("pfun")):
@@ -204,12 +217,18 @@ IDIOMS = {"loop": Loop, "tco": Tco, "tco ast": TcoAst, "raised limit": Plain, **
 
 
 def write(contestant, source, steps):
-    """Save the program in a contestant's idiom, as some decorators need a file. Return the module's name."""
+    """Save the program in a contestant's idiom, and return the module's name."""
     idiom = IDIOMS[contestant](steps.split())
-    text = f"{idiom.header}\n{ast.unparse(ast.fix_missing_locations(idiom.visit(ast.parse(source))))}\n"
+    return save(contestant, f"{idiom.header}\n{ast.unparse(ast.fix_missing_locations(idiom.visit(ast.parse(source))))}")
+
+
+def save(contestant, source):
+    """Save a module, as some decorators need a file and Coconut is slow to compile one. Return its name."""
+    tree = ast.parse(source)
+    text = ast.unparse(SplitReturns().visit(tree) if contestant in PEERS else tree) + "\n"
     if contestant == "Coconut":
         importlib.import_module("coconut")  # Without the peers it is "not installed", whatever an earlier run saved.
-    path = FOLDER / f"program_{hashlib.sha256((contestant + text).encode()).hexdigest()[:16]}.py"
+    path = FOLDER / f"{MODULE_PREFIX}{hashlib.sha256((contestant + text).encode()).hexdigest()[:16]}.py"
     if not path.exists():
         if contestant == "Coconut":
             from coconut import api
@@ -221,9 +240,13 @@ def write(contestant, source, steps):
     return path.stem
 
 
-def load(contestant, source, steps):
-    name = write(contestant, source, steps)
+def import_saved(name):
     sys.path.append(str(FOLDER))
-    if contestant == "raised limit":
-        sys.setrecursionlimit(10**8)
+    importlib.invalidate_caches()  # The file may be newer than the finder's listing of the folder.
     return importlib.import_module(name)
+
+
+def load(contestant, source, steps):
+    if contestant == "raised limit":
+        sys.setrecursionlimit(RAISED_LIMIT)
+    return import_saved(write(contestant, source, steps))

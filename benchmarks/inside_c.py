@@ -3,6 +3,7 @@
 import importlib
 import io
 import operator
+import os
 import subprocess
 import sys
 import tempfile
@@ -73,7 +74,8 @@ def started(*words):
     importlib.import_module("sympy")  # So that it is reported as not installed.
     folder = tempfile.TemporaryDirectory()
     Path(folder.name, "script.py").write_text(SCRIPT)
-    return lambda: subprocess.run([sys.executable, *words], cwd=folder.name, check=True).returncode
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}  # sympy is installed with the peers.
+    return lambda: subprocess.run([sys.executable, *words], cwd=folder.name, env=environment, check=True).returncode
 
 
 def workloads():

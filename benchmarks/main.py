@@ -1,7 +1,11 @@
-"""Race tco against loops, undecorated Python and its peers. harness.py says how to add a workload."""
+"""Race tco against loops, undecorated Python and its peers. harness.py says how to add a workload.
+
+publish.py puts the results of a whole run into the manual.
+"""
 
 import argparse
 import importlib
+import importlib.metadata
 import json
 import os
 import platform
@@ -13,8 +17,9 @@ import harness
 import tables
 
 HERE = Path(__file__).resolve().parent
-LEADING = "everyday", "real_programs"
+LEADING = "real_programs", "everyday"
 PEERS = ["tacopy-optimization", "coconut", "loom-tailcalls", "tail-recursive", "trampoline", "pfun"]
+LARGE_PACKAGE = "sympy"  # What inside_c.py protects.
 
 
 def parse_arguments():
@@ -25,6 +30,7 @@ def parse_arguments():
     add("--peers", action="store_true", help="race the peers too; the first use installs them under .venvs/")
     add("--skip", action="append", default=[], metavar="CONTESTANT", help="leave a contestant out")
     add("--rounds", type=int, default=harness.ROUNDS, help="the most runs of each contestant (default: %(default)s)")
+    add("--clock", choices=harness.CLOCKS, default="elapsed", help="processor time suits a busy machine")
     add("--long", action="store_true", help="include the workloads that are too long for every run")
     add("--list", action="store_true", help="name the workloads, and run nothing")
     add("--json", type=Path, metavar="FILE", help="write the results as JSON")
@@ -42,7 +48,8 @@ def add_peers():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         # pfun declares Python below 3.12, but its trampoline runs on later versions.
         options = ["--quiet", "--disable-pip-version-check", "--ignore-requires-python", "--target", packages]
-        subprocess.run([folder / "bin" / "python", "-m", "pip", "install", *options, *PEERS], check=True)
+        install = [folder / "bin" / "python", "-m", "pip", "install", *options]
+        subprocess.run([*install, *PEERS, LARGE_PACKAGE], check=True)
     sys.path.append(str(packages))
 
 
@@ -72,11 +79,15 @@ def main():
     run = {
         "python": f"{platform.python_implementation()} {platform.python_version()}{sys.abiflags}",
         "machine": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
+        "peers": {name: importlib.metadata.version(name) for name in PEERS if arguments.peers},
+        "clock": arguments.clock,
+        "rounds": arguments.rounds,
         "results": results,
     }
     print(f"{run['python']} on {run['machine']}: best time per step, ratio to the first, memory\n", flush=True)
     for group, workload in chosen:
-        results.append({"group": group, **harness.race(workload, arguments.rounds, arguments.skip)})
+        result = harness.race(workload, arguments.rounds, arguments.skip, harness.CLOCKS[arguments.clock])
+        results.append({"group": group, **result})
         print(f"{group}: {tables.text(results[-1])}", flush=True)
     bars = [(result["name"], bar) for result in results for bar in tables.judged(result)]
     missed = [f"  {name}: {tables.describe_bar(bar)}" for name, bar in bars if bar["verdict"] == "missed"]

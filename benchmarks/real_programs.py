@@ -4,13 +4,22 @@ import math
 from functools import partial
 from pathlib import Path
 
-from harness import Bar, Prepared, Workload
-from idioms import IDIOMS, load
+from elimination import require_elimination
+from harness import Bar, Prepared, Workload, unlimited_recursion
+from idioms import IDIOMS, PEERS, import_saved, load, write
 from shapes import AHEAD_OF_PEERS
 
 
 def prepare(contestant, file, steps):
-    program = load(contestant, (Path(__file__).parent / "programs" / file).read_text(encoding="utf-8"), steps)
+    source = (Path(__file__).parent / "programs" / file).read_text(encoding="utf-8")
+    run = on_its_sample(load(contestant, source, steps))
+    if contestant in PEERS:
+        undecorated = on_its_sample(import_saved(write("raised limit", source, steps)))
+        require_elimination(run, unlimited_recursion(undecorated))
+    return run
+
+
+def on_its_sample(program):
     return partial(program.run, program.sample())
 
 
@@ -26,6 +35,7 @@ def workloads():
     last += [("operator", "("), ("string", r"say \"hi\""), ("operator", ")")]
     yield workload("tokenizer", "tokenizer.py", "between in_number in_name in_string", (25_000, last))
     yield workload("Scheme evaluator", "scheme.py", "evaluate apply lookup", 4000 * 4001 // 2 + 610)
+    yield workload("Scheme with dataclasses and `match`", "scheme_records.py", "evaluate apply", 2000 * 2001 // 2)
     yield workload("union-find", "union_find.py", "find", 3)
     yield workload("tree walk", "tree_walk.py", "walk", list(range(80_000)))
     yield workload("actor", "actor.py", "active frozen", 14_000)

@@ -1,13 +1,15 @@
 """Each shape of tail call, at each depth, on both backends, against a hand-written loop and the peers."""
 
-import signal
 from dataclasses import dataclass
 from functools import partial
 
-from harness import Bar, Prepared, Workload
-from idioms import IDIOMS, PEERS, load
+from elimination import require_elimination
+from harness import Bar, Prepared, Workload, unlimited_recursion
+from idioms import IDIOMS, PEERS, import_saved, load, write
 
-DEPTHS = {0: 50_000, 3: 15_000, 100: 600, 1_000_000: 1}  # how many times each is run
+DEEP = 200_000
+DEPTHS = {3: 15_000, DEEP: 1}  # how many times each is run
+TRIAL_DEPTH = 2000  # Past the recursion limit.
 AHEAD_OF_PEERS = [Bar("tco", 0.5, tuple(PEERS), unless_near="loop"), Bar("tco", 1, "Coconut")]
 AST_AHEAD_OF_COCONUT = Bar("tco ast", 0.5, "Coconut")
 
@@ -263,21 +265,17 @@ def down_loop(n):
 ]
 
 
-def give_up(*_):
-    raise TimeoutError("it doesn't finish")
-
-
 def prepare(contestant, shape, n, times):
-    run = load(contestant, shape.source + DRIVER.format(call=shape.call), shape.steps).run
-    # A peer that leaves the recursion as it is, or turns it into an endless loop, can't run at any depth.
-    signal.signal(signal.SIGVTALRM, give_up)
-    signal.setitimer(signal.ITIMER_VIRTUAL, 1)
-    run(2000, 1)
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    source = shape.source + DRIVER.format(call=shape.call)
+    run = load(contestant, source, shape.steps).run
+    if contestant in PEERS:
+        undecorated = import_saved(write("raised limit", source, shape.steps)).run
+        require_elimination(partial(run, TRIAL_DEPTH, 1), unlimited_recursion(partial(undecorated, TRIAL_DEPTH, 1)))
+    run(TRIAL_DEPTH, 1)
     return partial(run, n, times)
 
 
-def workload(shape, depth, times, contestants, bars, **options):
+def workload(shape, depth, times, contestants, bars):
     n = -(-depth // shape.calls)
     return Workload(
         f"{shape.name}, {depth:,} deep",
@@ -285,7 +283,6 @@ def workload(shape, depth, times, contestants, bars, **options):
         n * (n + 1) // 2,
         bars,
         max(n * shape.calls, 1) * times,
-        **options,
     )
 
 
@@ -293,13 +290,10 @@ def workloads():
     for shape in SHAPES:
         for depth, times in DEPTHS.items():
             contestants, bars = list(IDIOMS), AHEAD_OF_PEERS
-            if depth == 0:
-                bars = [*bars, Bar("tco", 1.15, "raised limit")]
             if times == 1:
                 bars = shape.bars + bars
-                if shape is GENERATOR:  # Each item would pass through every level: 500 billion steps.
+                if shape is GENERATOR:  # Each item would pass through every level: 20 billion steps.
                     contestants.remove("raised limit")
             yield workload(shape, depth, times, contestants, bars)
 
-    flat_memory = [Bar(name, 2e6, measure="memory") for name in ("tco", "tco ast")]
-    yield workload(BOUNCE, 100_000_000, 1, ["loop", "tco", "tco ast"], flat_memory, on_request=True)
+    yield workload(BOUNCE, 100_000_000, 1, ["tco"], [Bar("tco", 2e6, measure="memory")])

@@ -42,7 +42,7 @@ FUNCTIONS = {"f": choice(below(name("n"), number(2)), name("n"), let("m", plus(n
 def run(): return call("f", number(17))({})
 """,
     "visitor": """
-import ast, inspect, textwrap
+import ast
 TREE = ast.parse("(a + b * -(c - 4) if x < y else f(1, g(2), [3, z])) or not w", mode="eval")
 @D
 class Printer:
@@ -57,7 +57,7 @@ class Printer:
     def visit_IfExp(self, node): return self.joined([node.test, node.body, node.orelse])
     def visit_Call(self, node): return self.joined([node.func, *node.args])
     def visit_List(self, node): return self.joined(node.elts)
-    def joined(self, nodes): return " ".join([self.visit(each) for each in nodes])
+    def joined(self, nodes): return " ".join([self.visit(node) for node in nodes])
 def run(): return [Printer().visit(TREE) for _ in range(500)]
 """,
     "evaluator with helpers": """
@@ -186,23 +186,7 @@ def run(): return [Machine().add(400) for _ in range(100)]
     "cycle with stars": _CYCLE.format("*(n - 1, total)", "*(n, bump(total))", parameters="n, total"),
     "cycle with a default": _CYCLE.format("n - 1, total", "n, bump(total)", parameters="n, total, unused=None"),
     "cycle that builds tuples": _CYCLE.format("n - 1, total", "n, divmod(n, 3)", parameters="n, total"),
-    "cycle of instances": """
-@D
-class Count:
-    def __call__(self, n): return OTHER[self](n - 1) if n else 0
-A, B = Count(), Count()
-OTHER = {A: B, B: A}
-def run(): return [A(300) for _ in range(100)]
-""",
 }
-
-CHAIN_OF_ANY_LENGTH = """
-@D
-def up(rules, n, total): return rules[n % 2](rules, n - 1, total + n) if n else total
-@D
-def down(rules, n, total): return rules[n % 2](rules, n - 1, total - 1) if n else total
-def run(): return [up((up, down), {0}, 0) for _ in range(30_000 // {0})]
-"""
 
 LOOPS = {
     "inner helper": """
@@ -236,40 +220,6 @@ def has(node, word, at):
     return has(node.get(word[at]), word, at + 1)
 def run(): return sum(has(ROOT, str(word), 0) for word in range(10**7, 10**7 + 2000))
 """,
-    "new state each round": """
-class State:
-    def __init__(self, n, total): self.n, self.total = n, total
-@D
-def step(state): return step(State(state.n - 1, state.total + state.n)) if state.n else state.total
-def run(): return [step(State(100, 0)) for _ in range(100)]
-""",
-    "copy of a table each round": """
-TABLE = [(k, str(k)) for k in range(500)]
-@D
-def poll(n, most):
-    rows = list(TABLE)
-    return poll(n - 1, max(most, len(rows))) if n else most
-def run(): return [poll(100, 0) for _ in range(10)]
-""",
-    "chain of callable objects": """
-@D
-class Handler:
-    def __call__(self, request): return self.following(request - 1) if request else "done"
-FIRST, SECOND = Handler(), Handler()
-FIRST.following, SECOND.following = SECOND, FIRST
-def run(): return [FIRST(300) for _ in range(30)]
-""",
-    "new partial each round": """
-from functools import partial
-@D
-def step(by, n, total): return partial(step, by, n - 1)(total + by) if n else total
-def run(): return [step(2, 200, 0) for _ in range(10)]
-""",
-    "growing list": """
-@D
-def evens(n, found): return evens(n - 1, [*found, (n, n)]) if n else len(found)
-def run(): return [evens(100, []) for _ in range(100)]
-""",
     "running maximum": """
 ITEMS = [k * 37 % 101 for k in range(100)]
 @D
@@ -277,5 +227,131 @@ def largest(at, best, seen=None):
     if seen is None: seen = set()
     return largest(at + 1, max(best, ITEMS[at]), seen) if at < len(ITEMS) else best
 def run(): return [largest(0, 0) for _ in range(100)]
+""",
+}
+
+# In these two, `{0}` is the length of a chain. Each run makes about the same number of calls.
+_NEW_OBJECT = {
+    "new record": """
+from dataclasses import dataclass
+@dataclass(frozen=True)
+class State:
+    n: int
+    total: int
+@D
+def step(state): return step(State(state.n - 1, state.total + state.n)) if state.n else state.total
+def run(): return [step(State({0}, 0)) for _ in range(20_000 // {0})]
+""",
+    "new tuple": """
+@D
+def step(pair, n): return step((pair[1], n), n - 1) if n else pair
+def run(): return [step((0, 0), {0}) for _ in range(40_000 // {0})]
+""",
+    "copied dict": """
+@D
+def step(scope, n): return step(dict(scope, n=n), n - 1) if n else len(scope)
+def run(): return [step(dict(a=1, b=2), {0}) for _ in range(20_000 // {0})]
+""",
+    "copied list": """
+ROWS = [(k, str(k)) for k in range(500)]
+@D
+def step(rows, n): return step(rows[:], n - 1) if n else len(rows)
+def run(): return [step(ROWS, {0}) for _ in range(20_000 // {0})]
+""",
+    "continuations": """
+@D
+def total(n, then): return total(n - 1, lambda below: then(below + n)) if n else then(0)
+def run(): return [total({0}, int) for _ in range(20_000 // {0})]
+""",
+}
+
+ONE_CHAIN = {
+    "functions by name": """
+@D
+def up(n): return down(n - 1) if n else 0
+def down(n): return up(n - 1) if n else 1
+def run(): return [up({0}) for _ in range(60_000 // {0})]
+""",
+    "methods": """
+@D
+class Machine:
+    def up(self, n): return self.down(n - 1) if n else 0
+    def down(self, n): return self.up(n - 1) if n else 1
+MACHINE = Machine()
+def run(): return [MACHINE.up({0}) for _ in range(60_000 // {0})]
+""",
+    "a table": """
+@D
+def up(rules, n, total): return rules[n % 2](rules, n - 1, total + n) if n else total
+@D
+def down(rules, n, total): return rules[n % 2](rules, n - 1, total - 1) if n else total
+def run(): return [up((up, down), {0}, 0) for _ in range(30_000 // {0})]
+""",
+}
+
+_LENGTHS = 5, 100, 20_000
+_VARIANTS = {f"{name}, {n:,} calls": (source, n) for name, source in _NEW_OBJECT.items() for n in _LENGTHS}
+
+LONGEST_FORMS = {name: source.format(max(_LENGTHS)) for name, (source, _) in _VARIANTS.items()}
+"""Peers are tried on these, because a short chain can hide that only some of its calls are eliminated."""
+
+NEW_OBJECTS = {name: source.format(length) for name, (source, length) in _VARIANTS.items()} | {
+    "growing list": """
+@D
+def evens(n, found): return evens(n - 1, [*found, (n, n)]) if n else len(found)
+def run(): return [evens(100, []) for _ in range(100)]
+""",
+}
+
+INDIRECT_CHAINS = {
+    "callable objects": """
+@D
+class Handler:
+    def __call__(self, request): return self.following(request - 1) if request else "done"
+FIRST, SECOND = Handler(), Handler()
+FIRST.following, SECOND.following = SECOND, FIRST
+def run(): return [FIRST(300) for _ in range(30)]
+""",
+    "new partials": """
+from functools import partial
+@D
+def step(by, n, total): return partial(step, by, n - 1)(total + by) if n else total
+def run(): return [step(2, 200, 0) for _ in range(10)]
+""",
+    "one partial": """
+from functools import partial
+@D
+def step(by, n): return AGAIN(n - by) if n else 0
+AGAIN = partial(step, 1)
+def run(): return [step(1, 400) for _ in range(30)]
+""",
+    "singledispatch": """
+from functools import singledispatch
+@singledispatch
+def visit(n): return 0
+@visit.register(int)
+@D
+def visit_int(n): return visit(n - 1 if n else None)
+def run(): return [visit(300) for _ in range(20)]
+""",
+    "singledispatchmethod": """
+from functools import singledispatchmethod
+@D
+class Visitor:
+    @singledispatchmethod
+    def visit(self, n): return 0
+    @visit.register(int)
+    def visit_int(self, n): return self.visit(n - 1 if n else None)
+def run(): return [Visitor().visit(200) for _ in range(10)]
+""",
+    "await": """
+@D
+async def ping(n): return await pong(n - 1) if n else 0
+@D
+async def pong(n): return await ping(n)
+def finish(coroutine):
+    try: coroutine.send(None)
+    except StopIteration as stop: return stop.value
+def run(): return [finish(ping(200)) for _ in range(30)]
 """,
 }

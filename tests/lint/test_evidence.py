@@ -155,3 +155,13 @@ FOUND = {
 @pytest.mark.parametrize("source", FOUND.values(), ids=FOUND)
 def test_registries_and_factories(source):
     assert recursive(source) >= {"start", "again"}
+
+
+def test_a_scope_chain_through_missing():
+    source = """
+        class Env(dict):
+            def __init__(self, outer: "Env | None"): self.outer = outer
+            def __missing__(self, key): return self.outer[key]
+    """
+    assert recursive(source) == {"__missing__"}
+    assert not recursive(source.replace(': "Env | None"', ""))

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from tco.core.cycles import cycles
 from tco.lint.flows.value_flows import ValueFlow
 from tco.lint.graph.links import Caller, CallLink, CallNode
 from tco.lint.names.resolver import Names
@@ -51,8 +53,8 @@ class Timing:
     def direct_call(self, function: Scope) -> AnySite | None:
         """A call of a function by its own name, from code that the function doesn't lead to."""
         named = (site for site in self._callers.get(function, ()) if last_name(site.expression) == function.name)
-        outside = (site for site in named if site.scope.function not in self._first_runs_from(function))
-        return next(outside, None)
+        cycle = self._cycles.get(function, ())
+        return next((site for site in named if site.scope.function not in cycle), None)
 
     def _is_discarded(self, call: AnySite) -> bool:
         return self._names.files[call.scope.outline].context_of(call).is_discarded
@@ -95,10 +97,17 @@ class Timing:
                 for node in pending:
                     if node not in first_runs:
                         first_runs[node] = first.site
-                        pending += (
-                            node.targets if isinstance(node, ValueFlow) else [link.target for link in self._links[node]]
-                        )
+                        pending += self._successors(node)
         return self._first_runs[runner]
+
+    @cached_property
+    def _cycles(self) -> dict[CallNode, set[CallNode]]:
+        """For each function that may recur, the nodes that it leads to and that lead back."""
+        roots: list[CallNode] = list(self._links)
+        return {node: cycle for cycle in map(set, cycles(roots, self._successors)) for node in cycle}
+
+    def _successors(self, node: CallNode) -> Iterable[CallNode]:
+        return node.targets if isinstance(node, ValueFlow) else [link.target for link in self._links[node]]
 
     def _is_imported_before(self, imported: Outline, function: Scope) -> bool:
         """Whether a function's module starts `imported`, by way of any others, before it defines the function."""

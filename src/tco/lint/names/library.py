@@ -28,7 +28,12 @@ CHOOSERS = {"next", "min", "max", "choice", "cast"}
 """Library functions whose result is, or is in, any of their arguments."""
 PASSED_TO_ITEMS = {"__str__", "__repr__", "__eq__", "__lt__", "__hash__", "__deepcopy__"}
 """The special methods that a built-in container runs on what it holds."""
-SPECIAL_FALLBACKS = {"__format__": ("__str__", "__repr__"), "__str__": ("__repr__",), "__ne__": ("__eq__",)}
+SPECIAL_FALLBACKS = {
+    "__format__": ("__str__", "__repr__"),
+    "__str__": ("__repr__",),
+    "__ne__": ("__eq__",),
+    "__getitem__": ("__missing__",),
+}
 """The special methods that Python turns to, in order, if a class lacks one."""
 
 HIGHER_ORDER = {

@@ -41,7 +41,10 @@ VARIABLE = "TCO_BACKEND"
 
 @lru_cache(typed=True)
 def options_for(default: str | None, backend: str = "auto", history: int = 0, strict: bool = False) -> Options:
-    """`default`, from the environment, says what "auto" means. Its "off" overrules any backend."""
+    """The options that a decorator's arguments come to. Raises ValueError for a wrong one.
+
+    `default`, from the environment, says what "auto" means. Its "off" overrules any backend.
+    """
     default = default or "auto"
     for setting, value in (VARIABLE, default), ("backend", backend):
         if value not in _BACKENDS:

@@ -27,7 +27,10 @@ def check_strict(function: FunctionType, options: Options, owner: type | None, d
 
 
 class FirstCallCheck:
-    """By the first call, partners and outer decorators are in place. It is a constant of code, so it is weak."""
+    """The check for `strict` at a function's first call, when partners and outer decorators are in place.
+
+    It is a constant of code, so it holds the function weakly.
+    """
 
     def __init__(self, function: FunctionType, options: Options, owner: type | None) -> None:
         self.function = weakref.ref(function)
@@ -62,7 +65,7 @@ def _may_be_eliminated(function: FunctionType, callee: Callee) -> bool:
 
 
 def _may_lead_to(callee: object, name: str) -> bool:
-    """Whether it is a function that names that one, or another Python function that might."""
+    """Whether a callee is a function that mentions `name`, or mentions another Python function that might."""
     if type(callee) is not FunctionType:
         return False
     names = callee.__code__.co_names + callee.__code__.co_freevars
@@ -71,6 +74,7 @@ def _may_lead_to(callee: object, name: str) -> bool:
 
 
 def _show(caller: FunctionType, call: Call, reason: Reason) -> str:
+    """A call as a traceback would show it, with the reason why it uses stack."""
     code, span, text = caller.__code__, call.span, source_line(caller, call)
     lines = [f'  File "{code.co_filename}", line {span.line}, in {code.co_name}']
     if text:

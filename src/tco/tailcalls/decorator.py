@@ -49,8 +49,10 @@ def tco(target: Any = _ABSENT, /, *, strict: bool = False, backend: Backend = "a
     settings = _ENVIRONMENT.get(_VARIABLE), backend, history, strict
     if type(target) is FunctionType:
         known = _last_maker(id(target.__code__))
-        if known and known[0][0] == settings and type(history) is int:
-            return known[0][1].like(target, target.__closure__)
+        if known:
+            (last_settings, maker), _ = known
+            if last_settings == settings and type(history) is int:
+                return maker.like(target, target.__closure__)
     options = options_for(os.environ.get(VARIABLE), backend, history, strict)
     if type(target) is FunctionType and options.backends:
         target, complaint = _decorate_function(target, options, settings)
@@ -97,7 +99,7 @@ def _advice(target: object) -> str:
 
 
 def _decorate_function(function: FunctionType, options: Options, settings: object) -> tuple[FunctionType, str | None]:
-    """The function to use, and what to warn of."""
+    """A function with its tail calls eliminated, or as it was if that is refused, and what to warn of."""
     try:
         recipe = _recipe(function, options)
     except Refusal as refusal:
@@ -190,7 +192,10 @@ def _is_named_in(names: set[str], method: FunctionType) -> bool:
 
 
 def _is_written_for(owner: type, method: FunctionType) -> bool:
-    """`enum` and `typing` put functions of their own in a class, and later compare them by identity."""
+    """Whether a method was written in a class or its module.
+
+    `enum` and `typing` put functions of their own in a class, and later compare them by identity.
+    """
     is_inside = method.__code__.co_qualname.startswith(f"{owner.__qualname__}.")
     return is_inside or method.__globals__.get("__name__") == owner.__module__
 

@@ -22,6 +22,8 @@ Runs = Literal["jump", "trampoline", "ordinary"]
 
 
 class ExplainedCall(NamedTuple):
+    """One call in a function, with how it runs and why."""
+
     line: int
     column: int
     """From 1, in characters."""
@@ -37,12 +39,21 @@ class ExplainedCall(NamedTuple):
     """That it is decided at run time, why it is no jump, or why it needs no fix."""
 
     def _cells(self) -> tuple[str, str, str, str]:
-        why = f"{self.code} {self.reason}." * bool(self.reason) + f" Fix: {self.fix}." * bool(self.fix)
-        why += f" {self.remark[0].upper()}{self.remark[1:]}." if self.remark else ""
-        return f"{self.line}:{self.column}", self.callee, f"{self.runs}{', tail' * self.tail}", why.lstrip()
+        """This call's row in the table: where it is, its callee, how it runs, and why."""
+        sentences = []
+        if self.reason:
+            sentences.append(f"{self.code} {self.reason}.")
+        if self.fix:
+            sentences.append(f"Fix: {self.fix}.")
+        if self.remark:
+            sentences.append(f"{self.remark[0].upper()}{self.remark[1:]}.")
+        runs = f"{self.runs}, tail" if self.tail else self.runs
+        return f"{self.line}:{self.column}", self.callee, runs, " ".join(sentences)
 
 
 class Explanation(NamedTuple):
+    """What `explain` says of a function or a class. It prints as a table."""
+
     name: str
     backend: str | None
     """"bytecode" or "ast", or None if the function runs as it was written."""
@@ -90,7 +101,7 @@ def _explain_class(owner: type) -> Explanation:
     parts = [_explain_function(method, owner) for method in written]
     backends = sorted({part.backend for part in parts if part.backend})
     why = "; ".join(dict.fromkeys(part.why for part in parts if part.backend)) or "no method is under @tco"
-    calls = sorted((call for part in parts for call in part.calls), key=lambda call: call[:2])
+    calls = sorted((call for part in parts for call in part.calls), key=lambda call: (call.line, call.column))
     return Explanation(owner.__qualname__, " and ".join(backends) or None, why, calls)
 
 
@@ -122,7 +133,9 @@ def _explain_unchanged(function: FunctionType) -> Explanation:
         calls = Options(backends).plan(function.__code__).calls if backends else []
     except Refusal as refusal:
         why, calls = str(refusal), []
-    return Explanation(function.__qualname__, None, why, [_ordinary(function, c, c.obstacle, []) for c in calls])
+    return Explanation(
+        function.__qualname__, None, why, [_ordinary(function, call, call.obstacle, []) for call in calls]
+    )
 
 
 def _explain_call(
@@ -137,7 +150,8 @@ def _explain_call(
     written = [callee for callee in callees if not isinstance(callee, type) and functions_in(callee)]
     running = [callee for callee in written if plan.kind or not _makes_generator(callee)]
     verdicts: list[Verdict] = [verdict_on(function, call, callee, plan.options) for callee in running]
-    verdicts += [judge(call, None)] * (not callees)
+    if not callees:
+        verdicts.append(judge(call, None))
     reasons = [verdict.reason for verdict in verdicts if isinstance(verdict, UsesStack)]
     if len(reasons) == len(verdicts):
         return _ordinary(function, call, reasons[0] if reasons else None, running)

@@ -14,10 +14,15 @@ from tco.core.verdicts import FRAME_READERS, Call, Shape, Span
 from tco.tailcalls.ast.definitions import Definition, names_in
 from tco.tailcalls.runtime.plans import can_eliminate
 
+Catching = ast.Try | ast.TryStar | ast.With | ast.AsyncWith
+"""The statements that may catch an exception."""
+
 _FRAME_ATTRIBUTES = ("f_locals", "getargvalues")
 
 
 class Body:
+    """A function's statements, its calls with their verdicts, and what it does with its variables."""
+
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
         self.code, node = definition.code, definition.node
@@ -34,13 +39,14 @@ class Body:
         self.statements: list[ast.stmt]
         if isinstance(node, ast.Lambda):
             self.statements = [ast.copy_location(ast.Return(node.body), node.body)]
+        elif ast.get_docstring(node, clean=False) is None:
+            self.statements = node.body[:]
         else:
-            start = int(ast.get_docstring(node, clean=False) is not None)
-            self.docstring, self.statements = node.body[:start], node.body[start:]
+            self.docstring, self.statements = node.body[:1], node.body[1:]
 
     @cached_property
     def reads_frame(self) -> bool:
-        """Whether it could see a variable that the rewrite adds."""
+        """Whether the function could see a variable that the rewrite adds."""
         if names_in(self.code).isdisjoint((*FRAME_READERS, *_FRAME_ATTRIBUTES)):
             return False
         own = {*self.locals, *self.parameters, *self.definition.module_functions}
@@ -61,7 +67,7 @@ class Body:
 
     @cached_property
     def catches(self) -> bool:
-        return any(isinstance(node, ast.Try | ast.TryStar | ast.With | ast.AsyncWith) for node in self.nodes)
+        return any(isinstance(node, Catching) for node in self.nodes)
 
     @cached_property
     def returns_values(self) -> bool:
@@ -70,7 +76,7 @@ class Body:
 
     @cached_property
     def locals(self) -> list[str]:
-        """Its variables, but for parameters and cells. The code's own list may have those of comprehensions too."""
+        """The function's variables, but for parameters and cells. The code's list may have comprehensions' too."""
         declared = {name for node in self.nodes if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
         bound = {name for node in self.nodes for name in names_bound_by(node)}
         own = set(map(self.definition.stored_name, bound - declared)).difference(self.code.co_cellvars)
@@ -78,7 +84,7 @@ class Body:
 
     @cached_property
     def assigned(self) -> frozenset[str]:
-        """The names that its own statements bind or delete."""
+        """The names that the function's own statements bind or delete."""
         return frozenset(self.definition.stored_name(name) for node in self.nodes for name in names_bound_by(node))
 
     @cached_property
@@ -110,7 +116,7 @@ class Body:
 
     @cached_property
     def nodes(self) -> list[ast.AST]:
-        """All that belongs to the function's own scope."""
+        """All the nodes that belong to the function's own scope."""
         return in_scope(self.statements)
 
     def is_global(self, node: ast.expr) -> bool:
@@ -128,11 +134,12 @@ class Body:
 
 
 def arguments_of(call: ast.Call) -> list[ast.expr]:
+    """The values that a call passes, in written order."""
     return [*call.args, *(keyword.value for keyword in call.keywords)]
 
 
 def shape_of(call: ast.Call) -> Shape | None:
-    """None for a call with `*` or `**`."""
+    """The arguments of a call, or None if it has `*` or `**`."""
     keywords = tuple(keyword.arg for keyword in call.keywords if keyword.arg)
     if len(keywords) < len(call.keywords) or any(isinstance(argument, ast.Starred) for argument in call.args):
         return None

@@ -28,12 +28,14 @@ from tco.core.functions import nested_in
 
 _FUTURES = sum(getattr(__future__, name).compiler_flag for name in __future__.all_feature_names)
 _OWN_FLAGS = (KIND | CO_VARARGS | CO_VARKEYWORDS) & ~CO_ITERABLE_COROUTINE
-"""Those that follow from a function's own text. The others say where it stands, and are copied."""
+"""The flags that follow from a function's own text. The others say where it stands, and are copied."""
 _START: dict[str, Any] = {"lineno": 1, "end_lineno": 1, "col_offset": 0, "end_col_offset": 0}
 _filters_lock = RLock()
 
 
 class Definition(NamedTuple):
+    """A function's code and its syntax tree, with what it takes to compile that tree again."""
+
     code: CodeType
     node: Function
     """Shared with other users of the module's tree, so never changed."""
@@ -79,7 +81,10 @@ class Definition(NamedTuple):
         return [(name, inner != "<locals>" and not name.startswith("<")) for name, inner in pairs if name != "<locals>"]
 
     def _def(self, signature: ast.arguments, body: list[ast.stmt]) -> ast.stmt:
-        """Decorators, defaults and annotations have been evaluated. Only the line of the first decorator matters."""
+        """The function's `def` with another signature and body.
+
+        Decorators, defaults and annotations have been evaluated. Only the line of the first decorator matters.
+        """
         kind = ast.AsyncFunctionDef if isinstance(self.node, ast.AsyncFunctionDef) else ast.FunctionDef
         decorators: list[ast.expr] = [
             ast.copy_location(ast.Constant(None), first) for first in getattr(self.node, "decorator_list", [])[:1]
@@ -87,6 +92,7 @@ class Definition(NamedTuple):
         return ast.copy_location(kind(self.code.co_name, signature, body, decorators), self.node)
 
     def _compile(self, function: ast.stmt | ast.Lambda, free: tuple[str, ...]) -> CodeType:
+        """The code of a function, compiled within empty copies of its scopes."""
         statement = ast.Expr(function, **_START) if isinstance(function, ast.Lambda) else function
         unbound = tuple(dict.fromkeys(self.code.co_freevars + self.outer_variables + free))
         scopes = self._scopes()
@@ -102,7 +108,7 @@ class Definition(NamedTuple):
         module, flags = ast.Module([*imports, statement], []), self.code.co_flags & _FUTURES
         with quietly():
             code: CodeType = compile(module, self.code.co_filename, "exec", flags, dont_inherit=True)
-        for _ in range(len(scopes) + 2):
+        for _ in "<scope>", *scopes, function:
             code = nested_in(code)[0]
         return code
 
@@ -120,7 +126,10 @@ def names_in(code: CodeType) -> set[str]:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """The compiler has given its warnings once. The filters are global, so two threads must not swap them at once."""
+    """Silence the warnings that the compiler has given once already.
+
+    The filters are global, so two threads must not swap them at once.
+    """
     with _filters_lock, warnings.catch_warnings(module=warnings):  # At shutdown, it is not in `sys.modules`.
         for category in SyntaxWarning, DeprecationWarning:
             warnings.simplefilter("ignore", category)
@@ -132,6 +141,8 @@ def _signature(names: tuple[str, ...]) -> ast.arguments:
 
 
 def _bare(signature: ast.arguments) -> ast.arguments:
+    """A signature without its defaults and annotations."""
+
     def bare(parameter: ast.arg) -> ast.arg:
         return ast.copy_location(ast.arg(parameter.arg), parameter)
 

@@ -47,7 +47,10 @@ class Jumps:
         restart: list[ast.stmt],
         otherwise: list[ast.stmt],
     ) -> list[ast.stmt]:
-        """`callee` is a variable. `keep(is_bound)` comes before the parameters change, and `restart` after."""
+        """The statements that jump if `callee`, a variable, is the function itself, and else run `otherwise`.
+
+        `keep(is_bound)` comes before the parameters change, and `restart` after.
+        """
         write, code, shape, at = self._write, self._body.code, shape_of(call), self._at
         holes = {"CALLEE": callee, "ITSELF": self._itself, "TYPE": type, "METHOD": MethodType}
         for is_bound in (False, True) if isinstance(call.func, ast.Attribute) else (False,):
@@ -83,7 +86,10 @@ class Jumps:
     def _store_parameters(
         self, call: ast.Call, receiver: list[ast.expr], placement: Placement, keep: list[ast.stmt]
     ) -> list[ast.stmt]:
-        """Every argument is evaluated, in written order, before any parameter changes or any default is read."""
+        """The statements that give the parameters their next values.
+
+        Every argument is evaluated, in written order, before any parameter changes or any default is read.
+        """
         write, at, body, code = self._write, self._at, self._body, self._body.code
         arguments = [*receiver, *arguments_of(call)]
         values = dict(zip(placement.receivers, arguments, strict=False))
@@ -117,7 +123,7 @@ class Jumps:
         return self._write.expression(template, self._at, FROM_END=from_end, NAME=parameter)
 
     def _read_defaults(self, call: ast.Call, given: list[ast.expr], missing: list[str]) -> list[ast.stmt]:
-        """If a default is lacking, the call is made, so that Python raises its own TypeError."""
+        """The statements that read the defaults. If one is lacking they make the call, for Python's own TypeError."""
         parameters, positional = self._body.parameters, self._body.code.co_argcount
         needed = positional - parameters.index(missing[0])
         by_name = [name for name in missing if parameters.index(name) >= positional]

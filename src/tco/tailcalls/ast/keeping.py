@@ -12,6 +12,7 @@ from tco.tailcalls.ast.body import Body
 from tco.tailcalls.ast.templates import NOWHERE, Templates, located, variable
 from tco.tailcalls.lifetimes.window import Pace
 
+_TYPES = {"TYPE": type, "INT": int, "FLOAT": float}
 _APPEND_IF_BOUND = """
     try:
         LIST.append(NAME)
@@ -63,7 +64,10 @@ class Keeper:
         self.pace: Pace | None = None
 
     def at_jump(self, leftovers: Leftovers, loops: list[str], bound: Collection[str], at: Span) -> list[ast.stmt]:
-        """`loops` are the variables that hold open loops' iterators, and those in `bound` certainly have values."""
+        """The statements that add to the trail what a jump would overwrite.
+
+        `loops` are the variables that hold open loops' iterators, and those in `bound` certainly have values.
+        """
         if not leftovers.at_risk and not loops:
             return []
         write = self._write
@@ -122,6 +126,3 @@ class Keeper:
         holes = {"LIST": holder, "UNBOUND": NameError}
         appends = (write.statements(_APPEND_IF_BOUND, at, NAME=variable(name, at), **holes) for name in names)
         return [statement for statements in appends for statement in statements]
-
-
-_TYPES = {"TYPE": type, "INT": int, "FLOAT": float}

@@ -24,6 +24,7 @@ _offered: dict[str, dict[str, None]] = {}
 
 
 def locate(code: CodeType) -> Definition:
+    """The definition that compiles to some code. Raises `Refusal` if none can be found."""
     if not code.co_name.isidentifier() and code.co_name != "<lambda>":
         raise Refusal("it is not written with `def` or `lambda`")
     names = names_in(code)
@@ -46,15 +47,17 @@ def offer(filename: str, text: str) -> None:
 
 
 def _possible_imports(module: _Module, names: set[str]) -> Iterable[frozenset[str]]:
-    """A notebook or REPL compiles each statement without the imports beside it.
+    """The sets of imports that a function may have been compiled with.
 
-    `super()` is compiled differently in a module whose own scope mentions that name, as an import of it does.
+    A notebook or REPL compiles each statement without the imports beside it. `super()` is compiled differently in a
+    module whose own scope mentions that name, as an import of it does.
     """
     choices = product([module.imports & names, frozenset[str]()], [set(), names & {"super"}])
     return dict.fromkeys(imported | mentioned for imported, mentioned in choices)
 
 
 def _texts(code: CodeType) -> Iterator[str]:
+    """Each text that some code may have been compiled from."""
     filename = code.co_filename
     yield from reversed([*_offered.get(filename, ())])
     if typed_in := getattr(linecache, "_getlines_from_code", None):
@@ -67,12 +70,14 @@ def _texts(code: CodeType) -> Iterator[str]:
 
 
 def _globals_of(filename: str) -> dict[str, object] | None:
-    """They lead to the loader, which alone can read a module in an archive."""
+    """The globals of a file's module. They lead to the loader, which alone can read a module in an archive."""
     loaded = (vars(module) for module in list(sys.modules.values()) if type(module) is ModuleType)
     return next((names for names in loaded if names.get("__file__") == filename), None)
 
 
 class _Module:
+    """A parsed module, with its functions by their first lines."""
+
     def __init__(self, text: str, tree: ast.Module) -> None:
         self.text = text
         self._tree = tree

@@ -16,8 +16,12 @@ from tco.tailcalls.ast.rewrite import Rewrite
 from tco.tailcalls.runtime.conventions import Convention
 from tco.tailcalls.runtime.plans import CopyCode, CopyMark, Options, Plan
 
+_UNPROVEN = "its source compiles to other code in this process"
+
 
 class AstPlan(Plan):
+    """Rewrites one function by compiling a changed copy of its syntax tree."""
+
     backend = "ast"
 
     def __init__(self, code: CodeType, options: Options) -> None:
@@ -29,7 +33,7 @@ class AstPlan(Plan):
         self.can_jump = not code.co_cellvars and not body.reads_frame
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A function that is pickled by value needs its source where it arrives, and so do its partners."""
+        """Pickle the module's source too: a function that is pickled by value needs it, and so do its partners."""
         return _unpickled, (self.options, self.code, self._body.definition.module_text)
 
     def write_entry(self, jumps: set[Callee]) -> CodeType:
@@ -55,20 +59,20 @@ def _unpickled(options: Options, code: CodeType, module_text: str) -> Plan:
 
 
 class _Unproven(Plan):
-    """For an unpickled entry whose source doesn't compile to its code here. It still jumps, but has no private copy."""
+    """The plan of an unpickled entry whose source doesn't compile to its code here. It jumps, but has no copy."""
 
     backend = "ast"
 
     def write_entry(self, jumps: set[Callee]) -> CodeType:
-        raise Refusal("its source compiles to other code in this process")
+        raise Refusal(_UNPROVEN)
 
     def write_copy(self, convention: Convention) -> CopyCode:
-        raise Refusal("its source compiles to other code in this process")
+        raise Refusal(_UNPROVEN)
 
 
 @contextmanager
 def _refusing_deep_trees() -> Iterator[None]:
-    """A refusal is remembered, so none is made if it is the caller that has used up the stack."""
+    """Turn a RecursionError into a refusal, which is remembered, unless the caller has used up the stack."""
     try:
         yield
     except RecursionError:

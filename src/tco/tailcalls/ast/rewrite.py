@@ -27,7 +27,7 @@ from tco.core.callees import Callee
 from tco.core.flags import CO_VARARGS, CO_VARKEYWORDS
 from tco.core.functions import nested_in
 from tco.core.verdicts import Refusal, Span
-from tco.tailcalls.ast.body import Body
+from tco.tailcalls.ast.body import Body, Catching
 from tco.tailcalls.ast.jumps import Jumps
 from tco.tailcalls.ast.keeping import Keeper
 from tco.tailcalls.ast.sites import CallForms, Finish
@@ -41,6 +41,7 @@ from tco.tailcalls.runtime.tracebacks import blame_caller
 _ITSELF = "\U0010ffff"
 """The free variable that holds an entry's function. The compiler sorts those by name, and this has to come last."""
 
+_HANDLING = {"ANY": BaseException, "HANDLED": sys.exception}
 _ENTRY = """
     try:
         BODY
@@ -92,6 +93,13 @@ class _Context(NamedTuple):
     maybe_bound: frozenset[str]
     loops: tuple[str | None, ...] = ()
     """For each open loop, the hidden variable that holds its iterator, if it has one."""
+
+    def also_maybe_bound(self, names: set[str]) -> _Context:
+        return self._replace(maybe_bound=self.maybe_bound | names)
+
+    def iterators(self) -> list[str]:
+        """The variables that hold the iterators of open loops, outermost first."""
+        return [*filter(None, self.loops)]
 
 
 class Rewrite:
@@ -185,9 +193,9 @@ class Rewrite:
         result = []
         for statement in block:
             if not isinstance(statement, ast.If) and not self._assigns_tail_call(statement):
-                context = context._replace(maybe_bound=context.maybe_bound | self._bound_in(statement))
+                context = context.also_maybe_bound(self._bound_in(statement))
             result += self._statement(statement, context)
-            context = context._replace(maybe_bound=context.maybe_bound | self._bound_after(statement))
+            context = context.also_maybe_bound(self._bound_after(statement))
             if isinstance(statement, ast.Assign):
                 targets = [name for target in statement.targets for name in getattr(target, "elts", [target])]
                 names = {self._body.definition.stored_name(name.id) for name in targets if isinstance(name, ast.Name)}
@@ -211,20 +219,20 @@ class Rewrite:
 
     def _statement(self, statement: Any, context: _Context) -> list[ast.stmt]:
         if self._assigns_tail_call(statement):
-            context = context._replace(maybe_bound=context.maybe_bound | self._bound_in(statement.value))
+            context = context.also_maybe_bound(self._bound_in(statement.value))
         if self._assigns_tail_call(statement) or (isinstance(statement, ast.Return | ast.Expr) and statement.value):
             return self._lower(statement.value, lambda value: [self._with_value(statement, value)], context)
         if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             return [statement]
         if isinstance(statement, ast.If):
-            context = context._replace(maybe_bound=context.maybe_bound | self._bound_in(statement.test))
+            context = context.also_maybe_bound(self._bound_in(statement.test))
         if isinstance(statement, ast.For | ast.AsyncFor | ast.While):
             return self._loop(statement, context)
         changed = copy(statement)
         for field in "body", "orelse", "finalbody", "handlers", "cases":  # A handler or a case has a body too.
             if hasattr(changed, field):
                 setattr(changed, field, self._block(getattr(changed, field), context))
-        if self._may_be_closing and isinstance(changed, ast.Try | ast.TryStar | ast.With | ast.AsyncWith):
+        if self._may_be_closing and isinstance(changed, Catching):
             changed.body = self._write.statements(_NOTING_CLOSING, NOWHERE, BLOCK=changed.body, CLOSING=GeneratorExit)
         return [changed]
 
@@ -258,6 +266,7 @@ class Rewrite:
         return changed  # type: ignore[no-any-return]
 
     def _leads_to_call(self, value: ast.expr) -> bool:
+        """Whether an expression's value may be that of a tail call."""
         match value:
             case ast.IfExp():
                 return self._leads_to_call(value.body) or self._leads_to_call(value.orelse)
@@ -268,6 +277,7 @@ class Rewrite:
         return value in self._body.tail_calls
 
     def _lower(self, value: ast.expr, finish: Finish, context: _Context) -> list[ast.stmt]:
+        """The statements that evaluate an expression and `finish` its value, with each tail call brought out."""
         if not self._leads_to_call(value):
             return finish(value)
         at = span_of(value)
@@ -293,6 +303,7 @@ class Rewrite:
         return self._tail_call(value, finish, context)
 
     def _tail_call(self, node: ast.Call, finish: Finish, context: _Context) -> list[ast.stmt]:
+        """The statements that make one tail call, in each of its forms."""
         body, write = self._body, self._write
         site, at = body.tail_calls[node], body.position(node)
         is_dropped = "True" if site.call.dropped else "_dropped" if self._marks_dropping else "False"
@@ -307,7 +318,7 @@ class Rewrite:
         if self._convention:
             lent = {} if body.reads_frame else body.variables.passed_on(site, is_bound=False)
             leftovers = body.variables.leftovers(self._maybe_bound(context), lent.values())
-            keep = self._keeper.at_unwinding(leftovers, _iterators(context), self._held, self._bound(context), at)
+            keep = self._keeper.at_unwinding(leftovers, context.iterators(), self._held, self._bound(context), at)
             copy_site = Site(self._setting, forms_of(site.shape, bool(node.keywords), lent))
             statements = forms.step_in_copy(node, taken, copy_site, keep, self._may_be_closing)
         else:
@@ -323,7 +334,10 @@ class Rewrite:
         return opening + jumps.guarded(node, callee, keep_for_jump, self._restart(node, at, context), statements)
 
     def _maybe_bound(self, context: _Context) -> set[str]:
-        """A nested function may assign to a variable that it captures. Other cells are a comprehension's."""
+        """The variables that may have values, among them any that a nested function can assign to.
+
+        Cells that the function doesn't assign to are a comprehension's.
+        """
         return {*context.maybe_bound, *self._body.assigned.intersection(self._body.code.co_cellvars)}
 
     def _bound(self, context: _Context) -> frozenset[str]:
@@ -334,7 +348,7 @@ class Rewrite:
         variables = self._body.variables
         passed_on = variables.safe_in(variables, self._body.tail_calls[node], is_bound)
         leftovers = variables.leftovers(self._maybe_bound(context), passed_on)
-        held = _iterators(context)
+        held = context.iterators()
         if not self._body.tail_calls[node].shape and variables.rebinds_a_parameter:
             held += ".arguments", ".keywords"  # They would hold the arguments for as long as the call takes.
         return self._keeper.at_jump(leftovers, held, self._bound(context), at)
@@ -356,14 +370,6 @@ class Rewrite:
         return statements + write.statements("_again = True; break", at)
 
 
-_HANDLING = {"ANY": BaseException, "HANDLED": sys.exception}
-
-
-def _iterators(context: _Context) -> list[str]:
-    """The variables that hold the iterators of open loops, outermost first."""
-    return [*filter(None, context.loops)]
-
-
 def _on_line(line: int) -> Span:
-    """For what can raise, as a backward jump does on Ctrl-C, but stands for nothing in the source."""
+    """A span with no columns, for what stands for nothing in the source but can raise, as a loop does on Ctrl-C."""
     return Span(line, line, -1, -1)

@@ -14,7 +14,10 @@ from tco.tailcalls.ast.templates import Templates
 
 
 def route_calls(code: CodeType, route: Callable[[Any], Any]) -> CodeType:
-    """Nested code is rewritten too, since a generator expression can't be compiled alone."""
+    """The same code with each callee passed through `route`.
+
+    Nested code is rewritten too, since a generator expression can't be compiled alone.
+    """
     definition, write = locate(code), Templates()
     function = deepcopy(definition.node)
     for call in [node for node in ast.walk(function) if isinstance(node, ast.Call)]:

@@ -15,13 +15,15 @@ from typing import Any
 from tco.core.verdicts import Span
 
 NOWHERE = Span(-1, -1, -1, -1)
-"""For statements that tracers must not see, and that can't raise."""
+"""The span of statements that tracers must not see, and that can't raise."""
 
 _PLACEHOLDER = "\0tco constant \0"
 _LITERALS = (str, int, bool, type(None))
 
 
 class Templates:
+    """Fills the templates of one rewrite, and remembers the constants that the compiler can't take."""
+
     def __init__(self) -> None:
         self._constants: dict[str, object] = {}
 
@@ -38,7 +40,7 @@ class Templates:
         return self.statements("NAME = VALUE", at, NAME=variable(name, at, ast.Store()), VALUE=value)
 
     def with_constants(self, code: CodeType) -> CodeType:
-        """The compiler takes only literals, so each other constant was compiled as a string that stands for it."""
+        """Compiled code with each constant in place of the string that stood for it, as it was no literal."""
         constants = (self._constants.get(value, value) if type(value) is str else value for value in code.co_consts)
         return code.replace(co_consts=tuple(constants))
 

@@ -79,6 +79,7 @@ class Body:
         return [slot for slot in unsure if slot not in read_unbound and slot not in self.parameters]
 
     def _after(self, instruction: Instruction, bound: int) -> int:
+        """The variables that are bound after an instruction, given those before it."""
         if instruction.op == "DELETE_FAST":
             return bound & ~self._bits[instruction.arg]
         if instruction.op != "STORE_FAST":

@@ -56,6 +56,8 @@ def note_closing(section: Section) -> Replacements:
 
 
 class _CopyCall:
+    """Writes one tail call of a copy: the look in the tables, the question to the site, and the ordinary call."""
+
     def __init__(self, write: SiteWriter) -> None:
         self._write = write
         self._site = Site(write.layout.setting, write.forms())
@@ -101,7 +103,10 @@ class _CopyCall:
             write.jump_if_is(never_a_copy, self._ordinary)
 
     def _call_from_table(self, access: Access) -> None:
-        """The pair has a function, and for either kind of method its receiver. Nothing falls through."""
+        """Call the copy that a table has for the pair's function, or else jump. Nothing falls through.
+
+        For either kind of method, the pair has the receiver too.
+        """
         write, has_receiver = self._write, access is not Access.FUNCTION
         function, miss, no_copy = write.lower if has_receiver else write.callee, label(), label()
         self._push_link(function, access, miss)
@@ -164,7 +169,7 @@ class _CopyCall:
         write("POP_TOP")
 
     def _call_copy(self, passes_receiver: bool) -> None:
-        """The copy is in the callee's place, and its function on top of the stack."""
+        """Call the copy that is in the callee's place, whose function is on top of the stack, with less fuel."""
         write = self._write
         write.variable(FUEL)
         write.constant(1)

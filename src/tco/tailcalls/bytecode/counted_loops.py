@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 from tco.analysis.bytecode_calls import Found
 from tco.assembler import versions
 from tco.assembler.flow import maker
-from tco.assembler.instructions import Instruction, Replacements, Slot, label
+from tco.assembler.instructions import LOADS_CONSTANT, LOADS_VARIABLE, Instruction, Replacements, Slot, label
 from tco.assembler.writer import StackWriter
 from tco.tailcalls.bytecode.body import Body
 from tco.tailcalls.bytecode.fast_jumps import FastJump, Round
@@ -31,10 +31,11 @@ from tco.tailcalls.bytecode.layout import Section
 FEWEST_ROUNDS = 24
 """Starting a range takes as long as this many rounds save."""
 _ROUNDS_PER_GUARD = 4096
+"""A round that only computes checks its callee this seldom, so that the check takes no time to speak of."""
 _LONGEST_ROUND = 60
-"""In instructions, which are written twice."""
-_CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
-_VARIABLES = ("LOAD_FAST", "LOAD_FAST_CHECK")
+"""The most instructions that a round may have, since they are written twice."""
+_PARTS_OF_A_TEST, _LONGEST_TEST = 4, 8
+"""A test is two loads, a comparison and a branch. As many `NOP`s and `TO_BOOL`s again may stand among those."""
 _ARITHMETIC = (
     "UNARY",
     "COMPARE_OP",
@@ -97,10 +98,10 @@ def counted_loop(section: Section, jumps: list[FastJump]) -> list[Instruction]:
 
 
 def _opening_test(body: Body) -> _Test | None:
-    opening = [first for first in body.statements[:8] if first.op not in ("NOP", "TO_BOOL")]
-    if len(opening) < 4:
+    opening = [first for first in body.statements[:_LONGEST_TEST] if first.op not in ("NOP", "TO_BOOL")]
+    if len(opening) < _PARTS_OF_A_TEST:
         return None
-    left, second, third, fourth = opening[:4]
+    left, second, third, fourth = opening[:_PARTS_OF_A_TEST]
     if second.op in _OPPOSITE_JUMPS:
         symbol, right, branch = "!=", left.becomes("LOAD_CONST", 0), second
     elif third.op == "COMPARE_OP" and fourth.op in _OPPOSITE_JUMPS:
@@ -108,7 +109,7 @@ def _opening_test(body: Body) -> _Test | None:
     else:
         return None
     for load in left, right:
-        is_parameter = load.op in _VARIABLES and load.arg in body.parameters
+        is_parameter = load.op in LOADS_VARIABLE and load.arg in body.parameters
         if not (is_parameter and load.arg.name not in body.variables.rebound) and _integer(load) is None:
             return None
     return _Test(body.statements[: body.statements.index(branch) + 1], left, symbol, right)
@@ -125,24 +126,24 @@ def _readings(body: Body, test: _Test) -> Iterator[_Reading]:
 
 
 def _integer(load: Instruction | None) -> int | None:
-    return load.arg if load and load.op in _CONSTANTS and type(load.arg) is int else None
+    return load.arg if load and load.op in LOADS_CONSTANT and type(load.arg) is int else None
 
 
 def _step_of(jump: FastJump, reading: _Reading) -> int | None:
     """What each of a jump's calls adds to the counter, if that is one constant and they leave the bound alone."""
-    steps = {_step_in(jump, found, reading) for found in jump.calls} if reading.counter.op in _VARIABLES else set()
+    steps = {_step_in(jump, found, reading) for found in jump.calls} if reading.counter.op in LOADS_VARIABLE else set()
     return steps.pop() if len(steps) == 1 else None
 
 
 def _step_in(jump: FastJump, found: Found, reading: _Reading) -> int | None:
     flow, counter, bound = jump.section.body.flow, reading.counter, reading.bound
     sum_ = jump.makers(found).get(counter.arg.name)
-    if not sum_ or (bound.op in _VARIABLES and bound.arg.name not in jump.unchanged(found)):
+    if not sum_ or (bound.op in LOADS_VARIABLE and bound.arg.name not in jump.unchanged(found)):
         return None
     sign = {versions.operator("a + b"): 1, versions.operator("a - b"): -1}.get((sum_.op, sum_.arg))
-    left, right = map(maker, flow.stacks[sum_][-2:]) if sign else (None, None)
+    left, right = map(maker, flow.taken(sum_)) if sign else (None, None)
     amount = _integer(right)
-    if not (sign and amount and left and left.op in _VARIABLES and left.arg == counter.arg):
+    if not (sign and amount and left and left.op in LOADS_VARIABLE and left.arg == counter.arg):
         return None
     is_tested = flow.next[sum_].op.startswith(("COPY", "JUMP_IF"))
     is_in_a_loop = bool(flow.stacks[jump.lower])
@@ -186,7 +187,7 @@ class _Loop:
         changes = self._changes(jumps, Round(loop, self._counter.name, is_quiet))
         write.place_block(self._copy_of(sorted(round_, key=flow.index.__getitem__), changes))
         write.place(done)
-        for op, arg in versions.around_a_loop()[1]:
+        for op, arg in versions.around_a_loop().ending:
             write(op, arg)
         write.variable(self._counter)
         write.constant(self._step)
@@ -218,11 +219,11 @@ class _Loop:
         unchanged = [jump.unchanged(found) for jump in jumps for found in jump.calls]
         parameters = self._section.body.parameters
         loads = {load for loads in unchanged for load in loads.values()}
-        read = {load.arg.name for load in round_ - loads if load.op in _VARIABLES}
+        read = {load.arg.name for load in round_ - loads if load.op in LOADS_VARIABLE}
         return [slot for slot in parameters if slot.name in read or not all(slot.name in kept for kept in unchanged)]
 
     def _write_test(self) -> None:
-        """The first round's own test, so that a base case pays nothing, and then whether the count is a long one."""
+        """Write the first round's own test, so that a base case pays nothing, and then one for a long count."""
         write, section, branch = self._write, self._section, self._test.instructions[-1]
         onward, is_short = self._flow.next[branch], section.label_before(self._first)
         write.place(*(part.becomes(part.op, part.arg) for part in self._test.instructions[:-1]))
@@ -252,7 +253,7 @@ class _Loop:
                 write("LOAD_FAST_CHECK", operand)
         write.copy(write.top)
         write("POP_JUMP_IF_NONE", otherwise)
-        write(*versions.around_a_loop()[0])
+        write(*versions.around_a_loop().start)
 
     def _changes(self, jumps: list[FastJump], round_: Round) -> Replacements:
         changes: Replacements = {}
@@ -267,7 +268,7 @@ class _Loop:
                 sum_ = jump.makers(found)[self._counter.name]
                 assert sum_, "a counting jump computes its counter"
                 changes |= jump.stores(found, round_)
-                changes |= {load: [] for value in self._flow.stacks[sum_][-2:] for load, _ in value} | {sum_: []}
+                changes |= {load: [] for value in self._flow.taken(sum_) for load, _ in value} | {sum_: []}
         return changes
 
     def _exit_to(self, target: Instruction) -> Instruction:
@@ -306,9 +307,9 @@ def _is_quiet(round_: set[Instruction], jumps: list[FastJump]) -> bool:
 
 
 def _only_computes(instruction: Instruction) -> bool:
-    """Whether it makes numbers from numbers, or only moves them."""
+    """Whether an instruction makes numbers from numbers, or only moves them."""
     op = instruction.op
-    if op in _CONSTANTS:
+    if op in LOADS_CONSTANT:
         return type(instruction.arg) in (int, float, bool)
-    is_known = op in _VARIABLES or op in versions.DOES_NOTHING or op.startswith(_ARITHMETIC)
+    is_known = op in LOADS_VARIABLE or op in versions.DOES_NOTHING or op.startswith(_ARITHMETIC)
     return is_known and (op, instruction.arg) != versions.operator("a[b]")

@@ -25,11 +25,11 @@ from tco.tailcalls.bytecode.keeping import keep_for_jump
 from tco.tailcalls.bytecode.layout import Section, SiteWriter
 
 _LONGEST_ARGUMENTS = 100
-"""In instructions, which are written twice."""
+"""The most instructions that a call's arguments may have, since they are written twice."""
 
 
 class Round(NamedTuple):
-    """Where a counted loop has a jump's stores differ."""
+    """A round of a counted loop, in which a jump stores less and goes to another start."""
 
     start: Instruction
     counter: str
@@ -37,13 +37,15 @@ class Round(NamedTuple):
 
 
 class FastJump(NamedTuple):
+    """The calls that one guard can turn into jumps to `target`."""
+
     section: Section
     target: Section
     calls: list[Found]
     """The compiler makes several calls with one start, where the last argument is a conditional."""
     lower: Instruction
     upper: Instruction
-    """Those two load the calls' pair."""
+    """`lower` and `upper` load the calls' pair."""
     arguments: list[Instruction]
     placement: Placement
 
@@ -87,8 +89,7 @@ class FastJump(NamedTuple):
 
     def makers(self, found: Found) -> dict[str, Instruction | None]:
         """The instruction that makes each named parameter's value, where only one can."""
-        stack = self.section.body.flow.stacks[found.instruction]
-        values = stack[len(stack) - self.placement.surplus - len(self.placement.receivers) :]
+        _, _, *values = self.section.body.flow.taken(found.instruction)
         return dict(zip(self.placement.receivers, map(maker, values), strict=False))
 
     def unchanged(self, found: Found) -> dict[str, Instruction]:

@@ -12,7 +12,7 @@ _FRAME_FINDERS = {"_getframe", "currentframe", "stack"}
 
 
 def frame_reader(body: Body) -> str | None:
-    """The name by which it could, if there is one."""
+    """The name through which a function could read its own frame, if there is one."""
     harmless = {maker(value) for found in body.found if _is_given_its_subject(body, found) for value in found.pair}
     readers = set(FRAME_READERS) - {body.code.co_qualname}  # An interpreter may have an `eval` of its own.
     for instruction in body.statements:
@@ -24,9 +24,10 @@ def frame_reader(body: Body) -> str | None:
 
 
 def _is_given_its_subject(body: Body, found: Found) -> bool:
+    """Whether a call to `eval`, `exec`, `vars` or `dir` is told what to read, and so leaves the frame alone."""
     shape = found.shape
     if found.call.callee.variable in ("eval", "exec") and shape in (Shape(2), Shape(3)):
-        namespaces = body.flow.stacks[found.instruction][1 - shape.positional :]
+        _, _, _source, *namespaces = body.flow.taken(found.instruction)
         return any(_is_never_none(body, value, follow_variables=True) for value in namespaces)
     return found.call.callee.variable in ("vars", "dir") and shape == Shape(1)
 

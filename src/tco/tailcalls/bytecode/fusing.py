@@ -22,7 +22,6 @@ from tco.assembler import versions
 from tco.assembler.flow import maker
 from tco.assembler.instructions import Instruction, Replacements, label
 from tco.assembler.writer import Handle, StackWriter
-from tco.core.callees import Callee
 from tco.core.frames import Place, stand_in_code, variables_of
 from tco.core.functions import contents_of
 from tco.core.log import debug
@@ -35,7 +34,7 @@ from tco.core.resolution import (
 )
 from tco.core.verdicts import FRAME_READERS
 from tco.tailcalls.bytecode.body import Body
-from tco.tailcalls.bytecode.layout import LINK, Member, Section, SiteWriter
+from tco.tailcalls.bytecode.layout import LINK, Jumps, Member, Section, SiteWriter
 from tco.tailcalls.bytecode.rewrite import Arrival, write_copy
 from tco.tailcalls.runtime.call_graph import CallGraph
 from tco.tailcalls.runtime.conventions import Form, Setting
@@ -44,9 +43,11 @@ from tco.tailcalls.runtime.plans import CopyCode, Fusion, Plan
 from tco.tailcalls.runtime.tracebacks import STAND_IN_CALLEE
 
 _MOST_FUSED = 24
+"""A larger cycle isn't fused: the copy holds every member's code, and one is written for each start."""
 _MOST_GUARDS = 8
 """Past this many comparisons at one call, a direct call is as quick."""
 _ITEMS_IN_SIGHT = 8
+"""So many of a container's first items stand for the rest, which bounds the time of the look."""
 _NO_OPERATORS = {"__init__", "__new__", "__post_init__", "__init_subclass__", "__annotate__", "__annotate_func__"}
 _RUN_DESCRIPTORS = {
     "LOAD_ATTR",
@@ -58,8 +59,6 @@ _RUN_DESCRIPTORS = {
     "IMPORT_NAME",
 }
 _SEE_THEIR_CALLER = (*FRAME_READERS, "breakpoint", "super", "__import__")
-
-Jumps = tuple[tuple[Callee, int], ...]
 
 
 def fuse(function: FunctionType, plan: Plan, values: Iterable[object]) -> Fusion | None:
@@ -125,7 +124,10 @@ def _can_be_guest(function: FunctionType, plan: Plan, cycle: list[FunctionType])
 
 
 def _calls_only_built_ins(body: Body) -> bool:
-    """Its tail calls aside. Nor may it have a handler, which would see the host's name in the traceback."""
+    """Whether a function calls only built-ins, its tail calls aside, and has no cell and no handler.
+
+    A handler would see the host's name in the traceback.
+    """
     if body.cells or body.catches:
         return False
     loads = {found: maker(callee_value(body.flow, found.instruction)) for found in body.found}

@@ -23,6 +23,9 @@ from tco.tailcalls.runtime.plans import Plan
 STEP, TOKEN, DROPPED, TRAIL, JUMPS = map(Slot, [".step", ".token", ".dropped", ".trail", ".jumps"])
 FUNCTION, FUEL, LINK = Slot(plans.FUNCTION), Slot(plans.FUEL), Slot(plans.LINK, free=True)
 
+Jumps = tuple[tuple[Callee, int], ...]
+"""Callees as written, each with the number of a member that it is likely to be."""
+
 
 class Guest(Protocol):
     """What keeps a function that runs in another's frame from calling Python code there."""
@@ -39,8 +42,7 @@ class Member(NamedTuple):
 
     plan: Plan
     body: Body
-    jumps: tuple[tuple[Callee, int], ...] = ()
-    """For a callee as written, the number of a member that it is likely to be."""
+    jumps: Jumps = ()
     guest: Guest | None = None
 
 
@@ -89,7 +91,7 @@ class Layout:
         self.first = self.sections[start]
         self.tables: list[Convention] = []
         self.pace: Pace | None = None
-        """There is one, and a `TRAIL`, once a jump has been written that leaves something behind."""
+        """The pace of the `TRAIL`. Neither exists until a jump has been written that leaves something behind."""
         self.held: list[Slot] = []
         """Hidden variables that hold what its caller would have."""
         drops = any(
@@ -123,8 +125,9 @@ class Layout:
                 form = Form(site.shape, disposable=section.variables.disposable(site))
                 form = form.with_receiver(is_lent=False) if is_bound and site.shape else form
                 numbers = target.variables.numbers_given(form.shape, form.disposable)
-                is_settled &= numbers == target.variables.numbers
-                target.variables = target.variables._replace(numbers=numbers)
+                if numbers != target.variables.numbers:
+                    target.variables = target.variables._replace(numbers=numbers)
+                    is_settled = False
         return self.first.variables.numbers - given if jumps else frozenset()
 
     def table(self, convention: Convention) -> Slot:
@@ -147,7 +150,7 @@ class SiteWriter(CallWriter):
             for place, value in reversed([*enumerate(stack[: self.lower])])
             if (start := maker(value)) and start.op in ("GET_ITER", "GET_AITER") and (start, 0) in value
         ]
-        """Those of the loops that are open, innermost first."""
+        """The iterators of the loops that are open, innermost first."""
         self.keywords: Handle | None = None
         """The dict of a call with `**`."""
         if not found.shape and len(self.operands) == 2 and all(load.op != "PUSH_NULL" for load, _ in stack[-1]):
@@ -160,11 +163,9 @@ class SiteWriter(CallWriter):
             held = (number for number, name in enumerate(self.site.arguments) if name)
             return forms_of(shape, has_keywords, disposable=self.site.computed.union(held))
         variables = self.section.variables
-        lent, with_receiver = (
-            variables.passed_on(self.site, is_bound=False),
-            variables.passed_on(self.site, is_bound=True),
-        )
-        return forms_of(shape, has_keywords, lent, 0 in with_receiver, variables.disposable(self.site))
+        lent = variables.passed_on(self.site, is_bound=False)
+        lends_receiver = 0 in variables.passed_on(self.site, is_bound=True)  # A receiver is the first argument.
+        return forms_of(shape, has_keywords, lent, lends_receiver, variables.disposable(self.site))
 
     def call_copy(self, fuel: Handle) -> Handle:
         """Call the copy that has taken the callee's place, with the function and the fuel that lie on the operands."""

@@ -20,6 +20,8 @@ from tco.tailcalls.runtime.plans import CopyCode, Fusion, Options, Plan
 
 
 class BytecodePlan(Plan):
+    """Rewrites one function's instructions. It needs no source."""
+
     backend = "bytecode"
 
     def __init__(self, code: CodeType, options: Options) -> None:
@@ -44,7 +46,7 @@ class BytecodePlan(Plan):
         return write_entry(self._member(body, jumps))
 
     def write_copy(self, convention: Convention) -> CopyCode:
-        """Conventions share a copy if what they say of their arguments comes to the same for this function."""
+        """A private copy for a convention, shared with any other that comes to the same for this function."""
         self._require_hidden_variables()
         setting, form = convention.setting, convention.form
         lent = self._variables.lets_go_of(form.shape, form.lent)

@@ -28,6 +28,8 @@ _IS_UNBOUND = Slot(".is_unbound")
 
 
 class CopyPrologue:
+    """Writes the start of one private copy, before and after the `RESUME` that completes its frame."""
+
     def __init__(self, layout: Layout, form: Form) -> None:
         self._layout, self._first, self._form = layout, layout.first, form
         host = layout.sections[0].body
@@ -45,7 +47,7 @@ class CopyPrologue:
         self._has_more_to_bind = form.arguments is not None and not is_whole
 
     def before_resuming(self, write: StackWriter) -> None:
-        """No call is made here, and nothing can raise: the frame isn't complete yet."""
+        """Write what fills the frame's slots. It makes no call and can't raise: the frame isn't complete yet."""
         body, direct = self._first.body, label()
         if self._has_more_to_bind:
             for slot in body.parameters:
@@ -58,15 +60,11 @@ class CopyPrologue:
             write("POP_JUMP_IF_NOT_NONE", direct)
         self._empty_step(write)
         write.place(direct)
-        free = () if self._layout.is_fused else body.code.co_freevars
-        closure = write.variable(FUNCTION, "__closure__") if free else None
-        for index, name in enumerate(free):
-            if closure is not None and name != free[-1]:
-                write.copy(closure)
-            write.item(index)
-            write("STORE_FAST", Slot(name, free=True))
+        if body.code.co_freevars and not self._layout.is_fused:
+            _take_free_variables(write, body.code.co_freevars)
 
     def after_resuming(self, write: StackWriter) -> None:
+        """Write what binds the rest of the arguments, and what returns a step if there is no fuel."""
         if not self._form.arguments:
             return
         first, failed, ready = len(write.instructions), label(), label()
@@ -91,6 +89,7 @@ class CopyPrologue:
         write.place(ready)
 
     def _empty_step(self, write: StackWriter) -> None:
+        """Write what moves a step's arguments, function and fuel into the frame."""
         parameters, holder = self._first.body.parameters, self.signature[0]
         write.variable(holder)
         write("STORE_FAST", STEP)
@@ -155,7 +154,18 @@ class CopyPrologue:
         write.pop_to(0)
 
 
+def _take_free_variables(write: StackWriter, names: tuple[str, ...]) -> None:
+    """Write what gives each free variable its cell from the closure of the function that was passed."""
+    closure = write.variable(FUNCTION, "__closure__")
+    for index, name in enumerate(names):
+        if name != names[-1]:  # The last uses the closure up.
+            write.copy(closure)
+        write.item(index)
+        write("STORE_FAST", Slot(name, free=True))
+
+
 def _slots_for(placement: Placement, form: Form) -> list[Slot]:
+    """The variables that take a call's values, in the order that its form passes them."""
     named = [*map(Slot, placement.receivers)]
     split = len(named) - form.early_keywords
     return named[split:] + named[:split] + [Slot(f".{number}") for number in range(placement.surplus)]

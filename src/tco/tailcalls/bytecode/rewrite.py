@@ -35,12 +35,13 @@ class Arrival(NamedTuple):
     """What a copy knows of its first call's arguments, by the parameters that take them."""
 
     lent: frozenset[str]
-    """Those that its caller counts on it to keep, and that it may rebind."""
+    """The parameters that its caller counts on it to keep, and that it may rebind."""
     numbers: frozenset[str] = frozenset()
-    """Those that are given what arithmetic has computed."""
+    """The parameters that are given what arithmetic has computed."""
 
 
 def write_entry(member: Member) -> CodeType:
+    """The code that users call in place of one function."""
     plan, body = member.plan, member.body
     layout = Layout([member], Setting(plan.options.for_others(), plan.kind), is_copy=False)
     statements = _hold(layout, layout.narrow_numbers(frozenset())) + _statements(layout, body.parameters)

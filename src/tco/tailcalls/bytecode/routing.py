@@ -21,7 +21,7 @@ from tco.assembler.verify import assemble
 
 
 def route_calls(code: CodeType, route: Callable[[Any], Any]) -> CodeType:
-    """Nested code is left as it is."""
+    """The same code with each callee passed through `route`. Nested code is left as it is."""
     flow = Flow(decode(code))
     calls = {found.instruction for found in find(code, flow)}
     if not calls:
@@ -37,4 +37,5 @@ def route_calls(code: CodeType, route: Callable[[Any], Any]) -> CodeType:
             instructions += versions.as_attribute_load(instruction), *versions.pair_with_null(instruction)
         else:
             instructions.append(instruction)
-    return assemble(instructions, code)[0]
+    routed, _ = assemble(instructions, code)
+    return routed

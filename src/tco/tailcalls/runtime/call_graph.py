@@ -22,10 +22,12 @@ from tco.tailcalls.runtime.plans import Options, can_eliminate, is_decorated
 
 
 class Edge(NamedTuple):
+    """One call, from one function to another that it may reach."""
+
     caller: Any
     call: Call
     target: Any
-    """It and the caller are functions, which a type checker would take for methods here."""
+    """The function that is reached. Typed as functions, it and `caller` would be taken for methods."""
     callee: object
     """The target, or the object that wraps it."""
 
@@ -81,7 +83,8 @@ class CallGraph:
     def _edges_from(self, caller: FunctionType) -> Iterator[Edge]:
         for call in self._calls_within(caller):
             callees = resolve_callee(caller, call.callee, self._owner)
-            self.has_unknown_callee |= any(map(is_dispatcher, callees)) or not (callees or looks_built_in(call.callee))
+            if any(map(is_dispatcher, callees)) or not (callees or looks_built_in(call.callee)):
+                self.has_unknown_callee = True
             if self._tail_only:
                 yield from (Edge(caller, call, callee, callee) for callee in callees if _can_chain(caller, callee))
             elif not (self._is_defined and callees) and self._names_root(caller, call.callee):
@@ -90,7 +93,7 @@ class CallGraph:
                 yield from (edge for callee in callees for edge in self._edges_through(caller, call, callee))
 
     def _calls_within(self, function: FunctionType) -> Iterator[Call]:
-        """Its own calls, and the non-tail ones of its comprehensions and inner functions to names from outside."""
+        """A function's calls, and the non-tail ones of its comprehensions and inner functions to outside names."""
         plan = self._options.plan_for(function.__code__)
         if self._tail_only:
             yield from (call for call in plan.calls if can_eliminate(plan.code, call)) if plan else ()
@@ -122,7 +125,7 @@ class CallGraph:
                 yield edge
 
     def _is_outdated(self, function: FunctionType) -> bool:
-        """Whether it is left from before a reload, and will be defined again after the root."""
+        """Whether a function is left from before a reload, and will be defined again after the root."""
         if self._is_defined or self._owner:
             return False
         code, root = function.__code__, self._root.__code__
@@ -153,7 +156,7 @@ def is_self_call(function: FunctionType, callee: Callee) -> bool:
 
 
 def is_dispatcher(callee: Any) -> bool:
-    """Whether it is one of the functions with which `functools` chooses a callee, and then makes a tail call to it."""
+    """Whether a callee is a function with which `functools` chooses another, and then makes a tail call to it."""
     if type(callee) is not FunctionType or callee.__globals__ is not vars(functools):
         return False
     return callee.__code__.co_qualname.lstrip("_").startswith(("singledispatch", "partialmethod"))

@@ -43,15 +43,23 @@ class Lead(Enum):
 
 
 class Stars(NamedTuple):
+    """The arguments of a call with `*` or `**`."""
+
     lead: Lead
     has_keywords: bool
+
+    @property
+    def size(self) -> int:
+        """How many values the call passes: its iterable, any lead before that, and any dict after it."""
+        size = 1 if self.lead is Lead.NOTHING else 2
+        return size + 1 if self.has_keywords else size
 
 
 class Form(NamedTuple):
     """The values that a call passes."""
 
     arguments: Shape | Stars | None = None
-    """None if it passes none, and only steps reach the copy."""
+    """None if the call passes no arguments, and only steps reach the copy."""
     early_keywords: int = 0
     """How many of a shape's last keywords come before all else, since a `partial` has them."""
     lent: frozenset[int] = frozenset()
@@ -92,10 +100,8 @@ class Form(NamedTuple):
 
     @property
     def size(self) -> int:
-        """How many values it is."""
-        if isinstance(self.arguments, Stars):
-            return 1 + self.arguments.has_keywords + (self.arguments.lead is not Lead.NOTHING)
-        return self.arguments.positional + len(self.arguments.keywords) if self.arguments else 0
+        """How many values the call passes."""
+        return self.arguments.size if self.arguments else 0
 
 
 class Convention:
@@ -120,7 +126,7 @@ class Forms(NamedTuple):
     method: Form
 
     def through_wrapper(self, count: int, keywords: tuple[str, ...], is_like_method: bool) -> Form:
-        """What it passes to a function behind a `partial` or an instance, which adds some arguments and keywords.
+        """What the site passes to a function behind a `partial` or an instance, which adds arguments and keywords.
 
         A wrapper would hold every argument for as long as the call takes, so all are lent.
         """
@@ -130,7 +136,7 @@ class Forms(NamedTuple):
             return Form(Stars(lead, arguments.has_keywords), lent=_ALL)
         assert arguments, "a site passes something"
         shape = Shape(arguments.positional + count, arguments.keywords + keywords)
-        return Form(shape, len(keywords), frozenset(range(shape.positional + len(shape.keywords))))
+        return Form(shape, len(keywords), frozenset(range(shape.size)))
 
 
 def forms_of(

@@ -34,11 +34,12 @@ from tco.tailcalls.runtime.plans import (
 from tco.tailcalls.runtime.steps import Chain, Step, delegate, drive, new_step
 
 _MOST_LINKS = 8192
+"""A linker forgets its links past this many, so that a chain which makes new functions doesn't hold them all."""
 _UNWINDINGS_BEFORE_FUSING_CLOSURES = 64
 """Each set of closures has to be fused anew, which only a long chain pays for."""
 
 CANNOT_LINK = Refusal, RecursionError, ImportError
-"""An ordinary call may still work at the recursion limit, or at shutdown."""
+"""The errors after which a call is an ordinary one. That may still work at the recursion limit, or at shutdown."""
 
 Copy = Callable[..., Any]
 
@@ -63,7 +64,7 @@ class Link:
     def __init__(self, function: FunctionType, convention: Convention, linker: Linker) -> None:
         self.code, self.globals = function.__code__, function.__globals__
         self.convention, self.linker = convention, linker
-        """That linker is the callee's own module's."""
+        """`linker` is that of the callee's own module."""
         self.is_decorated = is_decorated(function)
         self.plan: Plan | None = None
         self.copy: Copy | None = None
@@ -184,7 +185,7 @@ class FusedLink(Link):
         self.copy = self.instantiate(fusion.write(setting), protection, cells)
 
     def is_current(self, start: FunctionType) -> bool:
-        """Whether it can run a function, whose code others may share."""
+        """Whether this copy can still run `start`: it was fused for that function, and no member has new code."""
         for member, code in self._sources.items():
             if member.__code__ is not code:
                 return False
@@ -209,7 +210,7 @@ class Table:
     def __init__(self) -> None:
         self.links: dict[FunctionType | int, Link] = {}
         self.inline: dict[FunctionType | int, Link] = {}
-        """Those that rewritten code can use by itself: it calls `copy`, or the callee if that is None."""
+        """The links that rewritten code can use by itself: it calls `copy`, or the callee if that is None."""
 
 
 class Linker:

@@ -11,6 +11,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from tco.core.frames import frames_from
+from tco.core.functions import nested_in
 from tco.core.marks import origin_of, original_code
 from tco.core.memo import ByCode
 from tco.core.resolution import class_namespaces
@@ -20,7 +21,7 @@ _DISPATCHERS = {"singledispatch", "singledispatchmethod", "partialmethod"}
 
 
 class ModuleCode:
-    """That of the module which a frame runs in. It is held weakly, since some of it leads back here."""
+    """The code of the module that a frame runs in. It is held weakly, since some of it leads back here."""
 
     def __init__(self, frame: FrameType) -> None:
         namespace = frame.f_globals
@@ -29,7 +30,7 @@ class ModuleCode:
         existing = [held.__code__ for held in holders if type(held) is FunctionType and held.__globals__ is namespace]
         existing = [code for code in existing if not isinstance(origin_of(code), CopyMark)]
         running = [caller.f_code for caller in frames_from(frame) if caller.f_globals is namespace]
-        nested = {id(code): code for code in _nested_in(existing + running)}
+        nested = {id(code): code for code in _all_nested_in(existing + running)}
         codes = [*(nested | {id(code): code for code in existing}).values()]
         self._codes = [*map(weakref.ref, codes + running)]
         undecorated = {id(code): code for code in [*nested.values(), *existing] if not decoration_of(code)}
@@ -62,8 +63,8 @@ class ModuleCode:
         if not self.has_function_named(attribute):
             return False
         for code, stores in self._stores_to(attribute):
-            definitions = sum(type(inner) is CodeType and is_named(inner, attribute) for inner in code.co_consts)
-            if stores["STORE_ATTR"] or stores["STORE_NAME"] > definitions:
+            definitions = [inner for inner in nested_in(code) if is_named(inner, attribute)]
+            if stores["STORE_ATTR"] or stores["STORE_NAME"] > len(definitions):
                 return False
         # A constant may give the name to `setattr`, as a frozen dataclass does, or be a call's keywords.
         constants = [constant for code in self.codes() for constant in code.co_consts]
@@ -82,7 +83,7 @@ class ModuleCode:
 
 
 _modules: ByCode[ModuleCode] = ByCode()
-"""By the code of each of its functions, so that the collector is asked once."""
+"""Each module's code by that of each of its functions, so that the collector is asked once."""
 
 
 def module_code(frame: FrameType) -> ModuleCode:
@@ -99,9 +100,9 @@ def is_named(code: CodeType, attribute: str) -> bool:
     return code.co_name == attribute or (code.co_name.startswith("__") and attribute.endswith(code.co_name))
 
 
-def _nested_in(codes: list[CodeType]) -> Iterator[CodeType]:
+def _all_nested_in(codes: list[CodeType]) -> Iterator[CodeType]:
     waiting = codes[:]
     while waiting:
-        inner = [constant for constant in waiting.pop().co_consts if type(constant) is CodeType]
+        inner = nested_in(waiting.pop())
         waiting += inner
         yield from inner

@@ -21,9 +21,13 @@ from tco.tailcalls.runtime.plans import CopyMark, Options, decoration_of, member
 
 _HEADING = "The stack grew at:"
 _ROOM_TO_LOOK = 120
+"""The frames that must be free under the limit to work the note out, which may mean analysing a function."""
 _FRAMES_TO_READ = 600
-_FEWEST_ROUNDS = 4
+"""Only so many of the innermost frames are read, which bounds the work under a raised limit."""
+_FEWEST_ROUNDS, _RAREST_PART = 4, 8
+"""A place is part of the recursion if that many frames wait at it, and an eighth as many as at the commonest."""
 _MOST_SHOWN = 5
+"""More places than this would bury the error itself."""
 
 
 class Waiting(NamedTuple):
@@ -62,7 +66,7 @@ def describe_growth(stack: Iterable[Waiting], options: Options) -> list[str]:
     frames = [frame for frame in stack if not is_ours(frame.code) and not frame.code.co_filename.startswith("<frozen")]
     places = [(original_code(frame.code), position_in(*frame)) for frame in frames]
     repeats = Counter(places)
-    fewest = max(_FEWEST_ROUNDS, max(repeats.values(), default=0) // 8)
+    fewest = max(_FEWEST_ROUNDS, max(repeats.values(), default=0) // _RAREST_PART)
     calls = {
         place: (frame, callee.code)
         for place, frame, callee in zip(places, frames, frames[1:], strict=False)
@@ -76,13 +80,14 @@ def describe_growth(stack: Iterable[Waiting], options: Options) -> list[str]:
         or [(suspect, reason) for suspect in found if (reason := _reason(suspect))]
         or [(suspect, _obstacle_between(suspect)) for suspect in found]
     )
-    return [*dict.fromkeys(_describe(*blame) for blame in blamed)][:_MOST_SHOWN]
+    return [*dict.fromkeys(_describe(suspect, reason) for suspect, reason in blamed)][:_MOST_SHOWN]
 
 
 def _call_at(frame: Waiting, options: Options) -> tuple[CodeType, int, Call | None]:
     code, position = original_code(member_running(*frame)), position_in(*frame)
     plan = options.plan_for(code)
-    return code, position[0] or code.co_firstlineno, plan.call_at(position) if plan else None
+    line, _, _, _ = position
+    return code, line or code.co_firstlineno, plan.call_at(position) if plan else None
 
 
 def _reason(suspect: _Suspect) -> Reason | None:
@@ -95,7 +100,7 @@ def _reason(suspect: _Suspect) -> Reason | None:
 
 
 def _obstacle_between(suspect: _Suspect) -> Reason:
-    """For a tail call that did reach a decorated function, though not directly."""
+    """Why a tail call used stack although it did reach a decorated function, by way of something else."""
     is_by_name = suspect.call and suspect.call.callee.name == suspect.callee.co_name
     return verdicts.WRAPPED if is_by_name else verdicts.THROUGH_C
 

@@ -27,7 +27,7 @@ from tco.tailcalls.runtime.conventions import Convention, Setting
 Result = TypeVar("Result")
 
 _MOST_COPIES = 64
-"""Of one function. Partners that are reloaded without end must not pile up."""
+"""The most that one function keeps. Partners that are reloaded without end must not pile up."""
 
 FUNCTION, FUEL, LINK = ".function", ".fuel", ".link"
 """The variables of a private copy. No name in the source can start with a dot."""
@@ -92,7 +92,7 @@ class Fusion(NamedTuple):
 
     functions: list[FunctionType]
     cycle: set[FunctionType]
-    """Those, and the rest of their cycle."""
+    """Those functions, and the rest of their cycle."""
     jumps: set[Callee]
     """The callees that are jumps in the function which the fusion was sought for."""
     write: Callable[[Setting], CopyCode]
@@ -162,7 +162,10 @@ class Plan(Origin):
         return {site.call.callee for site in self.tail_calls if self.names_itself(site.call.callee)}
 
     def entry(self, knows_itself: bool) -> CodeType:
-        """Only a function that is given a cell holding itself can recognise a call to itself, and jump."""
+        """The code that users call, with its mark.
+
+        Only a function that is given a cell holding itself can recognise a call to itself, and jump.
+        """
         jumps = self.self_jumps(self.options) if knows_itself else set()
         debug("%s: rewritten by the %s backend, with %d jumps", self.code.co_qualname, self.backend, len(jumps))
         return self.marked(self.write_entry(jumps), self)
@@ -201,7 +204,7 @@ def is_decorated(callee: object) -> bool:
 
 
 def lasts_anyway(code: CodeType) -> bool:
-    """Whether its function belongs to a module or a class, which only the collector frees."""
+    """Whether some code's function belongs to a module or a class, which only the collector frees."""
     scope, _, _ = code.co_qualname.rpartition(".")
     return not scope.endswith(">")
 
@@ -215,6 +218,8 @@ def has_entry(code: CodeType) -> bool:
 
 
 class Options(NamedTuple):
+    """What a decorator was asked for: the backends to try, in order, and its other arguments."""
+
     backends: tuple[Callable[[CodeType, Options], Plan], ...]
     history: int = 0
     strict: bool = False
@@ -249,7 +254,7 @@ class Options(NamedTuple):
         raise Refusal(", and ".join(reasons))
 
     def cover(self, constants: tuple[Any, ...]) -> tuple[Any, ...]:
-        """These constants, with every function that is defined among them rewritten."""
+        """Some code's constants, with every function that is defined among them rewritten."""
         return tuple(self._cover(constant) if isinstance(constant, CodeType) else constant for constant in constants)
 
     def _cover(self, code: CodeType) -> CodeType:
@@ -261,7 +266,7 @@ class Options(NamedTuple):
 
 
 def is_written_function(code: CodeType) -> bool:
-    """Whether it is the code of a `def` or a `lambda`, and not of a class, a comprehension or an annotation."""
+    """Whether some code is that of a `def` or a `lambda`, and not of a class, a comprehension or an annotation."""
     name = code.co_name
     is_named = name == "<lambda>" or (name.isidentifier() and name != "__annotate__")
     return is_named and bool(code.co_flags & CO_OPTIMIZED)

@@ -25,7 +25,10 @@ _MOST_UNCOUNTED = 5
 def uncounted_frames(
     site: TailCall, frame: FrameType, setting: Setting, callee: FunctionType | None = None
 ) -> int | None:
-    """The most for a call that a frame is about to make, or None for any number. Its `callee` may be known."""
+    """The most uncounted frames that may follow a call which a frame is about to make, or None for any number.
+
+    The call's `callee` may be known.
+    """
     search = _Search(frame, setting)
     if not search.module.is_whole or is_dispatcher(callee):
         return None
@@ -69,8 +72,9 @@ class _Search:
 
     def _frames_through(self, code: CodeType, depth: int) -> int:
         plan, longest = self._options.plan_for(code), 0
-        for site in plan.tail_calls if plan else ():
-            assert plan
+        if not plan:
+            return 0
+        for site in plan.tail_calls:
             if self._may_reach_python(plan, site):
                 longest = max(longest, 1 + self.frames_from(self._callees(plan, site), depth + 1))
             if longest > _MOST_UNCOUNTED:

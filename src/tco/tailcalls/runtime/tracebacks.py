@@ -9,6 +9,7 @@ from tco.core.marks import origin_of
 from tco.tailcalls.runtime.plans import CopyMark
 
 _MOST_COPIES = 4
+"""So many of the last copies keep their entries. The rest would only repeat the cycle."""
 STAND_IN_CALLEE = ".callee"
 """The first variable of a frame from which a guest of a fused copy makes a call."""
 
@@ -50,7 +51,8 @@ def _shown_entry(entry: TracebackType, mark: CopyMark, rest: TracebackType | Non
     """What stands for a copy's entry, in front of the rest of a traceback."""
     frame, member = entry.tb_frame, mark.member_at(entry.tb_lasti)
     position = position_in(frame.f_code, entry.tb_lasti)
-    if member is mark.host or position[0] is None:
+    line, _, _, _ = position
+    if member is mark.host or line is None:
         return TracebackType(rest, frame, entry.tb_lasti, entry.tb_lineno or member.co_firstlineno)
     if rest and _stands_in_for(rest.tb_frame.f_code, member):
         return rest

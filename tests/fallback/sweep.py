@@ -7,8 +7,8 @@ from types import CodeType
 from tco.core.verdicts import Refusal, Shape
 from tco.tailcalls.ast.plan import AstPlan
 from tco.tailcalls.backends import backends_named
-from tco.tailcalls.runtime.conventions import Form, Setting, convention
-from tco.tailcalls.runtime.plans import Options
+from tco.tailcalls.runtime.forms import Form
+from tco.tailcalls.runtime.plans import Options, Setting, convention
 
 
 def functions_of(path):

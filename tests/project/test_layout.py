@@ -6,6 +6,8 @@ from pathlib import Path
 
 from support import python
 
+from tco.core.cycles import cycles
+
 SOURCE = Path(__file__).parents[2] / "src" / "tco"
 LAYERS = ["__main__", "cli", "testing", "lint", "tailcalls", "deep", "trampoline", "analysis", "assembler", "core"]
 MODULES = {path.relative_to(SOURCE): path.read_text(encoding="utf-8") for path in SOURCE.rglob("*.py")}
@@ -64,3 +66,34 @@ def test_one_module_knows_the_version():
 def test_heavy_libraries_wait_for_their_first_use():
     program = "import sys; from tco import *; print(*{'bytecode', 'greenlet', 'tqdm', 'hypothesis'} & {*sys.modules})"
     assert python("-c", program).stdout == "\n"
+
+
+def module_name(path):
+    return ".".join(("tco", *path.with_suffix("").parts)).removesuffix(".__init__")
+
+
+def imported_at_module_level(node):
+    """Each module and name that is imported outside any function, be it only for the type checker."""
+    match node:
+        case ast.Import():
+            yield from ((alias.name, "") for alias in node.names)
+        case ast.ImportFrom():
+            yield from ((node.module, alias.name) for alias in node.names)
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.expr():
+            pass
+        case _:
+            for child in ast.iter_child_nodes(node):
+                yield from imported_at_module_level(child)
+
+
+def test_no_files_import_each_other_in_a_circle():
+    trees = {module_name(path): ast.parse(text) for path, text in MODULES.items()}
+
+    def imports_of(importer):
+        for module, name in imported_at_module_level(trees[importer]):
+            imported = f"{module}.{name}" if f"{module}.{name}" in trees else module
+            if imported in trees:
+                yield imported
+
+    circles = cycles(trees, imports_of)
+    assert not circles, "\n".join(map(" ".join, circles))

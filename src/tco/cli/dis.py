@@ -18,8 +18,8 @@ from tco.core.verdicts import Refusal, Shape, TailCallError, TailCallWarning
 from tco.tailcalls.backends import backends_named
 from tco.tailcalls.decorator import tco
 from tco.tailcalls.explanation import explain
-from tco.tailcalls.runtime.conventions import Form, Setting, convention
-from tco.tailcalls.runtime.plans import Plan
+from tco.tailcalls.runtime.forms import Form
+from tco.tailcalls.runtime.plans import Plan, Setting, convention
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

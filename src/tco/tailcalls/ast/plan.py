@@ -13,8 +13,7 @@ from tco.core.verdicts import Refusal, source_order
 from tco.tailcalls.ast.body import Body
 from tco.tailcalls.ast.locate import locate, offer
 from tco.tailcalls.ast.rewrite import Rewrite
-from tco.tailcalls.runtime.conventions import Convention
-from tco.tailcalls.runtime.plans import CopyCode, CopyMark, Options, Plan
+from tco.tailcalls.runtime.plans import Convention, CopyCode, CopyMark, Options, Plan
 
 _UNPROVEN = "its source compiles to other code in this process"
 

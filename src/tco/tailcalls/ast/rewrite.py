@@ -32,9 +32,9 @@ from tco.tailcalls.ast.jumps import Jumps
 from tco.tailcalls.ast.keeping import Keeper
 from tco.tailcalls.ast.sites import CallForms, Finish
 from tco.tailcalls.ast.templates import NOWHERE, Templates, located, variable
-from tco.tailcalls.runtime.conventions import Convention, Setting, forms_of
+from tco.tailcalls.runtime.forms import forms_of
 from tco.tailcalls.runtime.overflow import note_overflow
-from tco.tailcalls.runtime.plans import FUNCTION, Plan, lasts_anyway, member_variable
+from tco.tailcalls.runtime.plans import FUNCTION, Convention, Plan, Setting, lasts_anyway, member_variable
 from tco.tailcalls.runtime.sites import EntryCall, EntrySite, Site
 from tco.tailcalls.runtime.tracebacks import blame_caller
 

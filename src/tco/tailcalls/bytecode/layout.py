@@ -17,8 +17,8 @@ from tco.core.callees import Callee
 from tco.tailcalls.bytecode.body import Body
 from tco.tailcalls.lifetimes.window import Pace
 from tco.tailcalls.runtime import plans
-from tco.tailcalls.runtime.conventions import Convention, Form, Forms, Setting, forms_of
-from tco.tailcalls.runtime.plans import Plan
+from tco.tailcalls.runtime.forms import Form, Forms, forms_of
+from tco.tailcalls.runtime.plans import Convention, Plan, Setting
 
 STEP, TOKEN, DROPPED, TRAIL, JUMPS = map(Slot, [".step", ".token", ".dropped", ".trail", ".jumps"])
 FUNCTION, FUEL, LINK = Slot(plans.FUNCTION), Slot(plans.FUEL), Slot(plans.LINK, free=True)

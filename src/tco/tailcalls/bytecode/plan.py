@@ -15,8 +15,8 @@ from tco.tailcalls.bytecode.frame_readers import frame_reader
 from tco.tailcalls.bytecode.fusing import fuse
 from tco.tailcalls.bytecode.layout import Member
 from tco.tailcalls.bytecode.rewrite import Arrival, write_copy, write_entry
-from tco.tailcalls.runtime.conventions import Convention, Form, Setting
-from tco.tailcalls.runtime.plans import CopyCode, Fusion, Options, Plan
+from tco.tailcalls.runtime.forms import Form
+from tco.tailcalls.runtime.plans import Convention, CopyCode, Fusion, Options, Plan, Setting
 
 
 class BytecodePlan(Plan):

@@ -20,7 +20,7 @@ from tco.assembler.writer import StackWriter
 from tco.core.binding import Placement, place
 from tco.core.verdicts import Refusal, Shape
 from tco.tailcalls.bytecode.layout import FUEL, FUNCTION, LINK, STEP, Layout
-from tco.tailcalls.runtime.conventions import Form, Lead, Stars
+from tco.tailcalls.runtime.forms import Form, Lead, Stars
 from tco.tailcalls.runtime.tracebacks import blame_caller
 
 _IS_UNBOUND = Slot(".is_unbound")

@@ -26,9 +26,9 @@ from tco.tailcalls.bytecode.jumps import write_jumps
 from tco.tailcalls.bytecode.keeping import end_before_trail, start_trail
 from tco.tailcalls.bytecode.layout import DROPPED, FUNCTION, TRAIL, Layout, Member, Section, SiteWriter
 from tco.tailcalls.bytecode.prologue import CopyPrologue
-from tco.tailcalls.runtime.conventions import Form, Setting
+from tco.tailcalls.runtime.forms import Form
 from tco.tailcalls.runtime.overflow import note_overflow
-from tco.tailcalls.runtime.plans import CopyCode, CopyMark, Plan, lasts_anyway
+from tco.tailcalls.runtime.plans import CopyCode, CopyMark, Plan, Setting, lasts_anyway
 
 
 class Arrival(NamedTuple):

@@ -19,13 +19,16 @@ from tco.core.log import debug
 from tco.core.marks import Protection, protection_of
 from tco.core.verdicts import Refusal
 from tco.tailcalls.lifetimes.window import Pace
-from tco.tailcalls.runtime.conventions import Convention, Form, Setting, convention
+from tco.tailcalls.runtime.forms import Form
 from tco.tailcalls.runtime.partners import is_partner, plan_for_copy
 from tco.tailcalls.runtime.plans import (
     LINK,
+    Convention,
     CopyCode,
     Fusion,
     Plan,
+    Setting,
+    convention,
     is_decorated,
     lasts_anyway,
     member_variable,

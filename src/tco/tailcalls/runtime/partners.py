@@ -18,8 +18,7 @@ from tco.core.log import debug
 from tco.core.marks import origin_of
 from tco.core.resolution import is_class_or_built_in, resolve_callee
 from tco.tailcalls.runtime.call_graph import CallGraph, is_dispatcher
-from tco.tailcalls.runtime.conventions import Setting
-from tco.tailcalls.runtime.plans import CopyMark, Plan, is_decorated
+from tco.tailcalls.runtime.plans import CopyMark, Plan, Setting, is_decorated
 
 _MOST_WAITING = 36
 """So many copies in a row are taken for a cycle that is too long to have come round."""

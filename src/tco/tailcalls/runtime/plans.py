@@ -9,6 +9,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
 from operator import is_
 from types import CodeType, FunctionType
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -22,7 +23,7 @@ from tco.core.log import debug
 from tco.core.marks import Origin, origin_of, original_code
 from tco.core.memo import ByCode, once
 from tco.core.verdicts import Call, Refusal
-from tco.tailcalls.runtime.conventions import Convention, Setting
+from tco.tailcalls.runtime.forms import Form
 
 Result = TypeVar("Result")
 
@@ -40,6 +41,31 @@ def member_variable(number: int) -> str:
 
 def table_variable(number: int) -> str:
     return f".table{number}"
+
+
+class Setting(NamedTuple):
+    """What holds for a whole chain."""
+
+    options: Options
+    kind: int
+    """The flags that tell plain functions, generators and coroutines apart."""
+    is_protected: bool = False
+    """Whether a frame under `@stacksafe` has started it. A copy has no depth check of its own."""
+
+
+class Convention:
+    """A setting and a form. Equal conventions are one object, which is quick to hash, and which `convention` makes."""
+
+    def __init__(self, setting: Setting, form: Form) -> None:
+        self.setting, self.form = setting, form
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return convention, (self.setting, self.form)
+
+
+@cache
+def convention(setting: Setting, form: Form) -> Convention:
+    return Convention(setting, form)
 
 
 class WaitingChecks(list[Callable[[], None]]):

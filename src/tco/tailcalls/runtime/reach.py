@@ -14,9 +14,8 @@ from tco.core.flags import CO_VARARGS, CO_VARKEYWORDS, KIND
 from tco.core.resolution import is_class_or_built_in, looks_built_in, resolve_callee
 from tco.core.verdicts import Shape
 from tco.tailcalls.runtime.call_graph import is_dispatcher
-from tco.tailcalls.runtime.conventions import Setting
 from tco.tailcalls.runtime.module_code import is_named, module_code
-from tco.tailcalls.runtime.plans import Plan, is_decorated
+from tco.tailcalls.runtime.plans import Plan, Setting, is_decorated
 
 _MOST_UNCOUNTED = 5
 """With more than this, so few calls could be ordinary that it is no use to count them."""

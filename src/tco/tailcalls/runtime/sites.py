@@ -22,10 +22,10 @@ from tco.core.marks import protection_of
 from tco.core.resolution import function_behind, placeholders_in, special_method, unwrap
 from tco.tailcalls.lifetimes.window import Pace
 from tco.tailcalls.runtime import steps
-from tco.tailcalls.runtime.conventions import Convention, Forms, Lead, Setting, convention
+from tco.tailcalls.runtime.forms import Forms, Lead
 from tco.tailcalls.runtime.linker import CANNOT_LINK, Copy, Link, Linker, Table, linker_for
 from tco.tailcalls.runtime.partners import plan_for_copy
-from tco.tailcalls.runtime.plans import is_decorated
+from tco.tailcalls.runtime.plans import Convention, Setting, convention, is_decorated
 from tco.tailcalls.runtime.reach import uncounted_frames
 from tco.tailcalls.runtime.steps import Chain, Step, new_step
 

@@ -15,8 +15,8 @@ from types import FunctionType, coroutine
 from typing import Any, Protocol
 
 from tco.tailcalls.lifetimes.window import LONGEST_BATCH, Batch, Pace, Window
-from tco.tailcalls.runtime.conventions import Setting
 from tco.tailcalls.runtime.history import History, RecordedCall, add_note
+from tco.tailcalls.runtime.plans import Setting
 from tco.tailcalls.runtime.tracebacks import tidy
 
 FIRST_FUEL = 12

@@ -8,29 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from enum import Enum, auto
-from functools import cache, partial
+from functools import partial
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from tco.core.binding import Binder
 from tco.core.verdicts import Shape
 
-if TYPE_CHECKING:
-    from tco.tailcalls.runtime.plans import Options
-
-
 _ALL = frozenset([0])
 """What a call with `*` or `**` lends: its iterable would hold every argument."""
-
-
-class Setting(NamedTuple):
-    """What holds for a whole chain."""
-
-    options: Options
-    kind: int
-    """The flags that tell plain functions, generators and coroutines apart."""
-    is_protected: bool = False
-    """Whether a frame under `@stacksafe` has started it. A copy has no depth check of its own."""
 
 
 class Lead(Enum):
@@ -102,21 +88,6 @@ class Form(NamedTuple):
     def size(self) -> int:
         """How many values the call passes."""
         return self.arguments.size if self.arguments else 0
-
-
-class Convention:
-    """A setting and a form. Equal conventions are one object, which is quick to hash, and which `convention` makes."""
-
-    def __init__(self, setting: Setting, form: Form) -> None:
-        self.setting, self.form = setting, form
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return convention, (self.setting, self.form)
-
-
-@cache
-def convention(setting: Setting, form: Form) -> Convention:
-    return Convention(setting, form)
 
 
 class Forms(NamedTuple):

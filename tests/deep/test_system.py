@@ -58,6 +58,59 @@ def test_the_main_threads_large_stack_is_an_extension_of_its_own():
     assert "as Extension" in python("-c", script).stderr
 
 
+SEPARATE_STACK = "from tco.deep import system; system._system._extension = lambda *_: None"
+
+
+@on_linux
+def test_a_call_comes_back_though_getcontext_clears_the_link():
+    """It does so on macOS. A context with no link ends the process, with a status of 0."""
+    script = f"""{SEPARATE_STACK}
+from tco import stacksafe
+from tco.deep.system.mapped_stacks import _libc
+deep_repr, get_context = stacksafe(repr), _libc.getcontext
+_libc.getcontext = lambda context: (get_context(context), setattr(context._obj, "link", None))
+print(deep_repr(1), deep_repr(2))
+"""
+    assert python("-c", script).stdout == "1 2\n"
+
+
+@on_linux
+@pytest.mark.parametrize("first", ["", "system._system._is_glibc = False"], ids=["as it is", "as with musl"])
+def test_an_interrupt_is_not_lost_on_the_way_to_a_separate_stack(first):
+    script = f"""{SEPARATE_STACK}; {first}
+import signal
+from tco import stacksafe
+deep_repr, caught = stacksafe(repr), 0
+deep_repr(0)
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for _ in range(100):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.0002)
+        for number in range(100_000):
+            deep_repr(number)
+    except KeyboardInterrupt:
+        caught += 1
+print(caught)
+"""
+    result = python("-c", script)
+    assert (result.stdout, result.stderr) == ("100\n", "")
+
+
+@on_linux
+def test_a_python_that_is_linked_statically():
+    """As in python-build-standalone's static builds, where ctypes can be imported but opens no library."""
+    script = """
+import ctypes
+def refuse(*_): raise OSError("Dynamic loading not supported")
+ctypes.pythonapi, ctypes._dlopen = None, refuse
+from tco import stacksafe
+@stacksafe
+def total(n): return n and n + total(n - 1)
+print(total(10_000), stacksafe(repr)([]))
+"""
+    assert python("-c", script).stdout == "50005000 []\n"
+
+
 def test_a_threads_number_is_not_taken_for_a_stack_limit():
     own = system.Stack(1 << 30, 8 << 20)
     top, soft, hard = own.end + own.size, own.end + 2 * 16384, own.end + 16384

@@ -9,6 +9,9 @@ import mmap
 import sys
 from collections.abc import Callable
 from ctypes import c_int, c_size_t, c_void_p
+from functools import partial
+from itertools import repeat
+from operator import call
 
 from tco.deep.system.portable import PROBE_DEPTH, PROBE_SIZE, USUAL_STACK, LargeStack, Stack
 
@@ -16,9 +19,10 @@ _libc = ctypes.PyDLL(None)
 """Its functions keep the GIL, which the work on the other stack needs."""
 _Work = ctypes.PYFUNCTYPE(None)
 
-_map, _protect, _unmap = _libc.mmap, _libc.mprotect, _libc.munmap
+_map = getattr(_libc, "mmap64", _libc.mmap)  # Either way its offset has 64 bits, on a 32-bit system too.
+_protect, _unmap = _libc.mprotect, _libc.munmap
 _map.restype = ctypes.c_ssize_t
-_map.argtypes = c_void_p, c_size_t, c_int, c_int, c_int, ctypes.c_long
+_map.argtypes = c_void_p, c_size_t, c_int, c_int, c_int, ctypes.c_int64
 _protect.argtypes = c_void_p, c_size_t, c_int
 _unmap.argtypes = c_void_p, c_size_t
 
@@ -128,17 +132,20 @@ class ContextStack(_MappedStack):
 
     _DECLARED_SIZE = 32 << 10
     """The least that macOS takes. Its `makecontext` zeroes all that it is told of, and only the top matters."""
+    _LAST_FRAME_RECORD = 16
+    """On arm64, macOS points the frame pointer just above the declared stack. Zeros there end a walk of the frames."""
 
     def __init__(self, memory: Mapping, work: Callable[[], None], layout: type[ctypes.Structure]) -> None:
         super().__init__(memory)
         self._work, self._context, self._return = _Work(work), layout(), layout()
         self._pointers = ctypes.byref(self._context), ctypes.byref(self._return)
-        self._context.link = ctypes.addressof(self._return)
-        self._start = memory.top - self._DECLARED_SIZE
+        self._link = ctypes.addressof(self._return)
+        self._start = memory.top - self._LAST_FRAME_RECORD - self._DECLARED_SIZE
 
     def enter(self) -> None:
         there, back = self._pointers
         _libc.getcontext(there)  # For the thread's present signal mask.
+        self._context.link = self._link  # On macOS `getcontext` clears it, and the process would exit after the work.
         self._context.stack, self._context.stack_size = self._start, self._DECLARED_SIZE
         _libc.makecontext(there, self._work, 0)
         _libc.swapcontext(back, there)
@@ -162,7 +169,9 @@ class SignalStack(_MappedStack):
     _signal = 0
     _pending: dict[int, Callable[[], None]] = {}  # noqa: RUF012
     """The work of each thread that has raised the signal."""
-    _handler = _Work(lambda: SignalStack._pending.pop(_thread.get_ident(), int)())
+    _work_of_thread = map(_pending.pop, iter(_thread.get_ident, None), repeat(int))
+    _handler = _Work(partial(next, map(call, _work_of_thread)))
+    """Made of C callables alone. In a Python function Ctrl-C could raise, and a callback's exception is lost."""
 
     def __init__(self, memory: Mapping, work: Callable[[], None]) -> None:
         super().__init__(memory)
@@ -171,6 +180,8 @@ class SignalStack(_MappedStack):
 
     @classmethod
     def if_possible(cls, memory: Mapping, work: Callable[[], None]) -> SignalStack | None:
+        if hasattr(sys, "getandroidapilevel"):  # It passes for Linux before 3.13, but lays out an `_Action` otherwise.
+            return None
         stack, previous = cls(memory, work), _AlternateStack()
         if _libc.sigaltstack(ctypes.byref(stack._alternate), ctypes.byref(previous)):
             return None
@@ -189,13 +200,13 @@ class SignalStack(_MappedStack):
         return 0
 
     def enter(self) -> None:
-        previous = _AlternateStack()
+        previous = ctypes.byref(_AlternateStack())
         self._pending[_thread.get_ident()] = self._work
         blocked = _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [self._signal])
         try:
-            _libc.sigaltstack(ctypes.byref(self._alternate), ctypes.byref(previous))
+            _libc.sigaltstack(ctypes.byref(self._alternate), previous)
             _signal.raise_signal(self._signal)
         finally:
-            _libc.sigaltstack(ctypes.byref(previous), None)
+            _libc.sigaltstack(previous, None)
             if self._signal in blocked:
                 _signal.pthread_sigmask(_signal.SIG_BLOCK, [self._signal])

@@ -6,8 +6,10 @@ from tco.deep.system.portable import USUAL_STACK, Stack, System
 
 try:  # Now, since a first deep call may come at exit, when nothing can be imported.
     import ctypes
-except ImportError:  # The counters are then out of reach too, and nothing asks about stacks.
-    ctypes = None  # type: ignore[assignment]
+
+    _libc: Any = ctypes.CDLL(None)
+except (ImportError, OSError):  # Python has no ctypes, or is linked statically.
+    _libc = None  # The counters are then out of reach too, and nothing asks about stacks.
 
 TYPE_CHECKING = False  # `typing` is slow to import.
 if TYPE_CHECKING:
@@ -21,7 +23,7 @@ class Posix(System):
     _GET_ATTRIBUTES = "pthread_attr_get_np"
 
     def __init__(self) -> None:
-        self._libc: Any = ctypes and ctypes.CDLL(None)
+        self._libc = _libc
 
     def own_stack(self, position: int) -> Stack:
         libc, attributes = self._libc, (ctypes.c_uint64 * _WORDS_OF_ATTRIBUTES)()

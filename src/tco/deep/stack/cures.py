@@ -16,7 +16,7 @@ _OVERFLOWS = "maximum recursion depth exceeded", "Stack overflow"
 _GENERATED = "__create_fn__."
 """How the qualified name starts, in the code of a method that `dataclasses` has written."""
 _CURES_IN_C = {
-    "pickling": "call stacksafe(pickle) first",
+    "pickling": "use stacksafe(pickler.dump) for a Pickler, call stacksafe(pickle) first for pickle.dump and dumps",
     "JSON": "call stacksafe(json) first",
     "comparison": "compare with stacksafe(operator.eq) or the like",
     "repr of": "use stacksafe(repr)",

@@ -377,6 +377,20 @@ def test_a_large_holder_goes_and_its_observable_part_stays(hold):
     assert go(50, []) == 0
 
 
+@pytest.mark.parametrize("calls", [3, 200])
+def test_a_weakly_held_part_of_a_large_value_stays(calls):
+    @tco
+    def go(n, references, ended):
+        held = [Token(), Token(), bytes(100_000)]
+        references.append(weakref.ref(held[0]))
+        watch = weakref.ref(held[1], ended.append)
+        if n == 0:
+            return all(reference() is not None for reference in [*references, watch]) and not ended
+        return go(n - 1, references, ended)
+
+    assert go(calls, [], [])
+
+
 @pytest.mark.parametrize("unit", [b"x", "x"])
 def test_chunks_of_text_are_not_piled_up(unit):
     @tco

@@ -507,3 +507,18 @@ numbers = itertools.count()
 first, second, _ = json.loads("[{{}}, {{}}, " + "[" * 200_000 + "]" * 200_000 + "]", {hook}=lambda _: next(numbers))
 assert (first, second, next(numbers)) == (0, 1, 2)
 """)
+
+
+def test_a_covered_built_in_gets_no_self_as_an_attribute_of_a_class():
+    program = """if True:
+        import inspect, pickle
+        from tco import stacksafe
+        stacksafe(pickle)
+        class Codec:
+            dumps, loads, show = pickle.dumps, pickle.loads, stacksafe(repr)
+        codec = Codec()
+        assert pickle.loads(pickle.dumps(pickle.dumps)) is pickle.dumps
+        print(codec.show(codec.loads(codec.dumps([1]))), codec.show.__name__, inspect.signature(codec.show))
+        """
+    result = python("-W", "error", "-c", program)
+    assert result.stdout == "[1] repr (obj, /)\n", result.stderr

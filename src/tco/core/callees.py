@@ -1,4 +1,7 @@
-"""The expression in front of a call's parentheses, as a value."""
+"""The expression in front of a call's parentheses, as a value.
+
+For what a callee reaches when it runs, see `resolution.py`.
+"""
 
 from __future__ import annotations
 

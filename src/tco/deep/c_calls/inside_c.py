@@ -7,7 +7,7 @@ import __future__
 
 import builtins
 import sys
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from typing import Any
 
 from tco.deep.c_calls.large_stacks import on_large_stack
@@ -20,12 +20,26 @@ class Covered:
     """The mark of a function that this module has made."""
 
 
+class _NeverBound(partial[Any]):
+    """A function that, like a built-in one, gets no `self` when it is an attribute of a class."""
+
+    __qualname__: str
+
+    def __reduce__(self) -> Any:
+        return self.__qualname__
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self
+
+
 def is_covered(function: object) -> bool:
     return type(getattr(function, "__dict__", {}).get("_stacksafe")) is Covered
 
 
 def like(original: AnyCallable, wrapper: AnyCallable) -> AnyCallable:
     """Give a wrapper the name and documentation of what it covers, and mark it."""
+    if not hasattr(type(original), "__get__"):
+        wrapper = _NeverBound(wrapper)
     update_wrapper(wrapper, original, updated=())
     vars(wrapper)["_stacksafe"] = Covered()
     return wrapper

@@ -13,7 +13,7 @@ from itertools import repeat, starmap
 from operator import countOf, is_
 from sys import getrefcount
 from typing import Any
-from weakref import getweakrefcount, getweakrefs
+from weakref import getweakrefcount, getweakrefs, ref
 
 from tco.tailcalls.lifetimes.kinds import Ending, has_visible_end, kind_of
 
@@ -207,12 +207,17 @@ class Weighing:
         """
         if not getweakrefcount(value):
             return False
-        references = {*map(id, getweakrefs(value))} - self._sizes.keys()
+        references = {id(reference) for reference in getweakrefs(value) if not self._is_private(reference)}
         parts = get_referents(value)
         parts += get_referents(*(part for part in parts if type(part) is dict))
         books = get_referents(*(part for part in parts if not kind_of(part).measure))
         books = get_referents(*(entries for entries in books if type(entries) is list))
         return not references.issubset(map(id, books))
+
+    def _is_private(self, reference: Any) -> bool:
+        """Whether only the weighed values can use a weak reference. A search for cycles may have met it anywhere."""
+        is_owned = id(reference) in self._sizes and id(reference) not in self._on_cycles
+        return is_owned and type(reference) is ref and reference.__callback__ is None
 
 
 def _size_of(value: object) -> int:

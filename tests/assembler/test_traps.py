@@ -58,7 +58,7 @@ def test_flags_and_the_order_of_variables_stay():
 
     before, after = Owner.go.__code__, bytecode(Owner.go).__code__
     assert (after.co_flags, after.co_posonlyargcount) == (before.co_flags, 2)
-    assert after.co_varnames[: before.co_nlocals] == before.co_varnames
+    assert tuple(name for name in after.co_varnames if not name.startswith(".")) == before.co_varnames
 
 
 def test_a_generator_expression_is_left_alone():

@@ -6,10 +6,10 @@ nothing, however large it is, and takes no time.
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable
 from gc import get_referents
-from itertools import repeat, starmap
+from itertools import islice, repeat, starmap
 from operator import countOf, is_
 from sys import getrefcount
 from typing import Any
@@ -121,15 +121,21 @@ class Weighing:
 
     def _search_for_cycles(self, search: int) -> bool:
         """Open what has been met, nearest first. Return whether there was more to open than `search` allowed."""
-        limit, tried = self.work + search, 0
-        while tried < len(self._objects):
-            if self.work >= limit:
-                return True
-            keys = [*self._objects][tried:]
-            keys = keys[: len(self._opened) + (limit - self.work) // 2 + 1]
-            tried += len(keys)
-            self._count(self._open(keys, min(LARGE, (limit - self.work + _FEW) * _OVERHEAD)))
-        return False
+        limit, seen = self.work + search, 0
+        waiting: deque[int] = deque()
+        while True:
+            just_met = islice(reversed(self._objects), len(self._objects) - seen)
+            waiting += reversed([*filter(self._can_open, just_met)])
+            seen = len(self._objects)
+            allowance = limit - self.work
+            if not waiting or allowance <= 0:
+                return bool(waiting)
+            keys = [waiting.popleft() for _ in range(min(len(waiting), allowance // 2 + 1))]
+            self._count(self._open(keys, min(LARGE, (allowance + _FEW) * _OVERHEAD)))
+            self.work += 1
+
+    def _can_open(self, key: int) -> bool:
+        return key not in self._opened and kind_of(self._objects[key]).ending is not Ending.NOTHING
 
     def _large_among(self, roots: Iterable[int]) -> set[int]:
         """Roots come newest first, and what several hold is charged to the first that is small."""
@@ -138,7 +144,8 @@ class Weighing:
         large: set[int] = set()
         charged: set[int] = set()
         for root in roots:
-            if root in self._sizes and root not in charged:
+            is_small_leaf = root not in self._opened and self._sizes.get(root, 0) < LARGE and not self._unfathomed
+            if root in self._sizes and root not in charged and not is_small_leaf:
                 held, weight, level = {root}, 0, {root}
                 while level and weight < LARGE:
                     weight += sum(map(self._sizes.__getitem__, level)) if level.isdisjoint(large) else LARGE

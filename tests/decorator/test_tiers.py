@@ -1,5 +1,6 @@
 """Short chains are ordinary calls, long ones turn to private copies, and neither chance nor spelling decides."""
 
+import dis
 import functools
 import gc
 import logging
@@ -474,3 +475,14 @@ def test_a_module_is_covered_after_its_functions_have_been_copied(load, cover):
     source = "from tco import tco\ndef ping(n): return n and pong(n - 1)\n@tco\ndef pong(n): return ping(n)"
     module = load(source, f"copied_before_{cover.__name__}")
     assert module.ping(DEEP) == cover(module).ping(DEEP) == 0
+
+
+def test_the_first_calls_of_a_large_class_disassemble_each_method_once(load):
+    rules = range(20)
+    methods = "".join(f"    def rule{number}(self): return self.node({number})\n" for number in rules)
+    parser = tco(load(f"class Parser:\n    def node(self, number): return number\n{methods}")).Parser()
+    with mock.patch("tco.tailcalls.runtime.module_code.dis", wraps=dis) as watched:
+        for number in rules:
+            assert [getattr(parser, f"rule{number}")() for _ in range(100)] == [number] * 100
+    disassembled = [call.args[0].co_name for call in watched.get_instructions.call_args_list]
+    assert len(disassembled) == len(set(disassembled))

@@ -13,11 +13,12 @@ from typing import Any
 from tco.core.frames import frames_from
 from tco.core.functions import nested_in
 from tco.core.marks import origin_of, original_code
-from tco.core.memo import ByCode
+from tco.core.memo import ByCode, once
 from tco.core.resolution import class_namespaces
 from tco.tailcalls.runtime.plans import CopyMark, decoration_of, has_entry, is_written_function
 
 _DISPATCHERS = {"singledispatch", "singledispatchmethod", "partialmethod"}
+_STORES = {"STORE_GLOBAL", "STORE_NAME", "STORE_ATTR"}
 
 
 class ModuleCode:
@@ -44,6 +45,10 @@ class ModuleCode:
         """False if more may be typed in at any time, or if `gc.freeze` has hidden the functions."""
         names = {*namespace}.union(*(code.co_names for code in codes + running))
         self.has_dispatchers = not names.isdisjoint(_DISPATCHERS)
+        constants = [constant for code in codes + running for constant in code.co_consts]
+        constants += [item for constant in constants if type(constant) is tuple for item in constant]
+        self._strings = {constant for constant in constants if type(constant) is str}
+        self._is_only_defined: dict[str, bool] = {}
 
     def codes(self) -> list[CodeType]:
         return [code for reference in self._codes if (code := reference())]
@@ -56,30 +61,38 @@ class ModuleCode:
 
     def rebinds_global(self, name: str) -> bool:
         """Whether a function assigns to a global, or the module's own statements do so more than once."""
-        return any(stores["STORE_GLOBAL"] or stores["STORE_NAME"] > 1 for _, stores in self._stores_to(name))
+        return any(
+            stores["STORE_GLOBAL", name] or stores["STORE_NAME", name] > 1 for _, stores in self._stores_to(name)
+        )
 
     def has_only_methods_named(self, attribute: str, namespace: dict[str, Any]) -> bool:
         """Whether the module has functions of that name, and keeps nothing else in an attribute of that name."""
-        if not self.has_function_named(attribute):
-            return False
-        for code, stores in self._stores_to(attribute):
-            definitions = [inner for inner in nested_in(code) if is_named(inner, attribute)]
-            if stores["STORE_ATTR"] or stores["STORE_NAME"] > len(definitions):
-                return False
-        # A constant may give the name to `setattr`, as a frozen dataclass does, or be a call's keywords.
-        constants = [constant for code in self.codes() for constant in code.co_consts]
-        constants += [item for constant in constants if type(constant) is tuple for item in constant]
-        if any(type(constant) is str and constant == attribute for constant in constants):
+        if attribute not in self._is_only_defined:
+            self._is_only_defined[attribute] = self.has_function_named(attribute) and not self._may_assign(attribute)
+        if not self._is_only_defined[attribute]:
             return False
         classes = [value for value in [*namespace.values()] if issubclass(type(value), type)]
         members = [names[attribute] for cls in classes if attribute in (names := class_namespaces(cls)[0])]
         functions = [member.__func__ if type(member) in (staticmethod, classmethod) else member for member in members]
         return all(type(function) is FunctionType and is_named(function.__code__, attribute) for function in functions)
 
-    def _stores_to(self, name: str) -> Iterator[tuple[CodeType, Counter[str]]]:
-        """Each code that mentions a name, with how often each instruction does."""
+    def _may_assign(self, attribute: str) -> bool:
+        """Whether the code may set an attribute other than by defining a function of that name."""
+        for code, stores in self._stores_to(attribute):
+            definitions = [inner for inner in nested_in(code) if is_named(inner, attribute)]
+            if stores["STORE_ATTR", attribute] or stores["STORE_NAME", attribute] > len(definitions):
+                return True
+        return attribute in self._strings  # It may go to `setattr`, as in a frozen dataclass, or be a call's keyword.
+
+    def _stores_to(self, name: str) -> Iterator[tuple[CodeType, Counter[tuple[str, str]]]]:
+        """Each code that mentions a name, with its stores."""
         for code in {id(code): original_code(code) for code in self.codes() if name in code.co_names}.values():
-            yield code, Counter(access.opname for access in dis.get_instructions(code) if access.argval == name)
+            yield code, once(code, _count_stores, _count_stores, code)
+
+
+def _count_stores(code: CodeType) -> Counter[tuple[str, str]]:
+    """Count a code's stores by instruction and name. Disassembling is slow, so the answer serves for every name."""
+    return Counter((store.opname, store.argval) for store in dis.get_instructions(code) if store.opname in _STORES)
 
 
 _modules: ByCode[ModuleCode] = ByCode()

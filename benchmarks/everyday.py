@@ -22,7 +22,7 @@ KINDS = {
     "Long chains through wrappers or `await`": (INDIRECT_CHAINS, 3),
 }
 """The programs of each kind, and their bar."""
-LENGTHS = 3, 6, 10, 20, 24, 30, 40, 60, 100, 300, 1000, 10_000
+LENGTHS = 3, 6, 10, 20, 24, 30, 34, 40, 60, 100, 300, 1000, 10_000
 """Closest around two dozen calls, where a chain stops being ordinary calls."""
 CHAIN_BAR = 2.5
 

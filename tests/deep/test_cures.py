@@ -103,3 +103,18 @@ def test_the_error_is_short_to_print(limit):
     finally:
         sys.setrecursionlimit(usual)
     assert len(list(traceback.walk_tb(caught.value.__traceback__))) < 1000
+
+
+def test_an_error_at_the_very_limit_keeps_its_line():
+    @stacksafe
+    def flatten(tree):
+        return items(tree)
+
+    def items(tree):
+        for child in tree:
+            yield from flatten(child)
+
+    with pytest.raises(RecursionError) as caught:
+        list(flatten(nested()))
+    assert caught.value.__context__ is None
+    assert all((line or 0) > 0 for _, line in traceback.walk_tb(caught.value.__traceback__))

@@ -223,9 +223,22 @@ def _suggesting_a_cure() -> list[Instruction]:
     write.constant("RecursionError")
     write("CHECK_EXC_MATCH")
     write("POP_JUMP_IF_FALSE", done)
+    failed = label()
+    write.like = Instruction("NOP", handler=Handler(failed, write.depth, push_lasti=False))
     with write.calling(GUARD, "suggest_cure"):
         write.copy(error)
+    write.like = Instruction("NOP")
     write("POP_TOP")
     write.place(done)
     write("RERAISE", 1)
-    return write.instructions
+
+    # At the limit, that call overflows in turn, and the first error stands. An interrupt takes its place.
+    after = StackWriter(Instruction("NOP"), depth=3)
+    after.constant("RecursionError")
+    after("CHECK_EXC_MATCH")
+    after("POP_JUMP_IF_TRUE", drop_top := label())
+    after.swap(error)
+    after.place(drop_top)
+    after("POP_TOP")
+    after("RERAISE", 1)
+    return [*write.instructions, failed, *after.instructions]

@@ -1,4 +1,4 @@
-"""Recursion that is safe at any depth, at the speed of a loop."""
+"""Recursion that is safe at any depth, without changing what a program means."""
 
 __version__ = "0.1.0"
 

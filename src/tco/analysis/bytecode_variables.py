@@ -36,7 +36,7 @@ def variables(code: CodeType, flow: Flow, tail_calls: Collection[Instruction]) -
         code, stored | {load.arg.name for load in flow.stacks if load.op.startswith("LOAD_FAST")}
     )
     rebound, numbers = frozenset(stored.union(code.co_cellvars)), frozenset(candidates & _numeric(flow))
-    return Variables(code, rebound, numbers, _objects(flow), unread)
+    return Variables(code, rebound, numbers, _objects(flow), unread, frozenset(candidates - numbers - stored))
 
 
 def _objects(flow: Flow) -> frozenset[str]:

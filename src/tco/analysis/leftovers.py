@@ -66,6 +66,8 @@ class Variables(NamedTuple):
     """The variables that it reads an attribute or an item of, calls or iterates over. Those seldom hold numbers."""
     unread: frozenset[str] = frozenset()
     """The parameters that it never reads. No later call can have been given their addresses."""
+    relayed: frozenset[str] = frozenset()
+    """The other parameters that it only compares, computes with or passes on. They may carry another's number."""
 
     @property
     def rebinds_a_parameter(self) -> bool:
@@ -79,17 +81,22 @@ class Variables(NamedTuple):
         values = (site.receiver, *site.arguments) if is_bound else site.arguments
         return {number: name for number, name in enumerate(values) if name and name in unchanged}
 
-    def disposable(self, site: TailCall) -> frozenset[int]:
-        """The arguments of a call that arithmetic has computed, there or in an earlier call."""
-        return site.computed.union(number for number, name in enumerate(site.arguments) if name in self.numbers)
+    def disposable(self, site: TailCall, carriers: Collection[str] = ()) -> frozenset[int]:
+        """The arguments of a call that arithmetic has computed, there or earlier, as for any in `carriers`."""
+        names = self.numbers.union(carriers)
+        return site.computed.union(number for number, name in enumerate(site.arguments) if name in names)
 
     def numbers_given(self, shape: Shape | None, disposable: Collection[int]) -> frozenset[str]:
         """The parameters among `numbers` that a call gives a disposable argument, or leaves to their defaults."""
+        return self.numbers & self.given(shape, disposable)
+
+    def given(self, shape: Shape | None, disposable: Collection[int]) -> frozenset[str]:
+        """The same among all parameters."""
         placement = shape and place(self.code, shape)
         if not placement:
             return frozenset()
         given = (name for number, name in enumerate(placement.receivers) if number in disposable)
-        return self.numbers.intersection([*given, *placement.missing])
+        return frozenset([*given, *placement.missing])
 
     def lets_go_of(self, shape: Shape | None, lent: Collection[int]) -> frozenset[str]:
         """The parameters that may take some of a call's arguments, and lose them by being rebound."""

@@ -118,17 +118,19 @@ class Layout:
         ]
         if not jumps and self.is_copy:
             self.first.variables = self.first.variables._replace(numbers=given)
+        carriers = {section: section.variables.relayed if self.is_fused else frozenset() for section in self.sections}
         is_settled = False
         while not is_settled:
             is_settled = True
             for section, site, target, is_bound in jumps:
-                form = Form(site.shape, disposable=section.variables.disposable(site))
+                form = Form(site.shape, disposable=section.variables.disposable(site, carriers[section]))
                 form = form.with_receiver(is_lent=False) if is_bound and site.shape else form
-                numbers = target.variables.numbers_given(form.shape, form.disposable)
-                if numbers != target.variables.numbers:
-                    target.variables = target.variables._replace(numbers=numbers)
+                supplied = target.variables.given(form.shape, form.disposable)
+                if not target.variables.numbers | carriers[target] <= supplied:
+                    target.variables = target.variables._replace(numbers=target.variables.numbers & supplied)
+                    carriers[target] &= supplied
                     is_settled = False
-        return self.first.variables.numbers - given if jumps else frozenset()
+        return (self.first.variables.numbers | carriers[self.first]) - given if jumps else frozenset()
 
     def table(self, convention: Convention) -> Slot:
         if convention not in self.tables:

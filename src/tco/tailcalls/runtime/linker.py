@@ -99,6 +99,8 @@ class Link:
             self.copy = self.instantiate(written, protection, {})
         else:
             self._written = for_short_lives(protection.protect_nested(written.code) if protection else written.code)
+            if not self._written.co_freevars:
+                self.loop_copy = self.target(function, by_step=True)
 
     def instantiate(self, written: CopyCode, protection: Protection | None, cells: dict[str, CellType]) -> Copy:
         """A function with a copy's code, and with these cells beside those for its link and its tables."""
@@ -208,12 +210,14 @@ class FusedLink(Link):
 class Table:
     """The callees of one convention. A key is the `id` of a function's code, or a function that lasts anyway."""
 
-    __slots__ = ("__weakref__", "inline", "links")
+    __slots__ = ("__weakref__", "inline", "links", "step_makers")
 
     def __init__(self) -> None:
         self.links: dict[FunctionType | int, Link] = {}
         self.inline: dict[FunctionType | int, Link] = {}
         """The links that rewritten code can use by itself: it calls `copy`, or the callee if that is None."""
+        self.step_makers: dict[FunctionType, tuple[CodeType, Callable[..., Step]]] = {}
+        """For the AST backend, the stand-ins of functions that last anyway, each with the code that it is for."""
 
 
 class Linker:
@@ -257,6 +261,7 @@ class Linker:
             for table in [*self.tables.values()]:
                 table.links.clear()
                 table.inline.clear()
+                table.step_makers.clear()
 
 
 def _copy_code(plan: Plan, convention: Convention) -> CopyCode:

@@ -25,7 +25,7 @@ from tco.tailcalls.runtime import steps
 from tco.tailcalls.runtime.forms import Forms, Lead
 from tco.tailcalls.runtime.linker import CANNOT_LINK, Copy, Link, Linker, Table, linker_for
 from tco.tailcalls.runtime.partners import plan_for_copy
-from tco.tailcalls.runtime.plans import Convention, Setting, convention, is_decorated
+from tco.tailcalls.runtime.plans import Convention, Setting, convention, is_decorated, lasts_anyway
 from tco.tailcalls.runtime.reach import uncounted_frames
 from tco.tailcalls.runtime.steps import Chain, Step, new_step
 
@@ -110,18 +110,30 @@ class Site:
 
     def stand_in(self, callee: Any, is_closing: bool = False) -> Any:
         """What to call in place of a callee: the callee itself, or what returns a step for the same arguments."""
-        return callee if is_closing else self._stand_in(callee, _getframe(1), fuel=0)
+        if is_closing:
+            return callee
+        frame = _getframe(1)
+        if type(callee) is FunctionType:
+            code, make_step = linker_for(frame.f_globals).table(self.function).step_makers.get(callee, (None, None))
+            if code is callee.__code__:
+                return make_step
+        return self._stand_in(callee, frame, fuel=0)
 
     def _stand_in(self, callee: Any, frame: FrameType, fuel: int) -> Any:
         function, arguments, keywords = unwrap(callee)
-        link = self._link(callee, function, arguments, keywords, linker_for(frame.f_globals))
+        linker = linker_for(frame.f_globals)
+        link = self._link(callee, function, arguments, keywords, linker)
         if not link:
             return callee
         try:
-            make_step = _step_maker(link, function, fuel or (0 if link.may_unwind(function, frame) else 1))
+            if not fuel and not link.may_unwind(function, frame):
+                fuel = 1
+            make_step = _step_maker(link, function, fuel)
         except CANNOT_LINK:
             return callee
         if callee is function:
+            if not fuel and lasts_anyway(link.code):
+                linker.table(self.function).step_makers[function] = link.code, make_step
             return make_step
         if type(callee) is MethodType and callee.__func__ is function:
             return MethodType(make_step, callee.__self__)

@@ -21,3 +21,18 @@ def test_a_disagreement_would_be_seen(monkeypatch):
     monkeypatch.setattr("tco.analysis.syntax_calls._only_returns", lambda point: True)
     [(_, in_source, in_bytecode)], _ = compare(b"def f():\n g()\n return 1")
     assert not same_verdict(in_source, in_bytecode)
+
+
+@pytest.mark.parametrize(
+    ("clauses", "expected"),
+    [
+        ("item for item in items", "tail"),
+        ("items for item in items", "TCO001"),
+        ("item for row in rows for item in items", "TCO001"),
+        ("item for item in (lambda: items)", "TCO001"),
+        ("(item for item in items) for row in rows", "TCO001"),
+    ],
+)
+def test_a_generator_expression_does_not_capture_its_first_iterable(clauses, expected):
+    pairs, _ = compare(f"def f(items, rows):\n    items = g({clauses})\n    return items")
+    assert {(in_source, in_bytecode) for _, in_source, in_bytecode in pairs} == {(expected, expected)}

@@ -51,6 +51,9 @@ def is_private(name: str, function: Function) -> bool:
 
 
 def _nodes_of(scope: ast.AST) -> list[ast.AST]:
+    if isinstance(scope, _COMPREHENSIONS):
+        outside = {*in_scope([scope.generators[0].iter])}  # The enclosing scope evaluates the first iterable.
+        return [node for node in in_scope(ast.iter_child_nodes(scope)) if node not in outside]
     body = getattr(scope, "body", None) or [*ast.iter_child_nodes(scope)]
     return in_scope(body if isinstance(body, list) else [body])
 

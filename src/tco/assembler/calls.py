@@ -53,7 +53,10 @@ class CallWriter(StackWriter):
 
     def make_call(self) -> Handle:
         """Write the call as it stood."""
-        return self(self.call_instruction.op, self.call_instruction.arg)
+        self(self.call_instruction.op, self.call_instruction.arg)
+        if versions.TRACES_LINE_AFTER_A_CALL:
+            self("NOP")
+        return self.top
 
     def push_function(self, access: Access, otherwise: Instruction) -> Handle:
         """Push what the pair would call, or jump if a bound method is expected and it holds none."""

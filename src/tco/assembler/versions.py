@@ -44,6 +44,9 @@ HAS_C_COUNTER = not C_CALLS_COUNT and not MEASURES_C_STACK
 TRACES_HIDDEN_RETURNS = VERSION < (3, 13)
 """A tracer is told of a return from a frame that has run no RESUME. Later it is told only of an exception."""
 
+TRACES_LINE_AFTER_A_CALL = VERSION == (3, 12)
+"""A tracer may be told of a line again where a call returns straight to the target of a jump."""
+
 TRACING_NEEDS_A_RECORD = VERSION >= (3, 15)
 """An exception that passes under a tracer has the interpreter read its code's monitoring record, unchecked."""
 

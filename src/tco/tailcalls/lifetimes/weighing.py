@@ -67,6 +67,8 @@ class Weighing:
             owned = self._count(self._open(owned, LARGE))
         off_cycles = {*self._sizes}
         is_cut_short = self._search_for_cycles(search)
+        if len(self._sizes) > len(off_cycles):
+            self._disown_all_under(roots.keys() - self._sizes.keys())
         self._on_cycles = self._sizes.keys() - off_cycles
         """The objects that are owned by way of a cycle."""
         self._unfathomed = self._on_cycles if is_cut_short and search >= _LONG_SEARCH else set()
@@ -137,6 +139,15 @@ class Weighing:
     def _can_open(self, key: int) -> bool:
         return key not in self._opened and kind_of(self._objects[key]).ending is not Ending.NOTHING
 
+    def _disown_all_under(self, in_use: set[int]) -> None:
+        """What a value that is still in use leads to is in use too, such as the tail of a growing list."""
+        level = {*in_use}
+        while level:
+            level = (self._referents(level) & self._objects.keys()) - in_use
+            in_use |= level
+        for key in in_use:
+            self._sizes.pop(key, None)
+
     def _large_among(self, roots: Iterable[int]) -> set[int]:
         """Roots come newest first, and what several hold is charged to the first that is small."""
         if sum(self._sizes.values()) < LARGE and not self._unfathomed:
@@ -158,7 +169,7 @@ class Weighing:
         return large
 
     def _referents(self, keys: set[int]) -> set[int]:
-        holders = [self._objects[key] for key in keys if key in self._opened and self._sizes[key] < LARGE]
+        holders = [self._objects[key] for key in keys if key in self._opened and self._sizes.get(key, 0) < LARGE]
         bases = [base_of(holder) for holder in holders if (base_of := kind_of(holder).base_of)]
         referents = get_referents(*holders) + bases
         self.work += len(keys) + len(referents) // _QUICKER_IN_C

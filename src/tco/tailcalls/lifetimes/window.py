@@ -166,10 +166,11 @@ class Pace:
         """Do what is due after some more calls. Each value in the window must have lived through a call."""
         now = perf_counter()
         elapsed = now - (window.last_look or now)
-        self._busy += min(elapsed, now - self._last_look)  # Chains that take turns see the same time go by.
+        own_time = min(elapsed, max(now - self._last_look, 0))  # Chains that take turns see the same time go by.
+        self._busy += own_time
         try:
             if now >= self._next_check:
-                self._check(window, elapsed / calls)
+                self._check(window, elapsed / calls, own_time / calls)
                 now = perf_counter()
                 self._next_check = 0.0 if self._vigil else now + _CHECK_TIME
             if self._has_met_long_text:
@@ -193,11 +194,11 @@ class Pace:
         if Weighing(values, _SHORTEST_SEARCH).large:
             self._keep_vigil()
 
-    def _check(self, window: Window, time_per_call: float) -> None:
+    def _check(self, window: Window, time_per_call: float, own_time_per_call: float) -> None:
         if window.calls:
             if window.spare_descriptors():
                 debug("%s: descriptors are running short, so most of what it keeps is let go", self._name)
-            self._weigh(window, time_per_call)
+            self._weigh(window, own_time_per_call)
             self._has_met_long_text |= _has_long_text(window.newest(_SAMPLED_VALUES))
         else:
             self._relax()

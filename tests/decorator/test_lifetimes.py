@@ -12,6 +12,7 @@ import tempfile
 import tracemalloc
 import weakref
 from unittest import mock
+from xml.dom import minidom
 
 import pytest
 from support import DEEP, Token, collector_off, finish, on_alarm, python, room
@@ -375,6 +376,23 @@ def test_a_large_holder_goes_and_its_observable_part_stays(hold):
 
     assert peak_of(go, 50, []) < 1_500_000
     assert go(50, []) == 0
+
+
+def test_parsed_documents_are_left_to_the_collector():
+    text = "<list>" + '<item kind="a">some text</item>' * 700 + "</list>"
+
+    @tco
+    def crawl(n, log):
+        document = minidom.parseString(text)
+        document.doctype = Mortal(log, n)
+        first = document.documentElement.firstChild
+        return crawl(n - bool(first), log) if n else (gc.collect(), len(log), count_of(minidom.Document))
+
+    def count_of(kind):
+        return sum(type(found) is kind for found in gc.get_objects())
+
+    _, ended, documents = crawl(40, [])
+    assert (ended, documents < 20) == (0, True)
 
 
 @pytest.mark.parametrize("calls", [3, 200])

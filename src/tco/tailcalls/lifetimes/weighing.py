@@ -28,8 +28,8 @@ _FEW = 32
 """A holder of more references than this is a container, which is sifted in C."""
 _MOST_ITEMS_COUNTED = 50_000
 """Past so many, containers count for their own size alone. That holds a pause to about a hundredth of a second."""
-_LONG_SEARCH = 1000
-"""A search for cycles that is cut short after this many references has met a large structure."""
+_LARGE_STRUCTURE = 500
+"""So many objects weigh about as much as a large value."""
 
 _SOLE_ITEM = min(map(getrefcount, [object()]))
 """What `map` finds for an object that only one list or dict holds."""
@@ -61,18 +61,18 @@ class Weighing:
         """Of each owned object."""
         self._opened: set[int] = set()
         self._items_counted = 0
-        roots = dict.fromkeys(map(id, reversed(values)))
+        self._unfathomed: set[int] = set()
+        """What was met of cyclic structures that were too large to walk."""
+        roots = Counter(map(id, reversed(values)))
         owned = self._count(values)
         while owned:
             owned = self._count(self._open(owned, LARGE))
         off_cycles = {*self._sizes}
         is_cut_short = self._search_for_cycles(search)
-        if len(self._sizes) > len(off_cycles):
-            self._disown_all_under(roots.keys() - self._sizes.keys())
+        if len(self._sizes) > len(off_cycles) or (is_cut_short and len(self._objects) >= _LARGE_STRUCTURE):
+            self._settle_cycles({key: count for key, count in roots.items() if key not in off_cycles}, is_cut_short)
         self._on_cycles = self._sizes.keys() - off_cycles
         """The objects that are owned by way of a cycle."""
-        self._unfathomed = self._on_cycles if is_cut_short and search >= _LONG_SEARCH else set()
-        """Those, if their structure was too large to walk."""
         self.large = self._large_among(roots)
         self._objects.clear()
 
@@ -139,14 +139,29 @@ class Weighing:
     def _can_open(self, key: int) -> bool:
         return key not in self._opened and kind_of(self._objects[key]).ending is not Ending.NOTHING
 
-    def _disown_all_under(self, in_use: set[int]) -> None:
-        """What a value that is still in use leads to is in use too, such as the tail of a growing list."""
-        level = {*in_use}
-        while level:
-            level = (self._referents(level) & self._objects.keys()) - in_use
-            in_use |= level
-        for key in in_use:
+    def _settle_cycles(self, roots: dict[int, int], is_cut_short: bool) -> None:
+        """Decide what is owned under some roots, each given with how many of the values it is.
+
+        What a value in use leads to is in use too, such as the tail of a growing list. A document whose every node
+        refers to it can't be proved unused in the time allowed. It is presumed so, if only one call had it.
+        """
+        cyclic = [root for root, count in roots.items() if is_cut_short and count == 1 < self._found[root]]
+        seen = self._met_under(roots.keys() - self._sizes.keys() - {*cyclic}, set())
+        for key in seen:
             self._sizes.pop(key, None)
+        for root in cyclic:
+            structure = self._met_under({root} - seen, seen)
+            seen |= structure
+            if len(structure) >= _LARGE_STRUCTURE:
+                self._unfathomed |= structure
+        self._sizes = dict.fromkeys(self._unfathomed, _OVERHEAD) | self._sizes
+
+    def _met_under(self, keys: set[int], excepted: set[int]) -> set[int]:
+        met, level = {*keys}, keys
+        while level:
+            level = (self._referents(level) & self._objects.keys()) - met - excepted
+            met |= level
+        return met
 
     def _large_among(self, roots: Iterable[int]) -> set[int]:
         """Roots come newest first, and what several hold is charged to the first that is small."""
@@ -178,21 +193,24 @@ class Weighing:
     def lighten(self, values: list[Any]) -> None:
         """Replace each large one among some of the values that were weighed by what must stay of it."""
         places = [place for place, key in enumerate(map(id, values)) if key in self.large]
+        opened: set[int] = set()  # Several of them may lead into one structure.
         for place in reversed(places):
             key, taken = id(values[place]), [values.pop(place)]
-            staying = self.take_apart(taken, keeps_shared=key not in self._unfathomed)
+            staying = self.take_apart(taken, opened, keeps_shared=key not in self._unfathomed)
             values[place:place] = reversed(staying)
 
-    def take_apart(self, waiting: list[Any], keeps_shared: bool) -> list[Any]:
+    def take_apart(self, waiting: list[Any], opened: set[int], keeps_shared: bool) -> list[Any]:
         """Free some values piece by piece, as Python would. Return the pieces whose end a program could see.
 
         What others hold too costs no memory, and may yet come to end here, so with `keeps_shared` a few of those stay.
+        `opened` gathers the pieces that have been seen but not freed.
         """
         visible: list[Any] = []
         shared: list[Any] = []
-        opened: set[int] = set()
         while waiting:
             part = waiting.pop()
+            if id(part) in opened:
+                continue
             is_last_reference = getrefcount(part) <= _SOLE_VARIABLE
             if not is_last_reference and id(part) not in self._sizes:
                 if keeps_shared and kind_of(part).ending is not Ending.NOTHING:
@@ -203,7 +221,7 @@ class Weighing:
                     shared.clear()
                 continue
             kind = kind_of(part)
-            if kind.ending is Ending.NOTHING or id(part) in opened:
+            if kind.ending is Ending.NOTHING:
                 continue
             if not is_last_reference:
                 opened.add(id(part))

@@ -124,7 +124,7 @@ class Window:
         batch = self._batches.pop()
         self.calls -= batch.calls
         if self._outermost is None:
-            self._outermost = Weighing([], 0).take_apart(batch, keeps_shared=False)[::-1]
+            self._outermost = Weighing([], 0).take_apart(batch, set(), keeps_shared=False)[::-1]
 
 
 class Pace:

@@ -217,6 +217,7 @@ def test_the_last_thousand_calls_count_and_no_more():
     assert 1000 <= go(DEEP, weakref.WeakSet()) <= 1100
 
 
+@mock.patch("tco.tailcalls.lifetimes.window.other_threads", int)  # Earlier tests leave some, which slow the looks.
 def peak_of(function, *arguments):
     function(*arguments)
     tracemalloc.start()

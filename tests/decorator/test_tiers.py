@@ -481,6 +481,7 @@ def test_the_first_calls_of_a_large_class_disassemble_each_method_once(load):
     rules = range(20)
     methods = "".join(f"    def rule{number}(self): return self.node({number})\n" for number in rules)
     parser = tco(load(f"class Parser:\n    def node(self, number): return number\n{methods}")).Parser()
+    gc.collect()  # Without the GIL, the methods that were replaced last until then.
     with mock.patch("tco.tailcalls.runtime.module_code.dis", wraps=dis) as watched:
         for number in rules:
             assert [getattr(parser, f"rule{number}")() for _ in range(100)] == [number] * 100

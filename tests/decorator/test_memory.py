@@ -140,3 +140,26 @@ print(Link.last.fset, Link.first.fget)
 """
     result = python("-c", script)
     assert (result.returncode, result.stdout, result.stderr) == (0, "None None\n", "")
+
+
+def test_a_function_that_is_freed_at_the_recursion_limit_is_not_mistaken_for_a_new_one():
+    program = """if True:
+        import sys
+        from tco import tco
+        sys.unraisablehook = id
+        def define(answer):
+            exec(f"def go(n): return abs({answer})", space := {})
+            return space.pop("go")
+        def free_at_the_limit():
+            try:
+                free_at_the_limit()
+            except RecursionError:
+                del old[:]
+        old = [define(-1) for _ in range(30)]
+        for number in range(30):
+            tco(old[number], backend="bytecode")
+        free_at_the_limit()
+        new = [define(-2) for _ in range(30)]
+        print({tco(function, backend="bytecode")(0) for function in new})
+        """
+    assert python("-c", program).stdout == "{2}\n"

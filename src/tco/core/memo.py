@@ -18,15 +18,18 @@ class ByCode(Generic[Value]):
     """Values by the identity of a code object, for as long as it lives. A value must not refer to its key."""
 
     def __init__(self) -> None:
-        self.entries: dict[int, tuple[Value, object]] = {}
-        """By a code's `id`: its value, and the weak reference that removes the entry."""
+        self.entries: dict[int, tuple[Value, weakref.ref[CodeType]]] = {}
+        """By a code's `id`: its value, and the weak reference that removes the entry.
+
+        That removal fails if the code is freed at the recursion limit, so a reader checks that the reference lives.
+        """
 
     def get(self, code: CodeType) -> Value | None:
         entry = self.entries.get(id(code))
         if entry is None:
             return None
-        value, _ = entry
-        return value
+        value, reference = entry
+        return value if reference() is code else None
 
     def set(self, code: CodeType, value: Value) -> Value:
         self.entries[id(code)] = value, weakref.ref(code, partial(self.entries.pop, id(code)))

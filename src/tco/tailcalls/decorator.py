@@ -50,8 +50,8 @@ def tco(target: Any = _ABSENT, /, *, strict: bool = False, backend: Backend = "a
     if type(target) is FunctionType:
         known = _last_maker(id(target.__code__))
         if known:
-            (last_settings, maker), _ = known
-            if last_settings == settings and type(history) is int:
+            (last_settings, maker), code = known
+            if last_settings == settings and type(history) is int and code() is not None:
                 return maker.like(target, target.__closure__)
     options = options_for(os.environ.get(VARIABLE), backend, history, strict)
     if type(target) is FunctionType and options.backends:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import dis
-import weakref
 from types import CodeType, GeneratorType
 from typing import Any
 
-_TAIL_YIELDS: dict[int, frozenset[int]] = {}  # By the id of a live code object, which is slow to hash.
+from tco.core.memo import ByCode
+
+_TAIL_YIELDS: ByCode[frozenset[int]] = ByCode()
 
 
 def waits_only_to_return(generator: GeneratorType[Any, Any, Any]) -> bool:
     """Whether a generator is at one of the `tail_yields` that have been found for its code."""
-    offsets = _TAIL_YIELDS.get(id(generator.gi_code))
+    offsets = _TAIL_YIELDS.get(generator.gi_code)
     if not offsets:  # Asking for the frame would make an object of it.
         return False
     frame = generator.gi_frame
@@ -21,7 +22,8 @@ def waits_only_to_return(generator: GeneratorType[Any, Any, Any]) -> bool:
 
 def tail_yields(code: CodeType) -> frozenset[int]:
     """The offsets at which a generator waits only to return what it is sent, with no handler in force."""
-    if id(code) not in _TAIL_YIELDS:
+    known = _TAIL_YIELDS.get(code)
+    if known is None:
         bytecode = dis.Bytecode(code)
         at = {instruction.offset: instruction for instruction in bytecode}
         following = dict(zip(at, list(at)[1:], strict=False))
@@ -38,6 +40,5 @@ def tail_yields(code: CodeType) -> frozenset[int]:
                     after = at[after.argval if after.opname == "JUMP_FORWARD" else following[after.offset]]
                 if after.opname == "RETURN_VALUE":
                     offsets |= {offset, following[offset]}  # Versions differ in which of the two `f_lasti` shows.
-        _TAIL_YIELDS[id(code)] = frozenset(offsets)
-        weakref.finalize(code, _TAIL_YIELDS.pop, id(code), None).atexit = False
-    return _TAIL_YIELDS[id(code)]
+        known = _TAIL_YIELDS.set(code, frozenset(offsets))
+    return known

@@ -53,17 +53,18 @@ class Kind(NamedTuple):
     """Whether that takes time in proportion to the size, so that it is worth doing only for one that may go."""
 
 
-_kinds: dict[int, Kind] = {}
-"""By the `id` of a type, since its metaclass may hash it with code of its own."""
-_watches: dict[int, object] = {}
+_kinds: dict[int, tuple[Kind, weakref.ref[type]]] = {}
+"""By the `id` of a type, since its metaclass may hash it with code of its own. An entry may outlive its type."""
 
 
 def kind_of(value: object) -> Kind:
     cls = type(value)
-    kind = _kinds.get(id(cls))
-    if kind is None:
-        _watches[id(cls)] = [weakref.ref(cls, partial(table.pop, id(cls))) for table in (_kinds, _watches)]
-        kind = _kinds[id(cls)] = _describe(cls)
+    if entry := _kinds.get(id(cls)):
+        kind, described = entry
+        if described() is cls:
+            return kind
+    kind = _describe(cls)
+    _kinds[id(cls)] = kind, weakref.ref(cls, partial(_kinds.pop, id(cls)))
     return kind
 
 

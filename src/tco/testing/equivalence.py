@@ -124,8 +124,9 @@ class Comparison:
             holds()
         except (_Failed, Unsatisfiable):
             pass
-        except Flaky:  # A failure that doesn't come again has still been seen.
-            if not self._failure:
+        except Flaky:
+            # A failure that doesn't come again has still been seen. A discarded input may come again, and pass untried.
+            if not self._failure and not budget.is_spent:
                 raise
 
     def _is_of_use(self, arguments: Arguments, budget: Budget) -> bool:

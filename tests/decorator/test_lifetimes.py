@@ -603,3 +603,13 @@ def test_a_loop_needs_no_more_room_than_its_calls_would():
         return [at_depth(levels - 1)][0] if levels else go(3, None)
 
     assert at_depth(room() - 5) == "done"
+
+
+@pytest.mark.parametrize("depth", [3, 70])
+def test_what_an_iterator_gives_to_a_star_call_outlives_its_parameter(depth):
+    @tco
+    def go(given, n, log):
+        given = None
+        return go(*iter([Mortal(log, n), n - 1, log])) if n else (given, len(log))
+
+    assert go(None, depth, []) == (None, 0)

@@ -17,7 +17,7 @@ from tco.assembler.binding import StarBinding
 from tco.assembler.calls import Access
 from tco.assembler.instructions import Instruction, label
 from tco.core.binding import place
-from tco.tailcalls.bytecode.keeping import keep_for_jump
+from tco.tailcalls.bytecode.keeping import keep_bound_arguments, keep_for_jump
 from tco.tailcalls.bytecode.layout import DROPPED, Section, SiteWriter
 
 
@@ -87,6 +87,7 @@ def _bind_as_python_does(write: SiteWriter, target: Section, is_bound: bool) -> 
         write("PUSH_NULL")
         write.replace(write.null)
     write.make_call()
+    keep_bound_arguments(write, target)
     parameters.store_bound()
 
 

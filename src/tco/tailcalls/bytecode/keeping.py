@@ -79,6 +79,15 @@ def keep_for_jump(write: SiteWriter, target: Section, is_bound: bool, receiver_i
     write.place(done)
 
 
+def keep_bound_arguments(write: SiteWriter, target: Section) -> None:
+    """Add to the trail the values on top, which a call with `*` has bound. An iterator no longer holds them."""
+    if not write.site.shape and target.variables.rebinds_a_parameter:
+        bound = write.top
+        write.variable(TRAIL)
+        _append_values(write, [bound])
+        write("POP_TOP")
+
+
 def pass_step_up(write: SiteWriter, passed_on: Collection[str]) -> None:
     """After a direct call: if its result is a step, give that what the frame holds, and return it."""
     layout, leftovers, result = write.layout, leftovers_at(write, passed_on), write.top

@@ -15,7 +15,7 @@ from fuzz import long_programs, long_runs
 from fuzz.modes import BACKENDS, Difference, compare_logs, decorate
 from fuzz.stack import Watch
 from fuzz.thresholds import EAGER, forced, tiers_for
-from fuzz.world import World, is_end, unraisable_to
+from fuzz.world import World, is_end, unraisable_to, with_ends_sorted
 from support import collector_off
 
 from tco import TailCallWarning
@@ -81,6 +81,8 @@ def _compare_outcomes(source, mode, plain, outcome, effects):
         if effects is None:
             compare_logs(mode, sorted(filter(is_end, expected)), sorted(filter(is_end, log)))
         expected, log = ([entry for entry in entries if not is_end(entry)] for entries in (expected, log))
+    elif "stacksafe" in mode:  # A traceback's frames may be released in another order.
+        expected, log = (with_ends_sorted(entries, after=" raised ") for entries in (expected, log))
     compare_logs(mode, expected, log)
     if mode in BACKENDS:
         for name, place in outcome.ends.items():

@@ -7,7 +7,7 @@ import zlib
 from contextlib import contextmanager
 from contextvars import Context, ContextVar
 from functools import partial, singledispatch
-from itertools import count
+from itertools import count, groupby
 from types import CoroutineType, FunctionType, GeneratorType, MethodType, SimpleNamespace
 from weakref import ref
 
@@ -149,6 +149,16 @@ class Finalised:
 
 def names_in(code):
     return set(code.co_names).union(*(names_in(each) for each in code.co_consts if type(each) is type(code)))
+
+
+def with_ends_sorted(log, after=""):
+    """A log in which objects that end together come in one order, if the entry before them has some text."""
+    result = []
+    for are_ends, entries in groupby(log, lambda entry: type(entry) is str and is_end(entry)):
+        is_sorted = are_ends and (not after or (result and after in result[-1]))
+        together = list(entries)
+        result += sorted(together) if is_sorted else together
+    return result
 
 
 def is_end(entry):
@@ -319,27 +329,24 @@ class World:
         if self._seeks_ignored_exit:
             self._debugger = self._seek_ignored_exit
         self._fuel.left, self.names["turns"] = fuel, iter(range(fuel, 0, -1))
+        first_entry = len(self.log)
         result = self._attempt("call", call)
         if type(result) in (GeneratorType, CoroutineType):
             for prompt in prompts.split():
                 self._attempt(prompt, partial(_PROMPTS[prompt], result))
-                if prompt == "throw_stop":
-                    self._sort_last_ends()
             while result.gi_frame if type(result) is GeneratorType else result.cr_frame:
                 self._attempt("next", partial(result.send, None))
         while self._kept:
             self._attempt("kept", self._kept.pop())
+        # An early debugger's copy of a frame's variables has an order of its own. And Python makes a RuntimeError of a
+        # StopIteration, and their tracebacks share frames that end together.
+        if (traced and sys.version_info < (3, 13)) or "throw_stop" in prompts:
+            self.log[first_entry:] = with_ends_sorted(self.log[first_entry:])
         self._effects["afterwards", _VARIABLE.get(), sys.exception()]
 
-    def _sort_last_ends(self):
-        """Python makes a RuntimeError of a StopIteration, and their tracebacks share frames that end together."""
-        ends = []
-        while self.log and type(self.log[-1]) is str and is_end(self.log[-1]):
-            ends.append(self.log.pop())
-        self.log += sorted(ends)
-
     def _attempt(self, name, action):
-        if name == "throw_exit" and {"Mortal", "POOL"} & self._names_used and self.ordered_up_to is None:
+        ends_late = name == "throw_exit" or (name == "throw_stop" and sys.version_info < (3, 12))
+        if ends_late and {"Mortal", "POOL"} & self._names_used and self.ordered_up_to is None:
             self.ordered_up_to = _effects_in(self.log)  # Its traceback keeps the first frame, which jumps reuse.
         tracer = sys.gettrace()
         try:

@@ -81,8 +81,9 @@ def _compare_outcomes(source, mode, plain, outcome, effects):
         if effects is None:
             compare_logs(mode, sorted(filter(is_end, expected)), sorted(filter(is_end, log)))
         expected, log = ([entry for entry in entries if not is_end(entry)] for entries in (expected, log))
-    elif "stacksafe" in mode:  # A traceback's frames may be released in another order.
-        expected, log = (with_ends_sorted(entries, after=" raised ") for entries in (expected, log))
+    else:  # Under @stacksafe, or where two tracebacks share them, frames may be released in another order.
+        error = " raised " if "stacksafe" in mode else " raised StopIteration'"
+        expected, log = (with_ends_sorted(entries, after=error) for entries in (expected, log))
     compare_logs(mode, expected, log)
     if mode in BACKENDS:
         for name, place in outcome.ends.items():

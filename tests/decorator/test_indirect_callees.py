@@ -5,6 +5,8 @@ import traceback
 import pytest
 from support import DEEP
 
+from tco import tco
+
 PROGRAMS = {
     "closures that forward": """
 def then(following):
@@ -189,3 +191,20 @@ def test_the_chain_runs_deep_and_leaves_a_short_traceback(load, program):
     with pytest.raises(KeyError) as caught:
         module.main(min(DEEP, 5000))
     assert len(traceback.extract_tb(caught.tb)) <= 40
+
+
+def test_a_wrong_star_call_names_the_callable_object():
+    class Machine:
+        @tco
+        def __call__(self, n):
+            return self(*([n - 1] if n else n))
+
+        def __str__(self):
+            return "the machine"
+
+    def message(n):
+        with pytest.raises(TypeError) as caught:
+            Machine()(n)
+        return str(caught.value)
+
+    assert message(100) == message(0)

@@ -67,6 +67,22 @@ def all_tokens() -> list[object]:
     return [PLAIN_CALLS.token, SUSPENDED_CALLS.token] * MOST_OPEN
 
 
+class _InPlaceOf(partial[Any]):
+    """What is called in place of a wrapper. Python names the callee if `*` or `**` is given something wrong."""
+
+    def named_as(self, callee: object) -> _InPlaceOf:
+        self._callee = callee
+        return self
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("__qualname__", "__module__"):
+            return getattr(self._callee, name)
+        return super().__getattribute__(name)
+
+    def __str__(self) -> str:
+        return str(self._callee)
+
+
 class Site:
     """One tail call in a private copy, where it is a constant."""
 
@@ -101,7 +117,7 @@ class Site:
             return None
         copy = link.copy or link.target(function)
         if link.convention.form.lead is Lead.PRESETS:
-            return partial(copy, (arguments, keywords)), function
+            return _InPlaceOf(copy, (arguments, keywords)).named_as(callee), function
         if keywords:
             arguments = *self._not_given(keywords).values(), *arguments
         if len(arguments) == 1 and arguments[0] is not None:
@@ -137,7 +153,7 @@ class Site:
             return make_step
         if type(callee) is MethodType and callee.__func__ is function:
             return MethodType(make_step, callee.__self__)
-        return partial(make_step, *arguments, **keywords)
+        return _InPlaceOf(make_step, *arguments, **keywords).named_as(callee)
 
     def _link(
         self, callee: Any, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], linker: Linker

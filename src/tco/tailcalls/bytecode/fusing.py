@@ -40,6 +40,7 @@ from tco.tailcalls.runtime.call_graph import CallGraph
 from tco.tailcalls.runtime.forms import Form
 from tco.tailcalls.runtime.linker import FusedLink
 from tco.tailcalls.runtime.plans import CopyCode, Fusion, Plan, Setting
+from tco.tailcalls.runtime.sites import InPlaceOf
 from tco.tailcalls.runtime.tracebacks import STAND_IN_CALLEE
 
 _MOST_FUSED = 24
@@ -237,7 +238,7 @@ class _Surprise(NamedTuple):
         code, _ = stand_in_code(self.place, (STAND_IN_CALLEE, *variables), "{0}(*arguments, **keywords)")
         _, name, _ = self.place
         link.dissolve(name)
-        return partial(FunctionType(code, frame.f_globals), callee, *variables.values())
+        return InPlaceOf(FunctionType(code, frame.f_globals), callee, *variables.values()).named_as(callee)
 
 
 def _is_in_c(callee: object) -> bool:

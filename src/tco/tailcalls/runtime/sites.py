@@ -67,10 +67,10 @@ def all_tokens() -> list[object]:
     return [PLAIN_CALLS.token, SUSPENDED_CALLS.token] * MOST_OPEN
 
 
-class _InPlaceOf(partial[Any]):
-    """What is called in place of a wrapper. Python names the callee if `*` or `**` is given something wrong."""
+class InPlaceOf(partial[Any]):
+    """What is called in place of a callee, under its name. Python gives that name if `*` or `**` is given something wrong."""
 
-    def named_as(self, callee: object) -> _InPlaceOf:
+    def named_as(self, callee: object) -> InPlaceOf:
         self._callee = callee
         return self
 
@@ -117,7 +117,7 @@ class Site:
             return None
         copy = link.copy or link.target(function)
         if link.convention.form.lead is Lead.PRESETS:
-            return _InPlaceOf(copy, (arguments, keywords)).named_as(callee), function
+            return InPlaceOf(copy, (arguments, keywords)).named_as(callee), function
         if keywords:
             arguments = *self._not_given(keywords).values(), *arguments
         if len(arguments) == 1 and arguments[0] is not None:
@@ -153,7 +153,7 @@ class Site:
             return make_step
         if type(callee) is MethodType and callee.__func__ is function:
             return MethodType(make_step, callee.__self__)
-        return _InPlaceOf(make_step, *arguments, **keywords).named_as(callee)
+        return InPlaceOf(make_step, *arguments, **keywords).named_as(callee)
 
     def _link(
         self, callee: Any, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], linker: Linker

@@ -68,7 +68,7 @@ def all_tokens() -> list[object]:
 
 
 class InPlaceOf(partial[Any]):
-    """What is called in place of a callee, under its name. Python gives that name if `*` or `**` is given something wrong."""
+    """What is called in place of a callee, under its name, which Python gives if `*` or `**` gets a wrong value."""
 
     def named_as(self, callee: object) -> InPlaceOf:
         self._callee = callee

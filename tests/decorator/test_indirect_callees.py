@@ -193,18 +193,24 @@ def test_the_chain_runs_deep_and_leaves_a_short_traceback(load, program):
     assert len(traceback.extract_tb(caught.tb)) <= 40
 
 
-def test_a_wrong_star_call_names_the_callable_object():
-    class Machine:
-        @tco
-        def __call__(self, n):
-            return self(*([n - 1] if n else n))
+def plain_message(callee):
+    with pytest.raises(TypeError) as caught:
+        callee(*0)
+    return str(caught.value)
 
-        def __str__(self):
-            return "the machine"
+
+def test_a_wrong_star_call_names_the_callable_object():
+    @tco
+    def step(n):
+        return machine(*([n - 1] if n else n))
+
+    class Machine:
+        __call__ = staticmethod(step)
 
     def message(n):
         with pytest.raises(TypeError) as caught:
-            Machine()(n)
+            step(n)
         return str(caught.value)
 
-    assert message(100) == message(0)
+    machine = Machine()
+    assert message(100) == plain_message(machine)

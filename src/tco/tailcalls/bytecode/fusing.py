@@ -37,10 +37,9 @@ from tco.tailcalls.bytecode.body import Body
 from tco.tailcalls.bytecode.layout import LINK, Jumps, Member, Section, SiteWriter
 from tco.tailcalls.bytecode.rewrite import Arrival, write_copy
 from tco.tailcalls.runtime.call_graph import CallGraph
-from tco.tailcalls.runtime.forms import Form
+from tco.tailcalls.runtime.forms import Form, InPlaceOf
 from tco.tailcalls.runtime.linker import FusedLink
 from tco.tailcalls.runtime.plans import CopyCode, Fusion, Plan, Setting
-from tco.tailcalls.runtime.sites import InPlaceOf
 from tco.tailcalls.runtime.tracebacks import STAND_IN_CALLEE
 
 _MOST_FUSED = 24

@@ -19,13 +19,29 @@ _ALL = frozenset([0])
 """What a call with `*` or `**` lends: its iterable would hold every argument."""
 
 
+class InPlaceOf(partial[Any]):
+    """What is called in place of a callee, under its name, which Python gives if `*` or `**` gets a wrong value."""
+
+    def named_as(self, callee: object) -> InPlaceOf:
+        self._callee = callee
+        return self
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("__qualname__", "__module__"):
+            return getattr(self._callee, name)
+        return super().__getattribute__(name)
+
+    def __str__(self) -> str:
+        return str(self._callee)
+
+
 class Lead(Enum):
     """What a call with `*` or `**` passes before its iterable."""
 
     NOTHING = auto()
     RECEIVER = auto()
     PRESETS = auto()
-    """A tuple of the arguments and the keywords that a `partial` adds."""
+    """A tuple of a wrapper, such as a `partial`, and the arguments and the keywords that it adds."""
 
 
 class Stars(NamedTuple):
@@ -71,8 +87,8 @@ class Form(NamedTuple):
         if self.arguments.lead is Lead.RECEIVER:
             bind, values = MethodType(bind, values[0]), values[1:]
         elif self.arguments.lead is Lead.PRESETS:
-            (arguments, keywords), *rest = values
-            bind, values = partial(bind, *arguments, **keywords), (*rest,)
+            (wrapper, arguments, keywords), *rest = values
+            bind, values = InPlaceOf(bind, *arguments, **keywords).named_as(wrapper), (*rest,)
         iterable, keywords = values if self.arguments.has_keywords else (*values, {})
         return bind(*iterable, **keywords)
 

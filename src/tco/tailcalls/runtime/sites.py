@@ -22,7 +22,7 @@ from tco.core.marks import protection_of
 from tco.core.resolution import function_behind, placeholders_in, special_method, unwrap
 from tco.tailcalls.lifetimes.window import Pace
 from tco.tailcalls.runtime import steps
-from tco.tailcalls.runtime.forms import Forms, Lead
+from tco.tailcalls.runtime.forms import Forms, InPlaceOf, Lead
 from tco.tailcalls.runtime.linker import CANNOT_LINK, Copy, Link, Linker, Table, linker_for
 from tco.tailcalls.runtime.partners import plan_for_copy
 from tco.tailcalls.runtime.plans import Convention, Setting, convention, is_decorated, lasts_anyway
@@ -67,22 +67,6 @@ def all_tokens() -> list[object]:
     return [PLAIN_CALLS.token, SUSPENDED_CALLS.token] * MOST_OPEN
 
 
-class InPlaceOf(partial[Any]):
-    """What is called in place of a callee, under its name, which Python gives if `*` or `**` gets a wrong value."""
-
-    def named_as(self, callee: object) -> InPlaceOf:
-        self._callee = callee
-        return self
-
-    def __getattribute__(self, name: str) -> Any:
-        if name in ("__qualname__", "__module__"):
-            return getattr(self._callee, name)
-        return super().__getattribute__(name)
-
-    def __str__(self) -> str:
-        return str(self._callee)
-
-
 class Site:
     """One tail call in a private copy, where it is a constant."""
 
@@ -117,7 +101,7 @@ class Site:
             return None
         copy = link.copy or link.target(function)
         if link.convention.form.lead is Lead.PRESETS:
-            return InPlaceOf(copy, (arguments, keywords)).named_as(callee), function
+            return partial(copy, (callee, arguments, keywords)), function
         if keywords:
             arguments = *self._not_given(keywords).values(), *arguments
         if len(arguments) == 1 and arguments[0] is not None:

@@ -218,6 +218,7 @@ def test_the_last_thousand_calls_count_and_no_more():
 
 
 @mock.patch("tco.tailcalls.lifetimes.window.other_threads", int)  # Earlier tests leave some, which slow the looks.
+@mock.patch("tco.tailcalls.lifetimes.window._LONGEST_SEARCH", 500)  # One after a pause would take megabytes.
 def peak_of(function, *arguments):
     function(*arguments)
     tracemalloc.start()

@@ -3,6 +3,7 @@
 import gc
 import tracemalloc
 import weakref
+from unittest import mock
 
 import pytest
 from support import DEEP, Token, collector_off, python
@@ -10,6 +11,7 @@ from support import DEEP, Token, collector_off, python
 from tco import tco
 
 
+@mock.patch("tco.tailcalls.lifetimes.window._LONGEST_SEARCH", 500)  # One after a pause would take megabytes.
 def test_memory_is_flat():
     @tco
     def ping(n, following):

@@ -36,7 +36,7 @@ def keep_for_jump(write: SiteWriter, target: Section, is_bound: bool, receiver_i
     site = write.site if receiver_is_known else write.site._replace(receiver=None)
     leftovers = leftovers_at(write, write.section.variables.safe_in(target.variables, site, is_bound))
     on_stack = write.iterators[::-1]
-    if not site.shape and target.variables.rebinds_a_parameter:  # The iterable would hold the arguments.
+    if _keeps_star_arguments(write, target):
         on_stack += write.operands[:1] if write.keywords is None else write.operands
     if not leftovers.at_risk and not on_stack:
         return
@@ -81,11 +81,16 @@ def keep_for_jump(write: SiteWriter, target: Section, is_bound: bool, receiver_i
 
 def keep_bound_arguments(write: SiteWriter, target: Section) -> None:
     """Add to the trail the values on top, which a call with `*` has bound. An iterator no longer holds them."""
-    if not write.site.shape and target.variables.rebinds_a_parameter:
+    if _keeps_star_arguments(write, target):  # So `keep_for_jump` has made the trail.
         bound = write.top
         write.variable(TRAIL)
         _append_values(write, [bound])
         write("POP_TOP")
+
+
+def _keeps_star_arguments(write: SiteWriter, target: Section) -> bool:
+    """Whether a call has `*` or `**`, whose arguments Python would hold even once the callee had rebound them."""
+    return not write.site.shape and target.variables.rebinds_a_parameter
 
 
 def pass_step_up(write: SiteWriter, passed_on: Collection[str]) -> None:

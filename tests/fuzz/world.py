@@ -381,7 +381,8 @@ class World:
         entry, place = error.__traceback__, None
         while entry:
             code = entry.tb_frame.f_code
-            if code.co_filename == self.code.co_filename or code.co_name == "wrapper":  # A wrapper may be decorated.
+            # Those two may be decorated, or be on a chain, so that the program's own frame is gone.
+            if code.co_filename == self.code.co_filename or code.co_name in ("wrapper", "_without_first"):
                 place = code.co_name, entry.tb_lineno
             entry = entry.tb_next
         return place

@@ -51,8 +51,9 @@ class Weighing:
     Objects are known by their `id`, and only `_objects` refers to them, which keeps their counts simple.
     """
 
-    def __init__(self, values: list[Any], search: int) -> None:
-        """`values` is emptied."""
+    def __init__(self, values: list[Any], search: int, opaque_size: int = LARGE) -> None:
+        """`values` is emptied. An object that doesn't tell its size is taken to have `opaque_size`."""
+        self._opaque_size = opaque_size
         self.work = 0
         """About how many objects it has looked at."""
         self._objects: dict[int, Any] = {}
@@ -87,7 +88,7 @@ class Weighing:
         met.clear()
         counts = map(getrefcount, map(self._objects.__getitem__, keys))
         owned = [key for key, count in zip(keys, counts, strict=True) if count - _SOLE_ITEM <= self._found[key]]
-        self._sizes.update((key, _size_of(self._objects[key])) for key in owned)
+        self._sizes.update((key, self._size_of(self._objects[key])) for key in owned)
         return owned
 
     def _open(self, keys: Iterable[int], largest: int) -> list[Any]:
@@ -98,9 +99,9 @@ class Weighing:
             kind = kind_of(holder)
             if key in self._opened or kind.ending is Ending.NOTHING or has_visible_end(holder, kind):
                 continue
-            if kind.is_slow_to_measure and key not in self._sizes:
+            if not kind.measure or (kind.is_slow_to_measure and key not in self._sizes):
                 continue
-            size = self._sizes.get(key) or _size_of(holder)
+            size = self._sizes.get(key) or self._size_of(holder)
             if size >= largest:
                 continue
             is_container = size >= _FEW * _OVERHEAD
@@ -114,12 +115,23 @@ class Weighing:
                 continue
             own_items = get_referents(holder)
             self.work += len(own_items) // _QUICKER_IN_C
-            if key in self._sizes and size + _least_weight_of(own_items) >= LARGE:  # That spares a look at each.
+            if key in self._sizes and size + self._least_weight_of(own_items) >= LARGE:  # It spares a look at each.
                 self._sizes[key] = LARGE
             else:
                 items += own_items
                 self._items_counted += len(own_items)
         return get_referents(*holders) + items if holders else items
+
+    def _size_of(self, value: object) -> int:
+        kind = kind_of(value)
+        if kind.ending is Ending.VISIBLE:  # It has to stay, so its size is of no use.
+            return _OVERHEAD
+        return (kind.measure(value) if kind.measure else self._opaque_size) + _OVERHEAD
+
+    def _least_weight_of(self, items: list[Any]) -> int:
+        """About how much those of a container's items weigh that it alone holds, going by the smallest of a few."""
+        unshared = countOf(map(getrefcount, items), _SOLE_ITEM + 1)
+        return unshared and unshared * min(map(self._size_of, items[:: len(items) // _SAMPLED_ITEMS + 1]))
 
     def _search_for_cycles(self, search: int) -> bool:
         """Open what has been met, nearest first. Return whether there was more to open than `search` allowed."""
@@ -254,19 +266,6 @@ class Weighing:
         """Whether only the weighed values can use a weak reference. A search for cycles may have met it anywhere."""
         is_owned = id(reference) in self._sizes and id(reference) not in self._on_cycles
         return is_owned and type(reference) is ref and reference.__callback__ is None
-
-
-def _size_of(value: object) -> int:
-    kind = kind_of(value)
-    if kind.ending is Ending.VISIBLE:  # It has to stay, so its size is of no use.
-        return _OVERHEAD
-    return kind.measure(value) + _OVERHEAD if kind.measure else LARGE
-
-
-def _least_weight_of(items: list[Any]) -> int:
-    """About how much those of a container's items weigh that it alone holds, going by the smallest of a few."""
-    unshared = countOf(map(getrefcount, items), _SOLE_ITEM + 1)
-    return unshared and unshared * min(map(_size_of, items[:: len(items) // _SAMPLED_ITEMS + 1]))
 
 
 def _free_in_bulk(parts: list[Any]) -> list[Any]:

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from tco.assembler.versions import DEFERS_REFERENCES
 from tco.core.log import debug
 from tco.tailcalls.lifetimes import descriptors
-from tco.tailcalls.lifetimes.weighing import Weighing
+from tco.tailcalls.lifetimes.weighing import LARGE, Weighing
 
 CALLS_KEPT = 1000
 _CALLS_KEPT_WITH_FEW_DESCRIPTORS = 64
@@ -46,6 +46,8 @@ _SHORTEST_SEARCH, _SEARCH_PER_SECOND, _LONGEST_SEARCH = 8, 200_000, 20_000
 _RECENT_BATCHES = 3
 _FIRST_VIGIL, _VIGIL = 3, 16
 """For how many calls each one is weighed: at a function's first, and after a large value."""
+_TIME_TO_FILL = 5e-6
+"""A large value takes at least so many seconds to fill, or to ask of a GPU."""
 
 
 class Outcome(NamedTuple):
@@ -112,10 +114,10 @@ class Window:
         if self._batches:
             self._batches[0][:] = _without_long_text(self._batches[0])
 
-    def lighten(self, batches: int | None, search: int) -> Outcome:
+    def lighten(self, batches: int | None, search: int, opaque_size: int) -> Outcome:
         """Let go of the large values in the newest batches, or in all."""
         chosen = [*islice(self._batches, batches)][::-1]
-        weighing = Weighing([*chain(*chosen)], search)
+        weighing = Weighing([*chain(*chosen)], search, opaque_size)
         for batch in chosen if weighing.large else ():
             weighing.lighten(batch)
         return Outcome(bool(weighing.large), weighing.work)
@@ -150,6 +152,8 @@ class Pace:
         self._next_check = self._last_look = 0.0
         self._busy = self._next_sample = self._next_audit = 0.0
         """These count only the seconds that its chains have run, so that one which seldom runs pays little."""
+        self._spare_time = 0.0
+        """By how many seconds the last few calls took longer than it takes to fill a large value in each."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Pace, (self._name,)
@@ -168,6 +172,8 @@ class Pace:
         elapsed = now - (window.last_look or now)
         own_time = min(elapsed, max(now - self._last_look, 0))  # Chains that take turns see the same time go by.
         self._busy += own_time
+        if own_time:  # A window's first look has nothing to go by.
+            self._spare_time = _spare_time_after(self._spare_time, own_time, calls)
         try:
             if now >= self._next_check:
                 self._check(window, elapsed / calls, own_time / calls)
@@ -208,19 +214,21 @@ class Pace:
     def _weigh(self, window: Window, time_per_call: float) -> None:
         search = min(_SHORTEST_SEARCH + int(time_per_call * _SEARCH_PER_SECOND), _LONGEST_SEARCH)
         rest = _REST_PER_REFERENCE * (_REST_WITHOUT_GIL if DEFERS_REFERENCES and other_threads() else 1)
+        # A persistent map or list doesn't tell its size, any more than a tensor does, but is made much sooner.
+        opaque_size = LARGE if self._spare_time else 0
         is_audit_due = self._busy > self._next_audit
         if self._vigil:
-            outcome = window.lighten(_RECENT_BATCHES, search)
+            outcome = window.lighten(_RECENT_BATCHES, search, opaque_size)
             if outcome.has_let_go:
                 self._keep_vigil()
             else:
                 self._relax()
         elif self._busy > self._next_sample:
-            sample = Weighing(window.newest(_SAMPLED_VALUES), search)
+            sample = Weighing(window.newest(_SAMPLED_VALUES), search, opaque_size)
             self._next_sample = self._busy + max(_SAMPLE_TIME, sample.work * rest)
             is_audit_due |= bool(sample.large)
         if is_audit_due:
-            outcome = window.lighten(None, search)
+            outcome = window.lighten(None, search, opaque_size)
             self._next_audit = self._busy + max(_SAMPLE_TIME, outcome.work * rest)
             if outcome.has_let_go:
                 self._next_audit = self._busy + outcome.work * rest / _HASTE_AFTER_A_FIND
@@ -238,6 +246,11 @@ class Pace:
         if self.is_heavy and not self._vigil:
             self.is_heavy = False
             self._on_change()
+
+
+def _spare_time_after(before: float, seconds: float, calls: int) -> float:
+    """Bring a pace's spare time up to date. It is capped, so that one pause is forgotten within a vigil."""
+    return min(max(before + seconds - calls * _TIME_TO_FILL, 0), _VIGIL * _TIME_TO_FILL)
 
 
 def _without_long_text(values: list[Any]) -> list[Any]:

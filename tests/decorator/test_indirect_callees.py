@@ -199,18 +199,32 @@ def plain_message(callee):
     return str(caught.value)
 
 
-def test_a_wrong_star_call_names_the_callable_object():
-    @tco
-    def step(n):
-        return machine(*([n - 1] if n else n))
+@pytest.mark.parametrize(
+    "callee", ["Machine()", "Static()", "Machine().__call__", "partial(step, None)", "partial(Machine())"]
+)
+@pytest.mark.parametrize("calls", [3, 30, 100])
+def test_a_wrong_star_call_names_the_callee_as_python_does(load, callee, calls):
+    module = load(
+        f"""
+        from functools import partial
+        from tco import tco
 
-    class Machine:
-        __call__ = staticmethod(step)
+        @tco
+        def step(self, n):
+            return machine(*([n - 1] if n else n))
 
-    def message(n):
-        with pytest.raises(TypeError) as caught:
-            step(n)
-        return str(caught.value)
+        class Machine:
+            __call__ = step
 
-    machine = Machine()
-    assert message(100) == plain_message(machine)
+        class Static:
+            @staticmethod
+            @tco
+            def __call__(n):
+                return step(None, n)
+
+        machine = {callee}
+        """
+    )
+    with pytest.raises(TypeError) as caught:
+        module.step(None, calls)
+    assert str(caught.value) == plain_message(module.machine)

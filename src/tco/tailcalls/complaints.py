@@ -9,7 +9,8 @@ from tco.analysis.policy import UsesStack, judge
 from tco.core.callees import Callee
 from tco.core.resolution import looks_built_in, resolve_callee
 from tco.core.verdicts import Call, Reason, TailCallError, character_column
-from tco.tailcalls.runtime.call_graph import CallGraph, is_dispatcher, is_self_call
+from tco.tailcalls.runtime.call_graph import CallGraph, is_self_call
+from tco.tailcalls.runtime.dispatchers import is_dispatcher
 from tco.tailcalls.runtime.plans import Options, Plan, is_decorated
 from tco.tailcalls.standing import source_line, verdict_on
 

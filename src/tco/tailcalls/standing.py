@@ -10,7 +10,8 @@ from tco.core.discovery import functions_in
 from tco.core.flags import KIND
 from tco.core.marks import original_code
 from tco.core.verdicts import NOT_DECORATED, Call
-from tco.tailcalls.runtime.call_graph import CallGraph, enclosed_functions, is_dispatcher
+from tco.tailcalls.runtime.call_graph import CallGraph, enclosed_functions
+from tco.tailcalls.runtime.dispatchers import is_dispatcher
 from tco.tailcalls.runtime.partners import leads_nowhere
 from tco.tailcalls.runtime.plans import Options, is_decorated
 

@@ -135,7 +135,7 @@ class CopyPrologue:
             parameters.load(slot) if slot in parameters.parameters else write.take(slot) for slot in self._received
         ]
         if isinstance(arguments, Stars) and arguments.lead is not Lead.PRESETS:
-            is_bound = arguments.lead is Lead.RECEIVER
+            is_bound = arguments.lead is not Lead.NOTHING
             keywords = values[-1] if arguments.has_keywords else None
             stars = StarBinding(parameters, values[1 if is_bound else 0], keywords, is_bound)
             if stars.is_possible:

@@ -5,7 +5,6 @@ This one walk serves the runtime, `strict` and `explain`. It runs none of the us
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Collection, Iterator
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -18,6 +17,7 @@ from tco.core.functions import contents_of
 from tco.core.marks import original_code
 from tco.core.resolution import looks_built_in, resolve_callee
 from tco.core.verdicts import Call
+from tco.tailcalls.runtime.dispatchers import is_dispatcher
 from tco.tailcalls.runtime.plans import Options, can_eliminate, is_decorated
 
 
@@ -153,13 +153,6 @@ def is_self_call(function: FunctionType, callee: Callee) -> bool:
     if callee.holder.variable in ("self", "cls", scopes[-1]):
         return True
     return not (callee.root == "super" or looks_built_in(callee) or resolve_callee(function, callee))
-
-
-def is_dispatcher(callee: Any) -> bool:
-    """Whether a callee is a function with which `functools` chooses another, and then makes a tail call to it."""
-    if type(callee) is not FunctionType or callee.__globals__ is not vars(functools):
-        return False
-    return callee.__code__.co_qualname.lstrip("_").startswith(("singledispatch", "partialmethod"))
 
 
 def enclosed_functions(callee: object) -> list[FunctionType]:

@@ -15,9 +15,9 @@ from tco.core.functions import nested_in
 from tco.core.marks import origin_of, original_code
 from tco.core.memo import ByCode, once
 from tco.core.resolution import class_namespaces
+from tco.tailcalls.runtime.dispatchers import may_make_dispatchers
 from tco.tailcalls.runtime.plans import CopyMark, decoration_of, has_entry, is_written_function
 
-_DISPATCHERS = {"singledispatch", "singledispatchmethod", "partialmethod"}
 _STORES = {"STORE_GLOBAL", "STORE_NAME", "STORE_ATTR"}
 
 
@@ -44,7 +44,7 @@ class ModuleCode:
         self.is_whole = is_listed and not is_interactive
         """False if more may be typed in at any time, or if `gc.freeze` has hidden the functions."""
         names = {*namespace}.union(*(code.co_names for code in codes + running))
-        self.has_dispatchers = not names.isdisjoint(_DISPATCHERS)
+        self.has_dispatchers = may_make_dispatchers(names)
         constants = [constant for code in codes + running for constant in code.co_consts]
         constants += [item for constant in constants if type(constant) is tuple for item in constant]
         self._strings = {constant for constant in constants if type(constant) is str}

@@ -7,7 +7,6 @@ to be a *partner*: a function on a cycle of tail calls.
 
 from __future__ import annotations
 
-import functools
 from types import FrameType, FunctionType
 from typing import Any
 
@@ -17,7 +16,8 @@ from tco.core.frames import frames_from
 from tco.core.log import debug
 from tco.core.marks import origin_of
 from tco.core.resolution import is_class_or_built_in, resolve_callee
-from tco.tailcalls.runtime.call_graph import CallGraph, is_dispatcher
+from tco.tailcalls.runtime.call_graph import CallGraph
+from tco.tailcalls.runtime.dispatchers import is_dispatcher, is_home_of_dispatchers
 from tco.tailcalls.runtime.plans import CopyMark, Plan, Setting, is_decorated
 
 _MOST_WAITING = 36
@@ -28,7 +28,7 @@ def plan_for_copy(function: FunctionType, home: dict[str, Any], setting: Setting
     """The plan of a function's copy, for a caller whose globals are `home`. None means an ordinary call."""
     code, options = function.__code__, setting.options
     # A dispatcher stands for a call in its own caller's module, whichever that was.
-    is_near = function.__globals__ is home or home is vars(functools) or is_dispatcher(function)
+    is_near = function.__globals__ is home or is_home_of_dispatchers(home) or is_dispatcher(function)
     if code.co_flags & KIND != setting.kind or not (is_near or is_decorated(function)):
         return None
     plan = options.plan_for(code)

@@ -13,7 +13,7 @@ from tco.analysis.leftovers import TailCall
 from tco.core.flags import CO_VARARGS, CO_VARKEYWORDS, KIND
 from tco.core.resolution import is_class_or_built_in, looks_built_in, resolve_callee
 from tco.core.verdicts import Shape
-from tco.tailcalls.runtime.call_graph import is_dispatcher
+from tco.tailcalls.runtime.dispatchers import is_dispatcher
 from tco.tailcalls.runtime.module_code import is_named, module_code
 from tco.tailcalls.runtime.plans import Plan, Setting, is_decorated
 

@@ -77,15 +77,16 @@ class Site:
     def _use(self, setting: Setting) -> None:
         self._setting = setting
         self.function, self.method = (convention(setting, form) for form in self._forms)
+        self._has_shape = self._forms.function.shape is not None
         self._with_presets: dict[object, Convention] = {}
-        self._wrapped_method = self._convention_with(1, (), is_like_method=True)
+        self._wrapped_method = self._convention_with(1, (), is_instance=True)
 
     def target(self, callee: Any, linker: Linker) -> tuple[Copy, FunctionType] | None:
         """What to call in place of a callee, and the function behind it. None means an ordinary call."""
         kind = type(callee)  # First the two wrappers that are common in long chains, and that add one argument.
         if kind is not partial:
             function, receiver = special_method(kind, "__call__"), callee
-        elif len(callee.args) == 1 and not callee.keywords:
+        elif len(callee.args) == 1 and not callee.keywords and self._has_shape:
             function, receiver = callee.func, callee.args[0]
         else:
             function = receiver = None
@@ -154,8 +155,8 @@ class Site:
                 shape, gaps = self._forms.function.shape, placeholders_in(arguments)
                 if shape and shape.positional < gaps:
                     return None
-                is_like_method = len(arguments) == 1 and not keywords and arguments[0] is not None
-                presets = self._convention_with(len(arguments) - gaps, (*self._not_given(keywords),), is_like_method)
+                is_instance = len(arguments) == 1 and not keywords and arguments[0] is callee
+                presets = self._convention_with(len(arguments) - gaps, (*self._not_given(keywords),), is_instance)
                 link = linker.link(function, presets)
         except CANNOT_LINK:
             return None
@@ -168,8 +169,8 @@ class Site:
             return keywords
         return {name: value for name, value in keywords.items() if name not in shape.keywords}
 
-    def _convention_with(self, count: int, keywords: tuple[str, ...], is_like_method: bool) -> Convention:
-        key = count, keywords, is_like_method
+    def _convention_with(self, count: int, keywords: tuple[str, ...], is_instance: bool) -> Convention:
+        key = count, keywords, is_instance
         if key not in self._with_presets:
             self._with_presets[key] = convention(self._setting, self._forms.through_wrapper(*key))
         return self._with_presets[key]

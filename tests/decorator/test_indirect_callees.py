@@ -5,8 +5,6 @@ import traceback
 import pytest
 from support import DEEP
 
-from tco import tco
-
 PROGRAMS = {
     "closures that forward": """
 def then(following):

@@ -168,15 +168,15 @@ class Pace:
 
     def look(self, window: Window, calls: int) -> None:
         """Do what is due after some more calls. Each value in the window must have lived through a call."""
-        now = perf_counter()
-        elapsed = now - (window.last_look or now)
-        own_time = min(elapsed, max(now - self._last_look, 0))  # Chains that take turns see the same time go by.
-        self._busy += own_time
-        if own_time:  # A window's first look has nothing to go by.
-            self._spare_time = _spare_time_after(self._spare_time, own_time, calls)
+        now, elapsed, own_time = perf_counter(), 0.0, 0.0
+        if window.last_look:  # A first look has nothing to go by.
+            elapsed, since_any = now - window.last_look, now - self._last_look
+            own_time = elapsed if elapsed < since_any else since_any  # Chains that take turns share the time.
+            self._busy += own_time
+            self._spare_time += own_time - calls * _TIME_TO_FILL
         try:
             if now >= self._next_check:
-                self._check(window, elapsed / calls, own_time / calls)
+                self._check(window, elapsed / calls, max(own_time, 0) / calls)
                 now = perf_counter()
                 self._next_check = 0.0 if self._vigil else now + _CHECK_TIME
             if self._has_met_long_text:
@@ -201,6 +201,7 @@ class Pace:
             self._keep_vigil()
 
     def _check(self, window: Window, time_per_call: float, own_time_per_call: float) -> None:
+        self._spare_time = min(max(self._spare_time, 0), _VIGIL * _TIME_TO_FILL)  # So a pause is soon forgotten.
         if window.calls:
             if window.spare_descriptors():
                 debug("%s: descriptors are running short, so most of what it keeps is let go", self._name)
@@ -246,11 +247,6 @@ class Pace:
         if self.is_heavy and not self._vigil:
             self.is_heavy = False
             self._on_change()
-
-
-def _spare_time_after(before: float, seconds: float, calls: int) -> float:
-    """Bring a pace's spare time up to date. It is capped, so that one pause is forgotten within a vigil."""
-    return min(max(before + seconds - calls * _TIME_TO_FILL, 0), _VIGIL * _TIME_TO_FILL)
 
 
 def _without_long_text(values: list[Any]) -> list[Any]:

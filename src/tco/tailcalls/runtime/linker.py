@@ -59,6 +59,7 @@ class Link:
         "copy",
         "globals",
         "is_decorated",
+        "lasts_anyway",
         "linker",
         "loop_copy",
         "plan",
@@ -68,7 +69,7 @@ class Link:
         self.code, self.globals = function.__code__, function.__globals__
         self.convention, self.linker = convention, linker
         """`linker` is that of the callee's own module."""
-        self.is_decorated = is_decorated(function)
+        self.is_decorated, self.lasts_anyway = is_decorated(function), lasts_anyway(self.code)
         self.plan: Plan | None = None
         self.copy: Copy | None = None
         """What a site calls, if one copy serves every function with this code."""
@@ -151,7 +152,7 @@ class Link:
             return self.target(step.function, by_step=True)
         if not self.plan.profile.may_fuse or self.convention.setting.options.history:
             self.loop_copy = self.copy
-        elif not lasts_anyway(self.code):
+        elif not self.lasts_anyway:
             fused = None if unwindings % _UNWINDINGS_BEFORE_FUSING_CLOSURES else self._fuse(step)
             return (fused and fused.copy) or self.copy
         elif not (self._fused and self._fused.is_current(step.function)):
@@ -244,7 +245,7 @@ class Linker:
         if plan and (not shape or plan.binder.may_accept(shape)):
             link.write(function, plan)
         self._make_room()
-        keys: list[FunctionType | int] = [id(code), function] if lasts_anyway(code) else [id(code)]
+        keys: list[FunctionType | int] = [id(code), function] if link.lasts_anyway else [id(code)]
         for key in keys:
             table.links[key] = link
             if link.copy or not link.plan:

@@ -25,7 +25,7 @@ from tco.tailcalls.runtime import steps
 from tco.tailcalls.runtime.forms import Forms, InPlaceOf, Lead
 from tco.tailcalls.runtime.linker import CANNOT_LINK, Copy, Link, Linker, Table, linker_for
 from tco.tailcalls.runtime.partners import plan_for_copy
-from tco.tailcalls.runtime.plans import Convention, Setting, convention, is_decorated, lasts_anyway
+from tco.tailcalls.runtime.plans import Convention, Setting, convention, is_decorated
 from tco.tailcalls.runtime.reach import uncounted_frames
 from tco.tailcalls.runtime.steps import Chain, Step, new_step
 
@@ -133,7 +133,7 @@ class Site:
         except CANNOT_LINK:
             return callee
         if callee is function:
-            if not fuel and lasts_anyway(link.code):
+            if not fuel and link.lasts_anyway:
                 linker.table(self.function).step_makers[function] = link.code, make_step
             return make_step
         if type(callee) is MethodType and callee.__func__ is function:

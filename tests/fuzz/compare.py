@@ -20,6 +20,9 @@ from support import collector_off
 
 from tco import TailCallWarning
 
+_MOST_COLLECTIONS = 40
+"""A finaliser can put off the release of what it touches, and can start another generator that has one."""
+
 
 class Outcome(NamedTuple):
     log: list[str]
@@ -105,16 +108,22 @@ def _outcome(source, code, mode):
     with warnings.catch_warnings(record=True, action="always") as caught, unraisable_to(lambda report: None):
         with forced(tiers_for(source)), collector_off():  # The collector would end objects at any time.
             outcome, survivor = _run(source, code, mode)
-        for warning in caught:
-            if warning.category is not TailCallWarning:
-                outcome.log.append(f"warning: {warning.message}")
-            elif "unchanged" in str(warning.message):
-                raise Difference(mode, "refused", warning.message)
-        for _ in range(4):  # A finaliser can put off the release of what it touches.
+        outcome.log.extend(_warnings_among(caught, mode))
+        for _ in range(_MOST_COLLECTIONS):
+            caught.clear()  # A warning that a coroutine was never awaited holds it.
             gc.collect()
             if not survivor():
                 return outcome
     raise Difference(mode, "leak", "the program's globals are never freed")
+
+
+def _warnings_among(caught, mode):
+    """The program's own warnings, as entries of its log."""
+    for warning in caught:
+        if warning.category is not TailCallWarning:
+            yield f"warning: {warning.message}"
+        elif "unchanged" in str(warning.message):
+            raise Difference(mode, "refused", warning.message)
 
 
 def _run(source, code, mode):

@@ -188,6 +188,24 @@ for size in range(768, 319, -32):
     assert (result.returncode, result.stderr) == (0, "")
 
 
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="each generator takes C stack, undecorated too")
+@pytest.mark.parametrize("kilobytes", [64, 128])
+def test_a_small_thread_keeps_the_depth_of_plain_generators(kilobytes):
+    script = f"""
+import threading
+from tco import stacksafe
+@stacksafe
+def count(n):
+    if n:
+        yield from count(n - 1)
+    yield n
+threading.stack_size({kilobytes} << 10)
+threading.Thread(target=lambda: print(len(list(count(950))))).start()
+"""
+    result = python("-c", script)
+    assert (result.stdout, result.stderr[-2000:]) == ("951\n", "")
+
+
 @pytest.mark.parametrize("kind", [GeneratorExit, KeyError])
 def test_a_traced_exception_leaves_a_segment(kind):
     @stacksafe

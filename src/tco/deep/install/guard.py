@@ -69,6 +69,7 @@ class Guard(Mark):
         """These three are what the shortcut reads."""
         if max_depth < Loan.lowest_max_depth and not self._is_low:
             Loan.lowest_max_depth = max_depth
+        caller(self._arity)  # Now, since compiling it takes more C stack than a deep call may have left.
         if body.co_flags & KIND:
             _relay_class()
 

@@ -52,6 +52,8 @@ _EARLY_PART = 3
 """Once a recursion has taken a third of the C stack, it is likely to need segments."""
 _NO_SWITCHING = 104 << 10 if MEASURES_C_STACK else 0
 """This near the end of the C stack the interpreter may put off freeing objects, and a greenlet switch then crashes."""
+_SMALLEST_FOR_SEGMENTS = 160 << 10 if MEASURES_C_STACK else 0
+"""On a smaller stack instalments would soon be so short that their loans took more of it than plain calls do."""
 _HALF_PERIOD = PERIOD // 2
 _MARGIN_PART, _MARGIN_FRAMES = 4, 100
 """A loan's depth counts the frames that loans add, for which a quarter of the limit and this many more are allowed."""
@@ -114,8 +116,8 @@ class Loan:
         assert counters, "the fallback measures nothing"
         self._position = position = counters.stack_position()
         end, size = thread.stack = thread.stack or _own_stack(position)
-        if 0 <= position - end < _NO_SWITCHING:  # The interpreter itself raises RecursionError if the stack runs out.
-            self.needs_segment, self._c_allowance = False, 0
+        if 0 <= position - end < _NO_SWITCHING or size < _SMALLEST_FOR_SEGMENTS:
+            self.needs_segment, self._c_allowance = False, 0  # The interpreter raises RecursionError if it runs out.
             return
         end, size = end + _NO_SWITCHING, size - _NO_SWITCHING
         room, reserve = position - end, min(size // _RESERVED_PART, _LARGEST_RESERVE)

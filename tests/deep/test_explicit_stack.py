@@ -84,8 +84,8 @@ CASES = {
     "loops": """
         def go(n):
             total = n and go(n - 1)
-            for each in range(n):
-                total += go(each)
+            for smaller in range(n):
+                total += go(smaller)
             return total + 1
         """,
     "methods": """
@@ -120,23 +120,23 @@ CASES = {
     "a parameter that is passed on": "def go(n, seen=[], k=2): return n and (seen.append(n), go(n - 1, seen, k), k)",
     "a temporary in a loop": """
         def go(n):
-            for each in range(n):
+            for smaller in range(n):
                 try:
                     log(below.name)
                 except UnboundLocalError as error:
                     log(str(error))
-                below = Noisy((n, each, go(each)))
-                if each == 2:
+                below = Noisy((n, smaller, go(smaller)))
+                if smaller == 2:
                     del below
             return n
         """,
     "leaving a loop": """
         def go(n):
-            for each in [n - 1, n - 2, -1]:
-                if each < 0:
+            for smaller in [n - 1, n - 2, -1]:
+                if smaller < 0:
                     break
-                if go(each) > 3:
-                    return each
+                if go(smaller) > 3:
+                    return smaller
             return n + 2
         """,
     "cells": """

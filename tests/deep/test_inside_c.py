@@ -478,7 +478,7 @@ def by_reference(link):
     if link in seen:
         return "seen"
     seen.add(link)
-    return next(map(lambda each: [each.args[0]], [link]))
+    return next(map(lambda error: [error.args[0]], [link]))
 text = json.dumps(nest(Exception, 100_000), default=by_reference, check_circular={check_circular})
 assert text == "[" * 100_000 + "null" + "]" * 100_000, text.count("[")
 """)

@@ -145,8 +145,8 @@ def history(seed, decorate):
         except Exception as error:
             log.append(repr(error))
     outermost.close()
-    for each in shared:
-        each.close()
+    for generator in shared:
+        generator.close()
     return log
 
 

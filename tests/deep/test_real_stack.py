@@ -44,7 +44,7 @@ def in_a_thread(function, stack_size=0):
 def test_the_stack_is_whole(shape):
     def look():
         return getcurrent(), [
-            (each.function, each.lineno, sorted(each.frame.f_locals)) for each in inspect.stack(0)[1:351]
+            (entry.function, entry.lineno, sorted(entry.frame.f_locals)) for entry in inspect.stack(0)[1:351]
         ]
 
     plain, safe = (defined(shape, decorate)(400, look) for decorate in (lambda plain: plain, stacksafe))
@@ -62,7 +62,7 @@ def test_a_warning_blames_the_users_file(step, depth):
     exec(compile(f"def go(n):\n warn('old', stacklevel=2)\n return n and 1 + {step}", __file__, "exec"), namespace)
     with warnings.catch_warnings(record=True, action="always") as caught:
         stacksafe(namespace["go"])(depth)
-    assert len(caught) == depth + 1 and {each.filename for each in caught} == {__file__}
+    assert len(caught) == depth + 1 and {warning.filename for warning in caught} == {__file__}
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -94,7 +94,7 @@ def test_any_round_within_half_the_limit(frames, where):
 def test_a_round_that_is_mostly_in_c(where):
     class Node:
         def __init__(self, inner):
-            self.inner = functools.reduce(lambda each, _: [each], range(60), inner)
+            self.inner = functools.reduce(lambda nested, _: [nested], range(60), inner)
 
         @stacksafe
         def __eq__(self, other):

@@ -70,7 +70,7 @@ def work(name, depth):
     with lock:
         return descend(depth, bottom), descend({PAST_THE_C_STACK}, lambda: gevent.sleep(0.001) or name)
 
-print(*(each.value for each in gevent.joinall([gevent.spawn(work, "a", 300), gevent.spawn(work, "b", 1100)], 60)))
+print(*(job.value for job in gevent.joinall([gevent.spawn(work, "a", 300), gevent.spawn(work, "b", 1100)], 60)))
 """
     result = python("-c", script)
     assert result.stdout == "('a', 'a') ('b', 'b')\n", result.stderr[-2000:]
@@ -106,9 +106,9 @@ def in_a_variable():
     return held()
 def about_to_be_called():
     return made(descend({PAST_THE_C_STACK}, bottom))
-for each in in_a_variable, about_to_be_called:
+for case in in_a_variable, about_to_be_called:
     define("first")
-    print(each())
+    print(case())
 """
     result = python("-c", script)
     assert result.stdout == "first\nfirst\n", result.stderr[-2000:]

@@ -215,7 +215,7 @@ def test_original_is_unprotected():
 def test_entered_close_to_the_limit(warm_up):
     @stacksafe
     def size(n):
-        return n and 1 + sum(size(each) for each in [n - 1])
+        return n and 1 + sum(size(child) for child in [n - 1])
 
     assert count(DEEP) == DEEP
     for go in count, size:

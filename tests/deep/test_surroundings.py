@@ -167,10 +167,10 @@ def test_inside_the_users_greenlets(way_out):
 
     workers = [greenlet.greenlet(descend) for _ in range(2)]
     workers[0].name, workers[1].name = "first", "second"
-    assert [each.switch(DEEP, bottom) for each in workers] == ["first", "second"]
-    assert [each.switch((1,)) for each in workers] == [(1,), (1,)]
-    assert [each.throw(KeyError) for each in workers] == ["caught", "caught"]
-    assert all(each.dead for each in workers)
+    assert [worker.switch(DEEP, bottom) for worker in workers] == ["first", "second"]
+    assert [worker.switch((1,)) for worker in workers] == [(1,), (1,)]
+    assert [worker.throw(KeyError) for worker in workers] == ["caught", "caught"]
+    assert all(worker.dead for worker in workers)
 
 
 def test_a_greenlet_that_was_made_higher_up_returns_to_the_bottom():

@@ -69,7 +69,7 @@ def test_every_level_finishes(by_delegation, ending):
 def test_closing_takes_more_frames_than_resuming():
     @stacksafe
     def leaves(n):
-        with contextlib.closing(leaves(n - 1) if n else (each for each in "ab")) as inner:
+        with contextlib.closing(leaves(n - 1) if n else (letter for letter in "ab")) as inner:
             for leaf in inner:  # noqa: UP028
                 yield leaf
             log.append("finished")
@@ -90,8 +90,8 @@ def delegating(n):
 
 @tco.stacksafe
 def looping(n):
-    for each in looping(n - 1) if n else "ab":
-        yield each
+    for item in looping(n - 1) if n else "ab":
+        yield item
 
 for _ in range(2):
     kept = delegating(30_000), looping(30_000)

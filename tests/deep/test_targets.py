@@ -92,24 +92,24 @@ def test_a_protected_function_can_be_collected():
 
 def codes_in(code):
     yield code
-    for each in code.co_consts[: len(original_code(code).co_consts)]:
-        if isinstance(each, types.CodeType):
-            yield from codes_in(each)
+    for constant in code.co_consts[: len(original_code(code).co_consts)]:
+        if isinstance(constant, types.CodeType):
+            yield from codes_in(constant)
 
 
 @pytest.mark.parametrize("module", [asyncio.base_events, functools])
 def test_spliced_code_verifies_and_keeps_its_body(module):
     def summary(instructions):
         last_resort = 0, True
-        return [(each.op, each.position, each.handler[1:] if each.handler else last_resort) for each in instructions]
+        return [(step.op, step.position, step.handler[1:] if step.handler else last_resort) for step in instructions]
 
     plain = compile(inspect.getsource(module), "module", "exec")
-    guarded = [each for each in codes_in(protected(plain, MAX_DEPTH)) if mark_of(each)]
+    guarded = [code for code in codes_in(protected(plain, MAX_DEPTH)) if mark_of(code)]
     assert len(guarded) > 40
     for code in guarded:
         verify(code)
         before, after = decode(original_code(code)), decode(code)
-        body = summary(before[[each.op for each in before].index("RESUME") + 2 :])
+        body = summary(before[[step.op for step in before].index("RESUME") + 2 :])
         assert summary(after[-len(body) :]) == body
 
 

@@ -23,7 +23,7 @@ NESTINGS = {
     "closure": lambda step: done(1).flat_map(lambda one: step.map(lambda n: n + one)),
     "recover": lambda step: step.recover(done).map(lambda n: n + 1),
     "memoize": lambda step: step.memoize().map(lambda n: n + 1),
-    "traverse": lambda step: Trampoline.traverse([step, done(1)], lambda each: each).map(sum),
+    "traverse": lambda step: Trampoline.traverse([step, done(1)], lambda inner: inner).map(sum),
     "argument": plus_one,
     "value": lambda step: done([step]).flat_map(lambda box: box[0]).map(lambda n: n + 1),
 }

@@ -54,6 +54,9 @@ def test_a_file_saved_on_windows(run):
         ("[tool.tco]\nexclude = 'tests'", "must be a list of strings"),
         ("[tool.tco]\npossible = 'yes'", "must be true or false"),
         ("[tool.tco]\nexclude = ['[z-a]']", "can't exclude `[z-a]`"),
+        ("[tool.tco]\nexclude = ['[[:upper:]]*']", "can't exclude `[[:upper:]]*`: a `[` must"),
+        ("[tool.tco]\nexclude = ['a[b']", "can't exclude `a[b`"),
+        ("[tool.tco]\nexclude = ['[a\\-z]']", "can't exclude"),
         ("[tool.tco]\nexclude = ['*']", "no Python file or notebook that isn't excluded"),
     ],
 )
@@ -99,6 +102,13 @@ GLOBS = [
     "\\#b.py",
     "**/b/**",
     "keep.py/",
+    "***/keep.py",
+    "a/***",
+    "a/****/keep.py",
+    "k***.py",
+    "a[!x]*.py",
+    "a[+-9]a.py",
+    "[]a].py",
     "",
 ]
 
@@ -113,6 +123,7 @@ def test_patterns_act_as_gits_do(run, tmp_path):
     git("init")
     choose = random.Random(0)
     generated = [[choose.choice(["", "!"]) + glob for glob in choose.sample(GLOBS, 4)] for _ in range(60)]
+    generated += [[glob] for glob in GLOBS]
     for patterns in [["*", "!*/", "!*.py"], ["build/**", "!build/keep.py"], ["build", "!build/keep.py"], *generated]:
         (tmp_path / ".gitignore").write_text("\n".join(patterns))
         ignored = git("check-ignore", "-z", "--stdin", input="\0".join(TREE).encode()).decode().split("\0")

@@ -265,10 +265,13 @@ def unprotected(n):
     return n and n + unprotected(n - 1)
 
 
-def test_overflowing_is_a_difference_only_if_the_reference_does_not():
+@pytest.mark.filterwarnings("ignore::tco.TailCallWarning")
+def test_overflowing_fails_where_the_reference_finishes_with_room():
     assert "raised RecursionError" in failure(unprotected, st.just(DEEP), reference=lambda n: sum(range(n + 1)))
-    assert_equivalent(unprotected, st.sampled_from([3, DEEP]))
-    assert "it overflows the stack" in failure(unprotected, st.just(DEEP))
+    for function in unprotected, tco(unprotected):
+        overflow = f"unprotected({DEEP}) overflows the stack, though its original finishes"
+        assert failure(function, st.sampled_from([3, DEEP])).startswith(overflow)
+        assert overflow in failure(function, st.just(DEEP))
 
 
 def test_a_function_that_handles_its_own_overflow_is_not_blamed():
@@ -298,7 +301,7 @@ def test_the_search_ends_when_its_time_for_endless_inputs_is_spent(impatient):
 def test_endless_inputs_are_discarded(impatient):
     assert_equivalent(countdown, st.integers(-5, 5))
     assert_equivalent(countdown)
-    assert "nothing was compared" in failure(countdown, st.integers(-5, -1))
+    assert "every input was too deep or too slow for its original" in failure(countdown, st.integers(-5, -1))
 
 
 def test_an_overflow_that_is_translated_is_discarded_too():

@@ -40,9 +40,13 @@ def assert_equivalent(
     """Fail, showing a smallest input, if `function` behaves otherwise than `reference`, or than its original.
 
     Each hypothesis strategy gives one argument. Without any, arguments are drawn from the type hints.
+    It fails too if `function` overflows the stack on an input that the other finishes when it is given room.
     """
     __tracebackhide__ = True
-    Comparison(function, reference).run(strategies, keyword_strategies)
+    comparison = Comparison(function, reference)
+    comparison.run(strategies, keyword_strategies)
+    if comparison.first_overflow:
+        raise AssertionError(comparison.first_overflow)
 
 
 def require_hypothesis() -> None:
@@ -66,6 +70,9 @@ class Comparison:
         self.compared = self.raised = self.discarded = 0
         self.overflowed = 0
         """The discarded inputs that the reference finishes when it has room, and on which the function overflows."""
+        self.first_overflow: str | None = None
+        """What to say of the first of those."""
+        self._label = "original" if self.against_original else "reference"
         self._name = getattr(function, "__qualname__", type(function).__name__)
         self._values = ValueRules(function, self.reference)
         self._failure: AssertionError | None = None
@@ -86,10 +93,10 @@ class Comparison:
         if self._failure:
             raise self._failure
         if not self.compared:
-            why = "every input was too deep or too slow" if self.discarded else "no input was drawn"
-            if self.overflowed:
-                why = "it overflows the stack, as its reference does under the same limit"
-            raise Inconclusive(f"nothing was compared for `{self._name}`: {why}")
+            why = "no input was drawn"
+            if self.discarded:
+                why = f"every input was too deep or too slow for its {self._label}, so draw smaller ones"
+            raise Inconclusive(f"nothing was compared for `{self._name}`: {self.first_overflow or why}")
 
     def _reference_takes_the_same(self) -> bool:
         with suppress(ValueError):
@@ -153,10 +160,14 @@ class Comparison:
         seconds = budget.seconds_after(expected)
         actual = self._observe(self.function, arguments, seconds)
         if not actual.matches(expected, self._values):
-            # It is no fault to be no better than the reference is under the same limit.
+            # To be no better than the reference is under the same limit is no difference.
             cramped = self._observe(self.reference, arguments, seconds)
             if actual.ending is not None and actual.overflowed and cramped.overflowed:
                 self.overflowed += 1
+                self.first_overflow = self.first_overflow or (
+                    f"{self._name}{arguments!r} overflows the stack, though its {self._label} finishes when it is "
+                    "given room. Use @stacksafe, or draw shallower inputs."
+                )
                 return actual
             if cramped.overflowed or not actual.matches(cramped, self._values):
                 again = self._observe(self.reference, arguments, seconds, budget.frames)
@@ -170,7 +181,7 @@ class Comparison:
 
     def _note_failure(self, arguments: Arguments, expected: Outcome, actual: Outcome, again: Outcome) -> None:
         """Word a failure. `again` is a second run of the reference, which shows whether it agrees with itself."""
-        label = "original" if self.against_original else "reference"
+        label = self._label
         if again.overflowed or again.matches(expected, self._values):
             outcomes = self._side_by_side({label: expected, "under test": actual})
             self._failure = Difference(f"{self._name}{arguments!r} differs from its {label}\n{outcomes}")

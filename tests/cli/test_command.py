@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from support import python
 
 import tco
 from tco.cli import COMMANDS, main
@@ -44,7 +45,7 @@ def test_text(run):
     [
         ("@tco\ndef f(): g()\ndef g(): f()", "constant stack under @tco"),
         ("def f(): g()\ndef g(): f()", "constant stack once @tco is on f\n"),
-        ("@stacksafe\ndef f(): -f()", "safe at any depth under @stacksafe"),
+        ("@stacksafe\ndef f(): -f()", "safe under @stacksafe, up to its max_depth"),
         ("def f(): pass", "No recursion found in 1 file."),
     ],
 )
@@ -192,7 +193,7 @@ def test_a_folder_gets_a_summary(run):
         "  x, y, hub (b.py:1): uses stack, so @stacksafe is the tool\n"
         "  one (a.py:5): uses stack, so @stacksafe is the tool\n"
         "  loop (a.py:4): constant stack once @tco is on loop\n"
-        "  f (a.py:3): safe at any depth under @stacksafe\n\n"
+        "  f (a.py:3): safe under @stacksafe, up to its max_depth\n\n"
         "Possible cycles, by calls that names don't prove\n"
         "  C.m (b.py:5): uses stack, so @stacksafe is the tool\n\n"
         "To make the certain cycles safe, put @stacksafe on 2 functions:\n  a.py: one (5)\n  b.py: hub (3)\n\n"
@@ -327,3 +328,16 @@ def test_a_long_scan_shows_progress(run, monkeypatch):
     result = run(".")
     assert "Reading" in result.err
     assert "in 2 files" in result.out
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="its paths don't depend on the locale")
+@pytest.mark.parametrize("words", ["report --format=json", "check --format=sarif", "check --format=github", "graph"])
+def test_a_path_is_the_same_in_an_ascii_locale(tmp_path, words):
+    source = "import sys\nfrom tco import tco\ntco(sys.modules[__name__])\ndef f(): return f()  # tco: tail"
+    (tmp_path / "é.py").write_text(source)
+    (tmp_path / "ü.py").write_text("(")
+    plain, usual = (
+        python("-m", "tco", *words.split(), ".", cwd=tmp_path, LC_ALL="C", PYTHONUTF8=mode).stdout for mode in "01"
+    )
+    assert plain == usual
+    assert "é.py" in plain.replace("\\u00e9", "é")

@@ -20,7 +20,24 @@ CASES = {
     ),
     "a named result": (EVALUATE + "result = evaluate(n - 1)  # tco: tail\n    return result", []),
     "a loop that it leads to": (EVALUATE + APPLY + "return n and apply(n - 1)  # tco: tail", []),
-    "an unknown callee": (EVALUATE + "return n.then(n)  # tco: tail", []),
+    "an unknown callee": (EVALUATE + "return n.then(n)  # tco: tail", [("n.then", "TCO009")]),
+    "an unknown import": ("from far import go\n" + EVALUATE + "return go(n)  # tco: tail", [("go", "TCO009")]),
+    "an unknown callee that is accepted": (EVALUATE + "return n(n)  # tco: tail  # tco: ignore[TCO009]", []),
+    "its position still counts": (EVALUATE + "return -n(n)  # tco: tail  # tco: ignore[TCO009]", [("n", "TCO001")]),
+    "a table of plain helpers": (EVALUATE + "return T[n](n)  # tco: tail\nT = [lambda n: n]", [("T[n]", "TCO009")]),
+    "a table of decorated helpers": (EVALUATE + "return T[n](n)  # tco: tail\nT = [tco(lambda n: n())]", []),
+    "a method of a node": (
+        EVALUATE + "return n.run()  # tco: tail\nclass If:\n def run(self): return evaluate(self.then)  # tco: tail",
+        [],
+    ),
+    "a parameter that leads back through a wrapper": (
+        "@tco\ndef call(f): return f()  # tco: tail\n@functools.cache\ndef g(): return call(g)  # tco: ignore",
+        [("f", "TCO008")],
+    ),
+    "a continuation": (
+        "@tco\ndef f(n, k):\n if n: return f(n - 1, lambda v: k(n * v))  # tco: tail\n return k(1)  # tco: tail",
+        [],
+    ),
     "a lambda": ("loop = tco(lambda n: loop(n))  # tco: tail", []),
     "a string is no comment": (EVALUATE + "return evaluate(n - 1) if n else '# tco: tail'", []),
     "a result that is used": (EVALUATE + "return -evaluate(n - 1)  # tco: tail", [("evaluate", "TCO001")]),
@@ -34,7 +51,7 @@ CASES = {
         "from numpy import array\n" + EVALUATE + "return array(evaluate(n - 1))  # tco: tail",
         [("array", "TCO009")],
     ),
-    "a continuation around it": (EVALUATE + "return n(evaluate(0))  # tco: tail", []),
+    "an unknown callee around it": (EVALUATE + "return n(evaluate(0))  # tco: tail", [("n", "TCO009")]),
     "a base case that calls": (EVALUATE + "return evaluate(n - 1) if n else abs(n)  # tco: tail", []),
     "an alternative": (EVALUATE + "return evaluate(0) or evaluate(n - 1)  # tco: tail", []),
     "lost beside an unknown callee": (
@@ -76,6 +93,41 @@ def test_a_failure_gives_the_reason_and_the_fix(run):
     assert "a.py:3:10: TCO011 `# tco: tail` marks nothing" in shown
     assert "stacksafe" not in run("check", "b.py", files={"b.py": "def f(): return -f()  # tco: tail"}).out
     assert '"ruleId": "TCO011"' in run("check", "--format=sarif", "a.py").out
+
+
+MISTYPED = [
+    *["# tco: tial", "#tco:tailcall", "# tco: tail-call", "# tco: Tail", "# tco : tail", "# tco:", "# TCO: tail"],
+    *["# tco tail", "# tco-tail", "# noqa tco: tail", "# tco: ignored", "# tco: ignore-file", "# TCO: ignore[TCO001]"],
+    *["# tco: ignore[TCO002", "# tco: ignore(TCO002)", "# tco: ignore TCO002", "# tco: {é}"],
+]
+
+
+@pytest.mark.parametrize("comment", MISTYPED)
+def test_a_mistyped_comment_is_named(run, comment):
+    result = run("check", "a.py", files={"a.py": f"print('é')  {comment}  # noqa"})
+    assert result.status == 1
+    assert "a.py:1:13: TCO011" in result.out
+    assert f"`{comment}` is not a known directive" in result.out
+
+
+@pytest.mark.parametrize("code", ["TYPO", "TCO1", "TCO099", "tco001"])
+def test_an_unknown_code_is_named(run, code):
+    result = run("check", "a.py", files={"a.py": f"print()  # tco: ignore[TCO001, {code}]"})
+    assert result.status == 1
+    assert f"`{code}` is not a code" in result.out
+
+
+@pytest.mark.parametrize(
+    "comment", ["# TCO: the tail call is last", "# See `# tco: tial`.", "# no tco: too slow", "# tco: ignore (shallow)"]
+)
+def test_prose_is_no_mistake(run, comment):
+    assert run("check", "a.py", files={"a.py": f"print()  {comment}"}).status == 0
+
+
+def test_a_function_without_tco_is_not_said_to_be_off_its_own_cycle(run):
+    source = "class A:\n def f(s): return s.f()\n def g(s): return s.h()\n def h(s): return s.g()"
+    calls = json.loads(run("check", "--unprotected", "--format=json", "a.py", files={"a.py": source}).out)["calls"]
+    assert [call["reason"] for call in calls] == ["`A.f` is not under @tco", *["the caller is not under @tco"] * 2]
 
 
 def test_the_fix_for_tco_above_register(run):

@@ -22,6 +22,9 @@ COVERED = {
     "in the branch of the definition": f"if sys:\n def size(n): return n and -size(n - 1)\n stacksafe(size){RUN}",
     "by the function around it": "def f():\n def g(n): return n and -g(n - 1)\n return stacksafe(g)(5000)\nf()",
     "by a subclass": "class A:\n def f(s, n): return n and -s.f(n - 1)\n@stacksafe\nclass B(A): ...\nA().f(5000)",
+    "in a loop": f"{SIZE}def g(n): return n and -g(n - 1)\nfor f in size, g:\n stacksafe(f){RUN}g(5000)",
+    "in a loop over a name": f"{SIZE}ALL = [size]\ndef enable():\n for f in ALL: stacksafe(f)\nenable(){RUN}",
+    "classes in a loop": "class A:\n def f(s, n): return n and s.f(n - 1)\nfor c in [A]: tco(c)\nA().f(5000)",
     "assigned": f"{LOOP}size = tco(size){RUN}",
     "a partner's own loop": f"{LEXER}start(5000)",
     "a loop that @tco leads to": f"{LOOP}def f(n): return size(n)\n@tco\ndef g(n): return f(n)\ng(5000)",
@@ -58,6 +61,12 @@ EXPOSED = {
         "TCO001",
     ),
     "on a condition": (f"{SIZE}if not sys:\n {PROTECT}{RUN}", "may be skipped"),
+    "in a loop that ends early": (f"{SIZE}for f in lambda: 0, size:\n stacksafe(f)\n break{RUN}", "TCO001"),
+    "in some rounds of a loop": (f"{SIZE}for f in [size]:\n if not f: stacksafe(f){RUN}", "TCO001"),
+    "in a loop that is skipped": (f"{SIZE}if not sys:\n for f in [size]: stacksafe(f){RUN}", "may be skipped"),
+    "in an empty loop": (f"{SIZE}for f in []: stacksafe(size){RUN}", "may be skipped"),
+    "one item of a display": (f"{SIZE}for _ in [0]:\n f = [lambda: 0, size][0]\n stacksafe(f){RUN}", "TCO001"),
+    "tco thrown away in a loop": (f"{LOOP}for f in [size]: tco(f){RUN}", "thrown away"),
     "in a handler": (f"{SIZE}try:\n pass\nexcept OSError:\n {PROTECT}{RUN}", "may be skipped"),
     "in a case": (f"{SIZE}match 1:\n case 0: {PROTECT}{RUN}", "may be skipped"),
     "after a return": (f"{SIZE}def enable():\n if sys: return\n {PROTECT}\nenable(){RUN}", "may be skipped"),
@@ -128,7 +137,7 @@ def test_exposed(run, source, cause):
     assert cause in result.out
     report = run("a.py").out
     assert "constant stack under" not in report
-    assert "safe at any depth" not in report
+    assert "safe under @stacksafe" not in report
     assert overflows_here(HEAD + source)
 
 

@@ -15,7 +15,7 @@ from tco.lint.cycles.recursion import Recursion
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.description = (
         "Fail where a cycle through a @tco function still uses stack and no @stacksafe covers it,\n"
-        "where a call that is marked `# tco: tail` isn't eliminated, or where @tco can do nothing."
+        "where a call that is marked `# tco: tail` isn't known to be eliminated, or where @tco can do nothing."
     )
     parser.epilog = """\
 examples:
@@ -60,7 +60,8 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _unjudged(recursion: Recursion, settings: Settings) -> int:
     """How many possible cycles use stack, if they are real, and are outside what the settings check."""
-    return sum(
+    generated = 0 if settings.possible and settings.unprotected else len(recursion.data_class_cycles)
+    return generated + sum(
         1
         for cycle in recursion.cycles
         if not cycle.certain and not (settings.possible and (settings.unprotected or cycle.decorated)) and cycle.exposed

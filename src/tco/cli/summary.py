@@ -19,7 +19,7 @@ _WORDING = {
     StackOutcome.NEEDS_STACKSAFE: ("uses stack, so @stacksafe is the tool", "yellow"),
     StackOutcome.NEEDS_TCO: ("constant stack once @tco is on {}", "cyan"),
     StackOutcome.IN_DOUBT: ("safe by its certain calls, but a possible cycle through it uses stack", "yellow"),
-    StackOutcome.STACKSAFE: ("safe at any depth under @stacksafe", "green"),
+    StackOutcome.STACKSAFE: ("safe under @stacksafe, up to its max_depth", "green"),
     StackOutcome.CONSTANT: ("constant stack under @tco", "green"),
 }
 _DECORATORS = {StackOutcome.NEEDS_STACKSAFE: "@stacksafe", StackOutcome.NEEDS_TCO: "@tco"}
@@ -40,8 +40,9 @@ def summary(scanned: Scan, findings: list[Finding] | None) -> Iterator[Line]:
                 if findings is not None and certain:
                     yield from _links(cycle, recursion)
             if len(shown) < len(group):
-                yield [(f"  and {len(group) - len(shown):,} more, which --detail lists", "")]
+                yield _more(len(group) - len(shown))
             yield []
+    yield from _data_classes(recursion, _MOST_CYCLES if findings is None else None)
     if scanned.file_count > 1 or any(len(cycle.functions) > 1 and cycle.outcome.overflows for cycle in cycles):
         yield from _advice(recursion)
     if any(cycle.outcome is StackOutcome.NEEDS_STACKSAFE for cycle in cycles):
@@ -50,6 +51,25 @@ def summary(scanned: Scan, findings: list[Finding] | None) -> Iterator[Line]:
     yield [(_totals(scanned, cycles, findings), "bold")]
     if unresolved := len(recursion.graph.unresolved):
         yield [(f"{counted(unresolved, 'call')} could not be resolved, and may hide more.", "")]
+
+
+def _data_classes(recursion: Recursion, most: int | None) -> Iterator[Line]:
+    if not (cycles := recursion.data_class_cycles):
+        return
+    yield [("Possible cycles in the generated methods of data classes", "bold")]
+    for classes, methods in cycles[:most]:
+        first = next(iter(classes))
+        file = recursion.file_of(first)
+        where = file.location_of(first).within(file.path)
+        advice = f"deep values overflow {' and '.join(methods)}, so put @stacksafe above each class's decorator"
+        yield [(f"  {_names(list(classes))}", "bold"), (f" ({where}): ", ""), (advice, "yellow")]
+    if most and len(cycles) > most:
+        yield _more(len(cycles) - most)
+    yield []
+
+
+def _more(count: int) -> Line:
+    return [(f"  and {count:,} more, which --detail lists", "")]
 
 
 def _badness(cycle: Cycle) -> tuple[int, bool, int]:
@@ -105,10 +125,11 @@ def _by_file(functions: list[Scope], recursion: Recursion) -> Iterator[Line]:
 
 def _totals(scanned: Scan, cycles: list[Cycle], findings: list[Finding] | None) -> str:
     files = counted(scanned.file_count, "file")
-    if not cycles:
+    generated = len(scanned.recursion.data_class_cycles)
+    if not cycles and not generated:
         return f"No recursion found in {files}."
     certain = sum(cycle.certain for cycle in cycles)
-    counts = (certain, "cycle"), (len(cycles) - certain, "possible cycle")
+    counts = (certain, "cycle"), (len(cycles) - certain + generated, "possible cycle")
     listed = " and ".join(counted(number, noun) for number, noun in counts if number)
     if findings is None:
         overflowing = sum(cycle.certain and cycle.outcome.overflows for cycle in cycles)

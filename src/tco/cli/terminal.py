@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -20,11 +21,20 @@ class CommandError(Exception):
     """Bad input. The command prints the message, with no traceback, and exits with status 2."""
 
 
+def decoded(text: str) -> str:
+    """`text` without the lone surrogates that stand for bytes of a path which the locale couldn't decode."""
+    if text.isascii():
+        return text
+    return re.sub(
+        "[\udc80-\udcff]+", lambda run: run[0].encode(errors="surrogateescape").decode(errors="backslashreplace"), text
+    )
+
+
 def printable(text: str) -> str:
     """`text` on one line, with escapes in place of whatever a terminal would obey or hide."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in decoded(text))
 
 
 def interactive(stream: TextIO | None) -> bool:

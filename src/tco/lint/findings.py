@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from tco.core.verdicts import ASYNC_GENERATOR, NOTHING_MARKED, NOTHING_TO_DO, Reason, Span
+from tco.core.verdicts import ASYNC_GENERATOR, NOTHING_MARKED, NOTHING_TO_DO, RESULT_USED, Reason, Span
 from tco.lint.cycles.recursion import Cycle, Recursion
 from tco.lint.graph.links import CallLink
 from tco.lint.markers import marked_calls, why_not_eliminated
@@ -17,7 +17,7 @@ RecursionKind = Literal["self", "mutual", "possible", "none", "unknown"]
 
 
 class Finding(NamedTuple):
-    """One call, or one misplaced decorator or marker, with its verdict."""
+    """One call, or one misplaced decorator or comment, with its verdict."""
 
     file: SourceFile
     function: Scope
@@ -28,7 +28,7 @@ class Finding(NamedTuple):
     reason: Reason | None
     """Why it is no tail call or, for a tail call, why it uses stack all the same."""
     marked: bool = False
-    """It fails because of a `# tco: tail` comment."""
+    """It fails because of a `# tco:` comment."""
 
     @property
     def recursive(self) -> bool:
@@ -101,6 +101,8 @@ def failures(recursion: Recursion, unprotected: bool = False, possible: bool = F
             excused.update(cycle.functions)
     broken_markers, stray_markers = _failed_markers(recursion)
     objections = [*(found | broken_markers).values(), *stray_markers, *_idle_decorators(recursion, excused)]
+    if unprotected and possible:
+        objections += _generated_methods(recursion)
     return _in_source_order(recursion, (finding for finding in objections if not finding.ignored))
 
 
@@ -116,19 +118,34 @@ def _growing(recursion: Recursion, cycle: Cycle, unprotected: bool) -> dict[AnyS
     return found
 
 
+def _generated_methods(recursion: Recursion) -> Iterator[Finding]:
+    """Each data class whose generated methods may recur, at the decorator that makes them."""
+    for classes, methods in recursion.data_class_cycles:
+        reason = RESULT_USED._replace(
+            cause=f"a field can lead back to this class, in the generated `{'` and `'.join(methods)}`",
+            fix="put @stacksafe above this decorator",
+        )
+        for owner, decorator in classes.items():
+            yield Finding(recursion.file_of(owner), owner, decorator.span, methods[0], False, "possible", reason)
+
+
 def _failed_markers(recursion: Recursion) -> tuple[dict[AnySite, Finding], list[Finding]]:
-    """The calls with `# tco: tail` that aren't eliminated, and the comments that have no call."""
+    """The calls with `# tco: tail` that aren't eliminated, and the comments that do nothing."""
     broken: dict[AnySite, Finding] = {}
-    stray = []
+    stray: list[Finding] = []
     for file in recursion.files:
+        stray += (_idle_comment(file, span, reason) for span, reason in file.comments.mistakes)
         for marker, sites in marked_calls(recursion, file):
             if not sites:
-                function = file.function_at(marker.line)
-                stray.append(Finding(file, function, marker, "", False, "none", NOTHING_MARKED, marked=True))
+                stray.append(_idle_comment(file, marker, NOTHING_MARKED))
             for site in sites:
                 if reason := why_not_eliminated(recursion, site):
                     broken[site] = _finding_at(recursion, site, _kind_of(recursion, site), reason)._replace(marked=True)
     return broken, stray
+
+
+def _idle_comment(file: SourceFile, span: Span, reason: Reason) -> Finding:
+    return Finding(file, file.function_at(span.line), span, "", False, "none", reason, marked=True)
 
 
 def _kind_of(recursion: Recursion, site: AnySite) -> RecursionKind:

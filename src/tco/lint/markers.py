@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 from tco.core.verdicts import NOT_DECORATED, RESULT_USED, Reason, Span
 from tco.lint.cycles.recursion import Recursion
-from tco.lint.graph.links import CallLink, Route
+from tco.lint.graph.links import Route
 from tco.lint.names.meanings import STACKSAFE, TCO, External
 from tco.lint.source.files import SourceFile
-from tco.lint.source.outline import Attribute, Call, Site
+from tco.lint.source.outline import Call, Site
 from tco.lint.source.places import LINE
 
 _CALLER_NOT_DECORATED = NOT_DECORATED._replace(
@@ -21,6 +21,10 @@ _CALLER_NOT_DECORATED = NOT_DECORATED._replace(
 _OUTSIDE = NOT_DECORATED._replace(
     cause="the callee is a class, or is from outside the project, so it gets an ordinary call",
     fix="make the recursive call the outermost one, or move the marker",
+)
+_UNKNOWN = NOT_DECORATED._replace(
+    cause="the callee can't be found in these files, so it isn't known to be under @tco",
+    fix="check its file too, or add `# tco: ignore[TCO009]` to demand only a tail position",
 )
 _CONDITIONS = [RESULT_USED.about(consumer) for consumer in ("a condition", "a comparison", "`not`", "`and`", "`or`")]
 
@@ -71,40 +75,33 @@ def why_not_eliminated(recursion: Recursion, site: Site[Call]) -> Reason | None:
 
 
 def _why_it_uses_stack(recursion: Recursion, site: Site[Call]) -> Reason | None:
-    """Why a call uses stack. One whose callee only running it can tell gets the benefit of the doubt."""
+    """Why a call uses stack. The marker asks for a guarantee, so a callee that can't be found is a reason too."""
     caller, graph, elimination = site.scope.function, recursion.graph, recursion.elimination
     if obstacle := recursion.file_of(caller).call_at(site).obstacle:
         return obstacle
-    links = [link for link in graph.links[caller] if link.site is site]
-    cycle = recursion.widest.get(caller)
-    recurring = [link for link in links if cycle and link.target in cycle.nodes]
+    runs = caller, *graph.forwarders.get(caller, ())
+    links = [link for run in runs for link in graph.links[run] if link.site is site]
+    recurring = [
+        cycle.reason(link)
+        for link in links
+        if (cycle := recursion.widest.get(link.source)) and link.target in cycle.nodes
+    ]
     # Of several callees, only those that come back matter: an interpreter's last call may also be to a primitive.
-    reason = next(filter(None, map(cycle.reason, recurring)), None) if cycle else None
+    reason = next(filter(None, recurring), None)
     if not elimination.is_covered(caller) and reason in (None, NOT_DECORATED):
         return recursion.explained(NOT_DECORATED if caller in elimination.bypassed else _CALLER_NOT_DECORATED, caller)
     if recurring:
         return reason
-    reasons = [elimination.reason(link, [link.target]) for link in links if _is_written_callee(link)]
-    if reasons:
-        return next(filter(None, reasons), None)
-    return _OUTSIDE if _is_outside(recursion, site, links) else None
+    written = [link for link in links if link.route is not Route.LIBRARY]
+    if certain := [link for link in written if link.certain and link.source is caller]:
+        return next(filter(None, (elimination.reason(link, [link.target]) for link in certain)), None)
+    if reasons := [elimination.reason(link, [callee]) for link in written for callee in graph.callees(link)]:
+        return reasons[0] if all(reasons) else None
+    return _OUTSIDE if _is_outside(recursion, site) else _UNKNOWN
 
 
-def _is_outside(recursion: Recursion, site: Site[Call], links: list[CallLink]) -> bool:
-    """Whether a call that has no certain callee in the files is taken to have none there at all.
-
-    A method or an import that the files don't define may be under @tco elsewhere. But where it is given the result of
-    a recursive call, as in `"".join(walk(node))`, the marker has lost the call that it was written for.
-    """
+def _is_outside(recursion: Recursion, site: Site[Call]) -> bool:
+    """Whether a call that reaches no function in the files is sure to reach none under @tco."""
     callee = recursion.graph.handovers.callees[site]
-    if site in recursion.graph.proved:
-        return True
-    if type(callee) is External and callee.name.split(".")[0] in sys.stdlib_module_names:
-        return True
-    is_named = type(callee) is External or type(site.expression.callee) is Attribute
-    is_ours = any(recursion.graph.callees(link) for link in links if link.route is not Route.LIBRARY)
-    return is_named and not is_ours and _holds_recursion(recursion, site)
-
-
-def _is_written_callee(link: CallLink) -> bool:
-    return link.certain and link.route is not Route.LIBRARY
+    is_standard = type(callee) is External and callee.name.split(".")[0] in sys.stdlib_module_names
+    return is_standard or site in recursion.graph.proved

@@ -72,6 +72,8 @@ def headline(finding: Finding) -> str:
         return "@tco can do nothing here"
     if finding.reason == NOTHING_MARKED:
         return "`# tco: tail` marks nothing"
+    if finding.reason and finding.reason.code == NOTHING_MARKED.code:
+        return "this comment isn't understood"
     callee = " ".join(finding.callee.split()).replace(" .", ".")
     if len(callee) > _LONGEST_CALLEE:
         callee = "..." + callee[3 - _LONGEST_CALLEE :]

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from tco.cli.formats import JsonObject, Results
 from tco.cli.scan import Problem
+from tco.cli.terminal import decoded
 from tco.lint.cycles.recursion import Cycle, Recursion
 from tco.lint.findings import Finding
 from tco.lint.source.outline import Scope
@@ -32,7 +33,7 @@ def _call(finding: Finding) -> JsonObject:
     start, end = finding.start, finding.end
     code, cause, fix = finding.reason or (None, None, None)
     return {
-        "path": finding.file.path,
+        "path": decoded(finding.file.path),
         "cell": start.cell,
         "line": start.line,
         "column": start.column,
@@ -43,21 +44,21 @@ def _call(finding: Finding) -> JsonObject:
         "tail": finding.tail,
         "recursion": finding.recursion,
         "code": code,
-        "reason": cause,
-        "fix": fix,
+        "reason": cause and decoded(cause),
+        "fix": fix and decoded(fix),
         "ignored": finding.ignored,
     }
 
 
 def _error(problem: Problem) -> JsonObject:
-    return {"path": problem.path, "message": problem.message, **problem.location._asdict()}
+    return {"path": decoded(problem.path), "message": decoded(problem.message), **problem.location._asdict()}
 
 
 def _cycle(cycle: Cycle, recursion: Recursion) -> JsonObject:
     def described(function: Scope) -> JsonObject:
         file = recursion.file_of(function)
         line, _, cell = file.location_of(function)
-        return {"path": file.path, "cell": cell, "line": line, "function": function.qualified_name}
+        return {"path": decoded(file.path), "cell": cell, "line": line, "function": function.qualified_name}
 
     return {
         "certain": cycle.certain,

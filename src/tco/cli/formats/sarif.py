@@ -16,6 +16,7 @@ from tco import __version__
 from tco.cli.formats import JsonObject, Results, message
 from tco.cli.formats.notebook_json import NotebookJson
 from tco.cli.scan import Problem
+from tco.cli.terminal import decoded
 from tco.lint.findings import Finding
 from tco.lint.source.errors import Location
 from tco.lint.source.notebooks import Notebook
@@ -81,9 +82,9 @@ RULES = {
         "Remove @tco, or use @stacksafe if the function recurs.",
     ),
     "TCO011": Rule(
-        "`# tco: tail` marks nothing",
-        "No call starts or ends on the comment's line, so nothing is checked.",
-        "Put the comment on the first or last line of the call that must be eliminated.",
+        "A `# tco:` comment does nothing",
+        "The comment is mistyped, or is `# tco: tail` on a line where no call starts or ends.",
+        "Write `# tco: tail` or `# tco: ignore[CODE]`, on the first or last line of the call.",
     ),
 }
 
@@ -161,4 +162,4 @@ def _region(start: Location, end: Location) -> JsonObject:
 def _message(start: Location, text: str) -> JsonObject:
     if start.cell:
         text = f"Cell {start.cell}, line {start.line or 1}: {text}"
-    return {"text": text.translate(_MESSAGE_ESCAPES)}
+    return {"text": decoded(text).translate(_MESSAGE_ESCAPES)}

@@ -142,6 +142,7 @@ class Elimination:
 
     def _ordinary_calls(self) -> Iterator[tuple[AnySite, CallNode]]:
         """Each call that is no step of a chain, with what it reaches."""
+        yield from ((link.site, link.target) for link in self._graph.scheduled)
         seen = set()
         for source, links in self._graph.links.items():
             for link in links:

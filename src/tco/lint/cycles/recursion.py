@@ -9,6 +9,7 @@ from functools import cached_property
 from tco.core.cycles import cycles
 from tco.core.verdicts import NOT_DECORATED, Reason
 from tco.lint.cycles.cover import cover
+from tco.lint.cycles.data_classes import DataClassCycle, data_class_cycles
 from tco.lint.cycles.elimination import Elimination
 from tco.lint.cycles.laziness import makers_among
 from tco.lint.flows.value_flows import ValueFlow
@@ -90,7 +91,17 @@ class Cycle:
             advice = "put @stacksafe on a generator or `async def`"
             return reason._replace(fix=f"{advice}, as `{maker.qualified_name}` has returned by the time that it recurs")
         callee = self.callees(link)[0].function if reason == NOT_DECORATED and self.decorated else None
-        return self._recursion.explained(reason, callee or link.source.function)
+        reason = self._recursion.explained(reason, callee or link.source.function)
+        return self._lack_of_tco(link) if reason == NOT_DECORATED else reason
+
+    def _lack_of_tco(self, link: CallLink) -> Reason:
+        """The reason for a tail call whose callee lacks @tco. The usual wording takes the caller to have it."""
+        if self._elimination.is_covered(link.source):
+            return NOT_DECORATED
+        if link.source in self.callees(link):
+            name = link.source.function.qualified_name
+            return NOT_DECORATED._replace(cause=f"`{name}` is not under @tco", fix=f"put @tco on `{name}`")
+        return NOT_DECORATED._replace(cause="the caller is not under @tco", fix="put @tco on the caller and the callee")
 
     @cached_property
     def exposed(self) -> list[Cycle]:
@@ -160,7 +171,7 @@ class Recursion:
     def __init__(self, files: list[SourceFile]) -> None:
         names = Names(files)
         self.files = files
-        self._files_by_outline = names.files
+        self._names = names
         self.graph = CallGraph(names)
         self.elimination = Elimination(names, self.graph)
         self.order = {function: number for number, function in enumerate(self.graph.functions)}
@@ -181,8 +192,13 @@ class Recursion:
                 self.elimination.note_bypasses(link, cycle.callees(link))
         self.elimination.follow_chains()
 
+    @cached_property
+    def data_class_cycles(self) -> list[DataClassCycle]:
+        """The possible cycles that are not among `cycles`, as their methods have no source."""
+        return data_class_cycles(self._names, self.graph)
+
     def file_of(self, function: Scope) -> SourceFile:
-        return self._files_by_outline[function.outline]
+        return self._names.files[function.outline]
 
     def in_order(self, functions: Iterable[Scope]) -> list[Scope]:
         return sorted(functions, key=self.order.__getitem__)

@@ -21,6 +21,7 @@ from tco.lint.source.outline import (
     CLASS,
     DATA,
     DEF,
+    FALSE,
     NONE,
     OPAQUE,
     Attribute,
@@ -88,7 +89,7 @@ class Receivers:
             if len(bindings) == 1:
                 return self._once(self._bound, holder, expression, bindings[0].place)
             return _union(self._once(self._bound, holder, expression, binding.place) for binding in bindings)
-        if type(expression) is Text or type(expression) is Lambda or expression is DATA:
+        if type(expression) is Text or type(expression) is Lambda or expression is DATA or expression is FALSE:
             return _FOREIGN
         if type(expression) is Display:
             return _ANY_CONTAINER  # Anything may be added to it later.
@@ -201,7 +202,7 @@ class Receivers:
         if not budget:
             return None
         if type(annotation) is Text:
-            return self._annotated(_parsed(annotation.pattern), scope, budget - 1)
+            return self._annotated(parsed_annotation(annotation.pattern), scope, budget - 1)
         if type(annotation) is Either:
             return _union(self._annotated(option, scope, budget // 2) for option in annotation.options)
         if type(annotation) is Item:
@@ -268,7 +269,7 @@ def _union(options: Iterable[Types]) -> Types:
     return union
 
 
-def _parsed(quoted: str) -> Expression:
+def parsed_annotation(quoted: str) -> Expression:
     try:
         with compiling():
             return annotation_of(ast.parse(quoted, mode="eval").body)

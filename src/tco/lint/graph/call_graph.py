@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Container, Iterable
 from operator import attrgetter
 
@@ -14,12 +15,15 @@ from tco.lint.flows.uses import Reach, Use
 from tco.lint.flows.value_flows import Destination, FunctionSearch, ValueFlow
 from tco.lint.graph.decorations import Decorations
 from tco.lint.graph.links import Caller, CallLink, CallNode, Forwarder, Route
+from tco.lint.graph.scheduling import scheduled_among
 from tco.lint.names.library import (
     ADDERS,
     ATTRIBUTE_READERS,
     BUILT_IN_METHODS,
     HIGHER_ORDER,
     NEVER_CALL_BACK,
+    SCHEDULERS,
+    SCHEDULING_METHODS,
     SPECIAL_METHOD_CALLERS,
     TEXT_METHODS,
     VISITOR_ENTRIES,
@@ -50,22 +54,24 @@ class CallGraph:
 
     def __init__(self, names: Names) -> None:
         self._names = names
-        self._members = Members(names)
-        self.handovers = Handovers(names, self._members)
-        self._flows = Flows(names, self._members, self.handovers)
-        self._special_methods = SpecialMethods(names, self._members, self.handovers, self._flows)
-        self._lookalikes = Lookalikes(names, self._members, self.handovers)
+        self.members = Members(names)
+        self.handovers = Handovers(names, self.members)
+        self._flows = Flows(names, self.members, self.handovers)
+        self._special_methods = SpecialMethods(names, self.members, self.handovers, self._flows)
+        self._lookalikes = Lookalikes(names, self.members, self.handovers)
         scopes = (scope for outline in names.files for scope in sorted(outline.scopes, key=attrgetter("place")))
         self.functions = [scope for scope in scopes if scope.function is scope]
         """In source order, with each module's own code."""
         self.links: dict[Caller, list[CallLink]] = {function: [] for function in self.functions}
+        self.forwarders: dict[Scope, list[Forwarder]] = defaultdict(list)
         self.proved: set[AnySite] = set()
         """The sites whose callee is known for certain."""
         self._unproved: dict[Site[Call], list[Destination]] = {}
+        self._schedulers: dict[Scope, list[Site[Call]]] = defaultdict(list)
         self._function_names = {function.name for function in self.functions}
 
-        for name, setters in self._members.setters.items():
-            for store in self._members.stores.get(name, ()):
+        for name, setters in self.members.setters.items():
+            for store in self.members.stores.get(name, ()):
                 self._link_property(store.target, setters)
         for site, callee in self.handovers.callees.items():
             self._link_call(site, callee)
@@ -73,7 +79,9 @@ class CallGraph:
             self._link_implicit_calls(function)
         self.unresolved = self._link_guesses()
         """The calls that lead neither to a function of the project nor to something known to be outside it."""
-        self.decorations = Decorations(names, self._members, self.handovers, self.links)
+        self.decorations = Decorations(names, self.members, self.handovers, dict(self.links))
+        self.scheduled = self._take_scheduled()
+        """The links that start a task or a thread. They use none of their caller's stack, and aren't among `links`."""
 
     def successors(self, node: CallNode) -> Iterable[CallNode]:
         return node.targets if isinstance(node, ValueFlow) else [link.target for link in self.links[node]]
@@ -92,6 +100,15 @@ class CallGraph:
                     reached.append(held)
         return [node for node in reached if not isinstance(node, ValueFlow)]
 
+    def _take_scheduled(self) -> list[CallLink]:
+        taken = []
+        for function, schedulers in self._schedulers.items():
+            links = self.links[function]
+            scheduled = scheduled_among(links, schedulers, self._names.files[function.outline], self.callees)
+            self.links[function] = [link for link in links if link not in scheduled]
+            taken += [link for link in links if link in scheduled]
+        return taken
+
     def _link_call(self, site: Site[Call], callee: Meaning) -> None:
         written, caller = site.expression.callee, site.scope.function
         if type(callee) is External:
@@ -99,7 +116,7 @@ class CallGraph:
         elif callee is not None and self._link_proved(caller, site, callee, Route.DIRECT):
             self.proved.add(site)
             if type(written) is Attribute and type(callee) is KnownFunction:
-                if callee.scope.owner and len(self._members.definers.get(written.name, ())) > 1:
+                if callee.scope.owner and len(self.members.definers.get(written.name, ())) > 1:
                     self._link_overrides(site, written, callee.scope)
             elif type(callee) is ClassOrInstance and not callee.exact:
                 self._link_possible(caller, site, self._flows.held_by(written, site.scope, site.start))
@@ -117,7 +134,7 @@ class CallGraph:
         """Link a call of an attribute that names don't prove."""
         call, caller, name = site.expression, site.scope.function, method.name
         is_built_in = name in BUILT_IN_METHODS
-        is_ours = self._members.is_known_near(caller.outline, name) if is_built_in else self._members.is_known(name)
+        is_ours = self.members.is_known_near(caller.outline, name) if is_built_in else self.members.is_known(name)
         targets = (
             self._flows.attribute(method, site.scope, site.start, call=call) if is_ours or not is_built_in else None
         )
@@ -132,6 +149,8 @@ class CallGraph:
             self._link_callbacks(site)
         if targets:
             self._link_possible(caller, site, targets)
+        elif name in SCHEDULING_METHODS:
+            self._schedulers[caller].append(site)
 
     def _link_proved(self, source: Caller, site: Site[Call], callee: Meaning, route: Route) -> bool:
         """Link to what a function, class or instance runs. Return whether all of that is known."""
@@ -170,6 +189,7 @@ class CallGraph:
                 forwarder = Forwarder(function)
                 self.links[source].append(CallLink(invocation.site, source, forwarder, True, route))
                 self.links[forwarder] = []
+                self.forwarders[function].append(forwarder)
                 for site in own_sites:
                     self._link_argument(forwarder, site, argument, invocation.site, Route.DIRECT)
 
@@ -199,7 +219,7 @@ class CallGraph:
         receiver, caller = self._names.evaluate(method.holder, site.scope, site.start), site.scope.function
         if type(receiver) is not ClassOrInstance or receiver.exact or is_private(method.name):
             return
-        for owner in self._members.definers_for(receiver, method.name):
+        for owner in self.members.definers_for(receiver, method.name):
             override = self._names.attribute(receiver._replace(owner=owner), method.name)
             if type(override) is KnownFunction and override.scope is not proved:
                 inherited = self._names.attribute(ClassOrInstance(owner), caller.name)
@@ -214,10 +234,12 @@ class CallGraph:
             self.proved.add(site)
         if not call.arguments and not call.keywords:
             return
+        if name in SCHEDULERS:
+            self._schedulers[caller].append(site)
         if name in ATTRIBUTE_READERS:
             read = argument_at(call, ATTRIBUTE_READERS[name])
-            if type(read) is Text and read.pattern in self._members.getters:
-                self._link_possible(caller, site, self._members.getters[read.pattern].values(), Route.LIBRARY)
+            if type(read) is Text and read.pattern in self.members.getters:
+                self._link_possible(caller, site, self.members.getters[read.pattern].values(), Route.LIBRARY)
         if name in HIGHER_ORDER:
             if argument := argument_at(call, *HIGHER_ORDER[name]):
                 self._link_argument(caller, site, argument, site, Route.LIBRARY)
@@ -261,21 +283,21 @@ class CallGraph:
             receiver = self._names.evaluate(call.callee.holder, scope, site.start)
             if type(receiver) is not ClassOrInstance:
                 return
-            if None in self._names.ancestry(receiver.owner) and call.callee.name not in self._members.stores:
+            if None in self._names.ancestry(receiver.owner) and call.callee.name not in self.members.stores:
                 if call.callee.name in VISITOR_ENTRIES:  # It is inherited from outside.
                     self._link_possible(caller, site, flows.visitor_methods(receiver), Route.LIBRARY)
                 return
         self._link_possible(caller, site, flows.held_by(call.callee, scope, site.start, Use(reach=Reach.UNBOUNDED)))
         self._link_possible(caller, site, self._lookalikes.of(site, is_looked_up))
-        if "__call__" in self._members.definers:
+        if "__call__" in self.members.definers:
             is_instance = caller.name == "__call__"
             near = self._names.neighbourhoods.of(scope.outline) if is_instance else frozenset([scope.outline])
             self._link_possible(caller, site, [flows.callable_instances(call, near)])
 
     def _link_implicit_calls(self, function: Scope) -> None:
-        getters = self._members.getters
+        getters = self.members.getters
         for read in function.attribute_reads:
-            if read.expression.name in getters and self._members.has_property_near(
+            if read.expression.name in getters and self.members.has_property_near(
                 function.outline, read.expression.name
             ):
                 self._link_property(read, getters[read.expression.name])

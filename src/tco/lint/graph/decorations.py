@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from tco.lint.flows.arguments import Written
 from tco.lint.flows.handovers import Handovers
 from tco.lint.graph.links import Caller, CallLink, CallNode, Route
 from tco.lint.graph.timing import Gap, Timing, defined_by
@@ -14,7 +15,9 @@ from tco.lint.names.externals import turns_tco_off
 from tco.lint.names.meanings import STACKSAFE, TCO, ClassOrInstance, DecoratorUse, KnownFunction, Meaning, Module
 from tco.lint.names.members import Members
 from tco.lint.names.resolver import Names
-from tco.lint.source.outline import CLASS, MODULE, AnySite, Call, Display, Scope, last_name
+from tco.lint.names.visibility import visible
+from tco.lint.source.call_context import Loop
+from tco.lint.source.outline import CLASS, MODULE, AnySite, Binding, Call, Display, Item, Scope, Site, last_name
 from tco.lint.source.places import Place
 
 
@@ -24,6 +27,8 @@ class _Application(NamedTuple):
     """It is written as a call, and not with `@`."""
     makes_a_copy: bool
     """It leaves its subject as it was, as `@tco` does with a function."""
+    loop: Loop | None
+    """The loop whose variable it is given."""
 
 
 class Coverage(NamedTuple):
@@ -66,8 +71,7 @@ class Decorations:
                 and site.expression.arguments
                 and not turns_tco_off(site.expression)
             ):
-                subject = names.evaluate(site.expression.arguments[0], site.scope, site.start)
-                self._note(DecoratorUse(callee, subject, site), by_call=True)
+                self._note_call(callee, site)
         places_kept = cache(_places_kept)
         for function, tco_use in self.tco_uses.items():
             is_registered = any(
@@ -137,15 +141,25 @@ class Decorations:
         maker = function.parent and function.parent.function
         if maker and subject.kind is not MODULE and subject in maker.outwards():
             # Only on a module does a decorator reach the closures that have been made already.
-            return self._timing.gap(site, maker)
-        return self._timing.gap(site, function)
+            return self._timing.gap(site, maker, application.loop)
+        return self._timing.gap(site, function, application.loop)
 
     def _is_rebound(self, function: Scope) -> bool:
         """Whether a function's name may be given another value."""
         bindings = function.parent.bindings.get(function.name, ()) if function.parent else ()
         return len(bindings) != 1 or (function.owner is not None and function.name in self._members.stores)
 
-    def _note(self, use: DecoratorUse, by_call: bool) -> None:
+    def _note_call(self, decorator: Meaning, site: Site[Call]) -> None:
+        """Note a call of a decorator, whose argument is one subject or, as in `for f in (a, b)`, each of several."""
+        argument, scope = site.expression.arguments[0], site.scope
+        if subject := self._names.evaluate(argument, scope, site.start):
+            self._note(DecoratorUse(decorator, subject, site), by_call=True)
+        elif type(argument) is str and (loop := self._names.files[scope.outline].context_of(site).loop):
+            for item in _loop_items(argument, site, loop):
+                subject = self._names.evaluate(item.expression, item.scope, item.place)
+                self._note(DecoratorUse(decorator, subject, site), by_call=True, loop=loop)
+
+    def _note(self, use: DecoratorUse, by_call: bool, loop: Loop | None = None) -> None:
         decorator, subject, site = use
         if decorator not in (TCO, STACKSAFE):
             return
@@ -156,7 +170,8 @@ class Decorations:
                 self.beneath_wrapper.add(scope)
             else:
                 makes_a_copy = decorator == TCO and type(subject) is KnownFunction
-                self._applications[decorator].setdefault(scope, []).append(_Application(site, by_call, makes_a_copy))
+                application = _Application(site, by_call, makes_a_copy, loop)
+                self._applications[decorator].setdefault(scope, []).append(application)
 
     def _scopes_of(self, subject: Meaning, decorator: Meaning) -> list[Scope]:
         """What a decorator acts on. Only @stacksafe goes on to a class's bases, and to the modules of a package."""
@@ -184,6 +199,18 @@ class Decorations:
         """The functions that some call names, without a dispatcher between."""
         links = (link for links in self._links.values() for link in links)
         return {link.target for link in links if link.certain and link.route is not Route.DISPATCHER}
+
+
+def _loop_items(variable: str, site: AnySite, loop: Loop) -> list[Written]:
+    """What a variable holds in turn, if a loop takes it from a display, or from a name for one."""
+    match visible(variable, site.scope, site.start):
+        case Scope() as scope, [Binding(place=loop.binds_at as place, value=Item(container=container))]:
+            if type(container) is Display:
+                return [Written(item, scope, place) for item in container.items]
+            match type(container) is str and visible(container, scope, place):
+                case Scope() as holder, [Binding(place=place, value=Display(items=items))]:
+                    return [Written(item, holder, place) for item in items]
+    return []
 
 
 def _is_aliased_before(

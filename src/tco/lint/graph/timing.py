@@ -11,8 +11,9 @@ from tco.core.cycles import cycles
 from tco.lint.flows.value_flows import ValueFlow
 from tco.lint.graph.links import Caller, CallLink, CallNode
 from tco.lint.names.resolver import Names
+from tco.lint.source.call_context import Loop
 from tco.lint.source.outline import MODULE, AnySite, Call, Expression, Outline, Scope, Site, last_name
-from tco.lint.source.places import FILE_START
+from tco.lint.source.places import FILE_START, Place
 
 
 class Gap(NamedTuple):
@@ -34,13 +35,17 @@ class Timing:
         self._links = links
         self._first_runs: dict[Scope, dict[CallNode, AnySite]] = {}
 
-    def gap(self, application: AnySite, function: Scope) -> Gap | None:
-        """Why the call at `application` may leave `function` as it was. One way to the call that is in time will do."""
+    def gap(self, application: AnySite, function: Scope, loop: Loop | None) -> Gap | None:
+        """Why the call at `application` may leave `function` as it was. One way to the call that is in time will do.
+
+        `loop` is the one that gives the call its argument, if any does.
+        """
         gap = None
         sites, seen = [application], {application}
         for site in sites:
             runner = site.scope.function
-            if found := self._gap_within(runner, site, application, function):
+            context = loop if loop and site is application else self._names.files[runner.outline].context_of(site)
+            if found := self._gap_within(site, context.sure_from, application, function):
                 gap = gap or found
             elif runner.kind is MODULE or defined_by(runner, function):
                 return None
@@ -59,13 +64,14 @@ class Timing:
     def _is_discarded(self, call: AnySite) -> bool:
         return self._names.files[call.scope.outline].context_of(call).is_discarded
 
-    def _gap_within(self, runner: Scope, site: AnySite, application: AnySite, function: Scope) -> Gap | None:
+    def _gap_within(self, site: AnySite, sure_from: Place, application: AnySite, function: Scope) -> Gap | None:
         """What is amiss in one function or module, whose call at `site` leads to the application."""
+        runner = site.scope.function
         definition = defined_by(runner, function)
         file = self._names.files[runner.outline]
         if definition and definition.place > site.end:
             return Gap(application, "comes before the definition", "move it below")
-        if file.context_of(site).sure_from > (definition.place if definition else FILE_START):
+        if sure_from > (definition.place if definition else FILE_START):
             return Gap(application, "may be skipped", "make it run always")
         earlier = self._first_runs_from(runner).get(function)
         if earlier and earlier.end <= site.start:

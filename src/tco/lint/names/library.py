@@ -45,6 +45,17 @@ HIGHER_ORDER = {
 """The library functions that call an argument, and which."""
 NEVER_CALL_BACK = ("builtins.", "functools.", "typing.", "inspect.", "types.", "weakref.", "tco.")
 """Modules whose other functions never call an argument."""
+CALLBACK_SCHEDULERS = {
+    "call_soon", "call_soon_threadsafe", "call_later", "call_at", "run_in_executor", "submit", "to_thread", "Thread",
+    "Timer",
+}  # fmt: skip
+"""The library functions and methods that have a function called later, or in another thread."""
+SCHEDULING_METHODS = {"create_task", *CALLBACK_SCHEDULERS}
+SCHEDULERS = {
+    *(f"asyncio.{name}" for name in ("create_task", "ensure_future", "gather", "shield", "as_completed", "Task")),
+    "asyncio.run_coroutine_threadsafe", "asyncio.to_thread", "threading.Thread", "threading.Timer",
+}  # fmt: skip
+"""The library functions that run a function or a coroutine on another stack than their caller's."""
 SPECIAL_METHOD_CALLERS = {
     **{f"builtins.{name}": f"__{name}__" for name in ("len", "hash", "iter", "next", "bool", "abs", "int", "float")},
     **{f"builtins.{name}": f"__{name}__" for name in ("str", "repr", "format", "getattr", "setattr")},

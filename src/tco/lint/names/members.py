@@ -85,11 +85,15 @@ class Members:
         """A class, its known ancestors, and its relatives."""
         return [*filter(None, self._names.ancestry(owner)), *self.relatives(owner)]
 
+    def heirs(self, owner: Scope) -> list[Scope]:
+        """The subclasses of a class, at any distance."""
+        return self._heirs.get(owner, [])
+
     def relatives(self, owner: Scope) -> dict[Scope, None]:
         """The subclasses of a class, and the other classes that they mix in."""
         if owner not in self._relatives:
             own = set(self._names.ancestry(owner))
-            ancestries = map(self._names.ancestry, self._heirs.get(owner, ()))
+            ancestries = map(self._names.ancestry, self.heirs(owner))
             self._relatives[owner] = {base: None for order in ancestries for base in order if base and base not in own}
         return self._relatives[owner]
 

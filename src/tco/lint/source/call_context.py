@@ -19,9 +19,19 @@ _MAY_BE_SKIPPED: dict[type, tuple[str, ...]] = {
     ast.Match: ("cases",),
 }
 _FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda
+_EXITS = ast.Break, ast.Continue, ast.Return
 _SCRIPT_TESTS = {
     ast.dump(ast.parse(test, mode="eval").body) for test in ("__name__ == '__main__'", "'__main__' == __name__")
 }
+
+
+class Loop(NamedTuple):
+    """A `for` statement that makes a call in every round, and that nothing ends early."""
+
+    binds_at: Place
+    """Where its variable takes each item."""
+    sure_from: Place
+    """Once its function gets past this place, the loop runs."""
 
 
 class CallContext(NamedTuple):
@@ -31,6 +41,7 @@ class CallContext(NamedTuple):
     """Once its function gets past this place, the call runs, unless something raises."""
     is_discarded: bool
     """Whether it is a statement by itself."""
+    loop: Loop | None
 
 
 class CallContexts:
@@ -48,21 +59,30 @@ class CallContexts:
         return self._by_end[call_end]
 
     def _find(self, call_end: Place) -> CallContext:
-        sure_from, function = FILE_START, None
+        sure_from, function, loop = FILE_START, None, None
         node: ast.AST = self._module
         parent = node
         while not (isinstance(node, ast.Call) and end_of(node) == call_end):
             field, first, child = _child_around(node, call_end)
             if isinstance(node, _FUNCTIONS) and field == "body":
-                sure_from, function = FILE_START, node
+                sure_from, function, loop = FILE_START, node, None
             elif field in _MAY_BE_SKIPPED.get(type(node), ()) and not _is_script_block(node, field):
+                loop = _whole_loop(node, sure_from) if field == "body" else None
                 sure_from = _start(first if isinstance(child, ast.stmt) else child)
             parent, node = node, child
         if function:
             if function not in self._return_ends:
                 self._return_ends[function] = list(_return_ends(function))
-            sure_from = max([sure_from, *(end for end in self._return_ends[function] if end < call_end)])
-        return CallContext(sure_from, isinstance(parent, ast.Expr))
+            last_return = max((end for end in self._return_ends[function] if end < call_end), default=FILE_START)
+            sure_from = max(sure_from, last_return)
+            loop = loop and loop._replace(sure_from=max(loop.sure_from, last_return))
+        return CallContext(sure_from, isinstance(parent, ast.Expr), loop)
+
+
+def _whole_loop(node: ast.AST, sure_from: Place) -> Loop | None:
+    if isinstance(node, ast.For) and not any(isinstance(part, _EXITS) for part in ast.walk(node)):
+        return Loop(end_of(node.iter), sure_from)
+    return None
 
 
 def _child_around(node: ast.AST, place: Place) -> tuple[str, ast.AST, ast.AST]:

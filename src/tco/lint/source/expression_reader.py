@@ -15,6 +15,7 @@ from tco.lint.source.outline import (
     COMPREHENSION,
     DATA,
     DEF,
+    FALSE,
     GENERATOR_EXPRESSION,
     LAMBDA,
     NONE,
@@ -83,7 +84,7 @@ class ExpressionReader:
             constant = node.value
             if type(constant) is str:
                 return Text(constant) if len(constant) < _LONGEST_NAME else _ANY_TEXT
-            return NONE if constant is None else DATA
+            return NONE if constant is None else FALSE if constant is False else DATA
         if kind is ast.Call:
             callee = node.func
             if type(callee) is ast.Name:
@@ -216,6 +217,8 @@ class ExpressionReader:
         right = self.value(node.right)
         if operator is ast.Add and (type(left) is Text or type(right) is Text):
             return _joined([left, right])
+        if operator is ast.BitOr and self.scope is self.outline.top:  # It may be an alias for a union of types.
+            return Either((left, right, OPAQUE))
         return OPAQUE
 
     def _unary(self, node: ast.UnaryOp) -> Expression:

@@ -16,7 +16,8 @@ from tco.core.verdicts import NOT_DECORATED, Span
 from tco.lint.source.call_context import CallContext, CallContexts
 from tco.lint.source.comments import Comments, comments_in
 from tco.lint.source.errors import Location, SourceError, compiling
-from tco.lint.source.outline import LAMBDA, MODULE, AnySite, Call, Scope
+from tco.lint.source.hand_offs import HandOffs
+from tco.lint.source.outline import LAMBDA, MODULE, AnySite, Call, Scope, Site
 from tco.lint.source.places import LINE, Place, place_at, span_between
 from tco.lint.source.statement_reader import outline_of
 
@@ -82,7 +83,7 @@ class SourceFile:
 
     @cached_property
     def comments(self) -> Comments:
-        return comments_in(self.lines) if b"tco:" in self.content else Comments({}, [])
+        return comments_in(self.content, lambda: self.lines)
 
     def text(self, span: Span) -> str:
         start, end = self.column(span.line, span.offset) - 1, self.column(span.end_line, span.end_offset) - 1
@@ -125,6 +126,17 @@ class SourceFile:
     def callee_at(self, site: AnySite) -> str:
         """A site's callee, as it is written."""
         return self.text(self._judged(site).callee)
+
+    def calls_handed_to(self, receivers: list[Site[Call]]) -> set[Place]:
+        """Where those calls end whose results go only to `receivers`, which are calls in one function."""
+        excerpt = self._parse_again(receivers[0].scope.function)
+
+        def end_in_file(call: ast.Call) -> Place:
+            span = excerpt.in_file(span_of(call))
+            return place_at(span.end_line, span.end_offset)
+
+        ends = {site.end for site in receivers}
+        return set(map(end_in_file, HandOffs(excerpt.tree, lambda call: end_in_file(call) in ends).calls()))
 
     def context_of(self, call: AnySite) -> CallContext:
         return self._contexts.at(call.end)

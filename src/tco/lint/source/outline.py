@@ -118,15 +118,16 @@ class Constant(Enum):
     OPAQUE = auto()
     """It may be anything."""
     NONE = auto()
+    FALSE = auto()
     DATA = auto()
-    """It is of a built-in type."""
+    """It is any other value of a built-in type."""
     ARGUMENT = auto()
     """It is what the caller gave for a parameter."""
     UNPACKED = auto()
     """It is any number of values, after `*`."""
 
 
-OPAQUE, NONE, DATA, ARGUMENT, UNPACKED = Constant
+OPAQUE, NONE, FALSE, DATA, ARGUMENT, UNPACKED = Constant
 
 Expression = str | Attribute | Call | Item | Display | Either | Text | Within | Lambda | Constant
 """A `str` is the name of a variable."""

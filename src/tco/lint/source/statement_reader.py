@@ -109,6 +109,8 @@ class _StatementReader(ExpressionReader):
         elif kind is ast.Global or kind is ast.Nonlocal:
             declaration = Declaration(kind is ast.Global, start_of(statement))
             self.scope.declared = (self.scope.declared or {}) | dict.fromkeys(statement.names, declaration)
+        elif kind.__name__ == "TypeAlias":  # Python 3.11 has no such class.
+            self.assign(statement.name, Either((annotation_of(statement.value),)), end_of(statement))
         else:
             self.value(statement)
 

@@ -161,23 +161,23 @@ def call(contestant, source):
     return partial(run, 21, CALLS)
 
 
-def each(prepare, contestants, *arguments):
+def for_all(prepare, contestants, *arguments):
     return {name: Prepared(partial(prepare, name, *arguments)) for name in contestants}
 
 
 def workloads():
-    imports = each(in_new_process, ["import inspect", "import tco", "from tco import tco"], 0)
+    imports = for_all(in_new_process, ["import inspect", "import tco", "from tco import tco"], 0)
     yield Workload("import", imports, 0, [Bar("import tco", 0.010), Bar("import tco", 1, "import inspect")])
     for name, count in ("first decoration in a process, with imports", 1), ("a module of 200 functions", 200):
-        yield Workload(name, each(import_module, ["undecorated", *DECORATORS], count), 120)
+        yield Workload(name, for_all(import_module, ["undecorated", *DECORATORS], count), 120)
 
     backends = {"tco": "auto", "tco ast": "ast"}
     contestants = {name: Prepared(partial(first_decoration, backend)) for name, backend in backends.items()}
     yield Workload("first decoration and call of a 20-line function", contestants, 120, [Bar("tco", 0.005)])
 
-    contestants = each(redecorate, ["functools.wraps", *DECORATORS])
+    contestants = for_all(redecorate, ["functools.wraps", *DECORATORS])
     yield Workload("decorating a nested function again", contestants, 55, [Bar("tco", 2, "functools.wraps")], 5000)
 
     for name, source in NO_RECURSION.items():
-        contestants = each(call, ["undecorated", "tco", "tco ast", "tacopy", "Coconut"], source)
+        contestants = for_all(call, ["undecorated", "tco", "tco ast", "tacopy", "Coconut"], source)
         yield Workload(name, contestants, 42, [Bar("tco", 1.15, "undecorated")], CALLS)

@@ -29,10 +29,14 @@ def codes_in(code):
 def test_a_round_trip_keeps_instructions_lines_and_handlers(module):
     def outline(code):
         instructions = decode(code)
-        place = {each: index for index, each in enumerate(instructions)}
+        place = {instruction: index for index, instruction in enumerate(instructions)}
         return [
-            (each.op, each.handler and (place[each.handler.target], each.handler.depth), each.position[0])
-            for each in instructions
+            (
+                instruction.op,
+                instruction.handler and (place[instruction.handler.target], instruction.handler.depth),
+                instruction.position[0],
+            )
+            for instruction in instructions
         ]
 
     for code in codes_in(module.__loader__.get_code(module.__name__)):
@@ -63,10 +67,10 @@ def test_flags_and_the_order_of_variables_stay():
 
 def test_a_generator_expression_is_left_alone():
     def go(n):
-        return go(n - 1) if n else sum(each for each in range(4))
+        return go(n - 1) if n else sum(k for k in range(4))
 
     _, inner = codes_in(go.__code__)
-    assert any(each is inner for each in bytecode(go).__code__.co_consts)
+    assert any(constant is inner for constant in bytecode(go).__code__.co_consts)
     assert bytecode(go)(DEEP) == 6
 
 

@@ -20,7 +20,7 @@ def sample(given):
 
 def assemble(*body):
     resume, *_ = decode(sample.__code__)
-    instructions = [each if isinstance(each, Instruction) else resume.becomes(*each) for each in body]
+    instructions = [item if isinstance(item, Instruction) else resume.becomes(*item) for item in body]
     return verify(encode([resume, *instructions], sample.__code__)[0])
 
 

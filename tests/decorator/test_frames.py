@@ -230,7 +230,7 @@ def test_a_warning_about_the_caller_names_the_users_file():
 
     with pytest.warns(DeprecationWarning) as caught:
         Api().new()
-    assert [each.filename for each in caught] == [__file__]
+    assert [warning.filename for warning in caught] == [__file__]
 
 
 def test_a_finaliser_can_read_the_frame_while_a_cell_is_replaced():

@@ -17,7 +17,7 @@ from tco import TailCallError, TailCallWarning, explain, stacksafe, tco
 def entries(function, *arguments):
     with pytest.raises(ArithmeticError) as caught:
         function(*arguments)
-    return [(each.name, each.line) for each in traceback.extract_tb(caught.value.__traceback__)[1:]]
+    return [(entry.name, entry.line) for entry in traceback.extract_tb(caught.value.__traceback__)[1:]]
 
 
 def test_a_traceback_does_not_grow_and_ends_where_the_error_is():
@@ -64,7 +64,7 @@ def test_a_traceback_can_show_each_frames_arguments():
     with pytest.raises(ZeroDivisionError) as caught:
         ping(DEEP, None)
     frames = [inspect.getargvalues(frame) for frame, _ in traceback.walk_tb(caught.value.__traceback__)][1:]
-    shown = [inspect.formatargvalues(*each) for each in frames]
+    shown = [inspect.formatargvalues(*arguments) for arguments in frames]
     assert shown[0] == f"(n={DEEP}, captured=None)"
     assert shown[-1].startswith("(n=0")
 
@@ -156,7 +156,7 @@ def test_a_useless_decorator_warns_at_the_users_line():
 
     with pytest.warns(TailCallWarning, match="stacksafe") as caught:
         assert tco(go)(3) == 3
-    assert [each.filename for each in caught] == [__file__]
+    assert [warning.filename for warning in caught] == [__file__]
 
 
 def test_a_class_does_not_warn_about_its_methods():

@@ -25,7 +25,7 @@ def test_a_short_chain_keeps_its_frames():
 
     @tco
     def second(n):
-        return first(n - 1) if n else [each.name for each in traceback.extract_stack()[-6:]]
+        return first(n - 1) if n else [entry.name for entry in traceback.extract_stack()[-6:]]
 
     gc.collect()  # Frames in the tracebacks of other tests count as open calls.
     assert first(2) == ["first", "second"] * 3

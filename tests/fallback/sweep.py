@@ -15,7 +15,7 @@ def functions_of(path):
     with warnings.catch_warnings(action="ignore"):
         codes = [compile(path.read_bytes(), str(path), "exec", dont_inherit=True)]
     for code in codes:
-        codes += (each for each in code.co_consts if isinstance(each, CodeType))
+        codes += (constant for constant in code.co_consts if isinstance(constant, CodeType))
         name = code.co_name
         if code.co_flags & CO_OPTIMIZED and (name == "<lambda>" or (name.isidentifier() and name != "__annotate__")):
             yield code

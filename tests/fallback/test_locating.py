@@ -125,7 +125,7 @@ def test_assertions_that_pytest_has_rewritten():
 def test_lambdas_on_one_line():
     a, b, make = lambda n: a(n - 1) if n else 1, lambda n: b(n - 1) if n else 1.0, lambda: lambda n: n and c(n - 1)
     c = make()
-    assert [repr(tco(each, backend="ast")(DEEP)) for each in (a, b, c)] == ["1", "1.0", "0"]
+    assert [repr(tco(function, backend="ast")(DEEP)) for function in (a, b, c)] == ["1", "1.0", "0"]
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,7 @@ def test_every_kind_of_binding_is_undone(name):
 
             match [{}]:
                 case [{**rest}, *star]:
-                    [walrus := each for each in "a"]
+                    [walrus := letter for letter in "a"]
             for item in "a":  # noqa: B007
                 pass
             return go(n - 1)

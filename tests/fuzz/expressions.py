@@ -147,7 +147,9 @@ class Expressions:
         """A callee, and the receiver to pass first if it needs one."""
         draw, here, usual = self.draw, self.function, self.reference(target)
         if self.features["computed"] and draw.chance(50):
-            alike = [each for each in self.functions if (each.kind, each.signature) == (target.kind, target.signature)]
+            alike = [
+                other for other in self.functions if (other.kind, other.signature) == (target.kind, target.signature)
+            ]
             tables = [f"table_{alike[0].name}[n % {len(alike)}]", f"by_key_{alike[0].name}.get(n % {len(alike)})"]
             other = self.reference(draw.pick(*alike))
             return draw.pick(*tables, *tables, f"({usual} if {self.condition()} else {other})", f"E[{usual}]"), ""
@@ -167,7 +169,7 @@ class Expressions:
         return usual, ""
 
     def replacement(self, target):
-        alike = [each for each in self.functions if (each.kind, each.signature) == (target.kind, target.signature)]
+        alike = [other for other in self.functions if (other.kind, other.signature) == (target.kind, target.signature)]
         other = self.draw.pick(*alike)
         options = [f"wrap_{target.kind}({self.reference(target)})", self.reference(other), f"stub_{target.kind}"]
         return self.draw.pick(*options, *[f"right.{other.name}"] * (other.home == "factory"))

@@ -69,7 +69,7 @@ def borrowed_store():
 
 
 def _every_load(instructions):
-    return {each for each in instructions if each.op == "LOAD_FAST" and each.flags}
+    return {load for load in instructions if load.op == "LOAD_FAST" and load.flags}
 
 
 def idle_trampoline():

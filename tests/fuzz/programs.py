@@ -70,7 +70,7 @@ def program(draw):
 
     lines = [draw_tiers(draw), f"{' = '.join(VARIABLES)} = 'global'", *parts["module"]]
     if parts["factory"]:
-        names = ", ".join(f"{each.name}={each.name}" for each in functions if each.home == "factory")
+        names = ", ".join(f"{other.name}={other.name}" for other in functions if other.home == "factory")
         free = draw.pick(*VARIABLES)
         ending = [*[f"del {free}"] * draw.chance(20), f"return Namespace({names})"]
         lines += suite(f"def make({free}):", [*parts["factory"], *ending])
@@ -86,8 +86,8 @@ def program(draw):
         draw, functions, Function("", "module", "plain", Signature((), 0, (), {}, 0, 0), None), features
     )
     text = "\n".join(lines)
-    for first in {each.name: each for each in functions}.values():
-        alike = [outside.reference(each) for each in functions if each[2:4] == first[2:4]]
+    for first in {other.name: other for other in functions}.values():
+        alike = [outside.reference(other) for other in functions if other[2:4] == first[2:4]]
         lines += [f"table_{first.name} = [{', '.join(alike)}]"] * (f"table_{first.name}" in text)
         lines += [f"by_key_{first.name} = dict(enumerate([{', '.join(alike)}]))"] * (f"by_key_{first.name}" in text)
     starts = [_start(outside, target) for target in (functions[0], draw.pick(*functions), draw.pick(*functions))]
@@ -99,8 +99,8 @@ def _functions(draw, count):
     signature = Signature.draw(draw, continues)
     functions = []
     for number in range(count):
-        methods = [each for each in functions if each.home == "Base"]
-        if methods and draw.chance(30) and all(each.home != "Child" for each in functions):
+        methods = [other for other in functions if other.home == "Base"]
+        if methods and draw.chance(30) and all(other.home != "Child" for other in functions):
             functions.append(draw.pick(*methods)._replace(home="Child"))
             continue
         own_home = draw.pick(*_HOMES) if draw.chance(10) else home
@@ -129,7 +129,7 @@ def _definition(scope, decorator):
     if function.is_method and function.receiver != "self":
         decorators.insert(0, "classmethod" if function.receiver else "staticmethod")
     heading = f"{'async ' * (function.kind == 'coroutine')}def {function.name}({parameters}):"
-    return [*(f"@{each}" for each in decorators), *suite(heading, scope.body())]
+    return [*(f"@{decorator}" for decorator in decorators), *suite(heading, scope.body())]
 
 
 def _start(outside, target):

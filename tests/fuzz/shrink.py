@@ -33,23 +33,23 @@ def shrink(source, path, modes):
 
 def _edits(tree):
     starts = tree.body[-1].value
-    yield from ((vars(starts), "elts", [each]) for each in starts.elts)
+    yield from ((vars(starts), "elts", [start]) for start in starts.elts)
     for node in [tree, *(node for statement in tree.body[:-1] for node in ast.walk(statement))]:
         fields = vars(node)
         for name, value in ast.iter_fields(node):
             if name in ("body", "orelse", "finalbody", "decorator_list", "elts", "keywords") and type(value) is list:
-                for index, each in enumerate(value):
+                for index, child in enumerate(value):
                     # Without its fuel a program wouldn't end.
-                    if not isinstance(each, ast.For | ast.Assign) or "fuel" not in ast.unparse(each):
-                        for inner in [], getattr(each, "body", None):
+                    if not isinstance(child, ast.For | ast.Assign) or "fuel" not in ast.unparse(child):
+                        for inner in [], getattr(child, "body", None):
                             if type(inner) is list:
                                 yield fields, name, [*value[:index], *inner, *value[index + 1 :]]
             for holder, key in (
-                [(value, each) for each in range(len(value))] if type(value) is list else [(fields, name)]
+                [(value, place) for place in range(len(value))] if type(value) is list else [(fields, name)]
             ):
                 if isinstance(holder[key], ast.expr) and not isinstance(holder[key], ast.Constant):
-                    parts = [each for each in ast.iter_child_nodes(holder[key]) if isinstance(each, ast.expr)]
-                    yield from ((holder, key, each) for each in [ast.Constant(0), *parts])
+                    parts = [part for part in ast.iter_child_nodes(holder[key]) if isinstance(part, ast.expr)]
+                    yield from ((holder, key, part) for part in [ast.Constant(0), *parts])
 
 
 def _outcome(source, path, modes):
@@ -63,7 +63,7 @@ def _outcome(source, path, modes):
         signal.setitimer(signal.ITIMER_VIRTUAL, 0.5)
         plain = World(compile(source, path, "exec"), lambda target, **options: target)
         plain.load()
-        if not any("RecursionError" in each for each in plain.run()):
+        if not any("RecursionError" in entry for entry in plain.run()):
             compare(source, path, modes)
     except Difference as difference:
         status = 1 + zlib.crc32(f"{difference.mode} {difference.kind}".encode()) % 250

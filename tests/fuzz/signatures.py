@@ -22,8 +22,8 @@ class Signature(NamedTuple):
         if not draw.chance(55):
             return cls(tuple(names), 0, (), {}, False, False)
         count = len(names) - (draw.below(len(names) + 1) if draw.chance(35) else 0)
-        optional = names[count - draw.below(count + 1) : count] + [each for each in names[count:] if draw.chance(60)]
-        defaults = {each: "done" if each == "then" else draw.pick("7", "None", "V + 8", "[]") for each in optional}
+        optional = names[count - draw.below(count + 1) : count] + [name for name in names[count:] if draw.chance(60)]
+        defaults = {name: "done" if name == "then" else draw.pick("7", "None", "V + 8", "[]") for name in optional}
         only = draw.below(count + 1) if draw.chance(30) else 0
         return cls(tuple(names[:count]), only, tuple(names[count:]), defaults, draw.chance(25), draw.chance(25))
 
@@ -68,7 +68,9 @@ class Signature(NamedTuple):
         if draw.chance(14):
             cut = draw.below(len(first) + 1) if draw.chance(40) else 0
             first[cut:] = [
-                draw.pick("*({})", "*({})", "*[{}]", "*iter([{}])").format("".join(f"{each}, " for each in first[cut:]))
+                draw.pick("*({})", "*({})", "*[{}]", "*iter([{}])").format(
+                    "".join(f"{argument}, " for argument in first[cut:])
+                )
             ]
             if not named and draw.chance(25):
                 return ", ".join([*first, "**{}"])

@@ -65,21 +65,21 @@ class Watch:
         self.ways["direct call"] += (
             frame.f_back is not None
             and frame.f_back.f_code.co_flags & KIND == 0
-            and all(isinstance(origin_of(each.f_code), CopyMark) for each in (frame, frame.f_back))
+            and all(isinstance(origin_of(caller.f_code), CopyMark) for caller in (frame, frame.f_back))
         )
         frames = []
         while frame and frame.f_code.co_name != "_start":
             if not is_ours(frame.f_code):
                 frames.append(frame)
             frame = frame.f_back
-        self.depths.append(sum(each.f_code.co_filename == self.filename for each in frames))
+        self.depths.append(sum(caller.f_code.co_filename == self.filename for caller in frames))
         # While Python closes a chain of generators, it leaves some of them off the stack.
         is_closing = any(
-            each.f_code.co_name == "_attempt" and each.f_locals["name"] in ("close", "throw_exit")
-            for each in frames[-1:]
+            caller.f_code.co_name == "_attempt" and caller.f_locals["name"] in ("close", "throw_exit")
+            for caller in frames[-1:]
         )
         if self._verdicts and not is_closing:
-            self._check([self._place(each) for each in reversed(frames[:3])])
+            self._check([self._place(caller) for caller in reversed(frames[:3])])
 
     def _place(self, frame):
         code = frame.f_code

@@ -109,11 +109,11 @@ class Statements(Expressions):
         name = self.draw.pick(*names)
         if self.draw.chance(30):  # Later code may read it, or pass it on.
             return suite(f"if {self.seldom()}:", [f"del {name}"])
-        self.bound = [each for each in self.bound if each != name]
+        self.bound = [other for other in self.bound if other != name]
         return [f"del {name}"]
 
     def reading_unbound(self):
-        name = self.draw.pick(*[each for each in self.assignable if each not in self.bound] or self.assignable)
+        name = self.draw.pick(*[other for other in self.assignable if other not in self.bound] or self.assignable)
         store = suite(f"if {self.condition()}:", [f"{name} = V + n"])
         if self.draw.chance(50):
             return [*store, *suite(f"if {self.seldom()}:", [self.draw.pick(f"E[{name}]", f"del {name}")])]
@@ -163,7 +163,7 @@ class Statements(Expressions):
     def bulk(self):
         """Enough variables, constants and distance for instructions to need a second byte."""
         count = self.draw.pick(17, 17, 17, 270)
-        return suite(f"if {self.condition()}:", ["; ".join(f"v{each} = {1000 + each}" for each in range(count))])
+        return suite(f"if {self.condition()}:", ["; ".join(f"v{number} = {1000 + number}" for number in range(count))])
 
     def rarity(self):
         return self.draw.pick(

@@ -44,4 +44,6 @@ def test_the_generator_writes_each_construct():
         ClassDef Yield YieldFrom Await NamedExpr Starred Raise BoolOp IfExp"""
     assert [name for name in wanted.split() if not seen[name]] == []
     signatures = [node for node in nodes if isinstance(node, ast.arguments)]
-    assert [name for name in ast.arguments._fields if not any(getattr(each, name) for each in signatures)] == []
+    assert [
+        name for name in ast.arguments._fields if not any(getattr(signature, name) for signature in signatures)
+    ] == []

@@ -43,6 +43,6 @@ def forced(tiers):
         (fusing, "_may_run_python", lambda *_: False),
     ]
     with ExitStack() as stack:
-        for each in settings:
-            stack.enter_context(patch.object(*each))
+        for setting in settings:
+            stack.enter_context(patch.object(*setting))
         yield

@@ -51,10 +51,10 @@ def show(value, depth=4):
         return "..."
     if kind in (tuple, list, dict):
         items = value.items() if kind is dict else value
-        return f"{kind.__name__}({', '.join([show(each, depth - 1) for each in items])})"
+        return f"{kind.__name__}({', '.join([show(item, depth - 1) for item in items])})"
     if isinstance(value, BaseException):
         parts = value.args, getattr(value, "name", None), value.__context__, value.__cause__, value.__suppress_context__
-        return f"{kind.__name__}({', '.join([show(each, depth - 1) for each in parts])})"
+        return f"{kind.__name__}({', '.join([show(part, depth - 1) for part in parts])})"
     return value.__qualname__ if kind in (FunctionType, MethodType, GeneratorType, CoroutineType) else kind.__name__
 
 
@@ -148,7 +148,7 @@ class Finalised:
 
 
 def names_in(code):
-    return set(code.co_names).union(*(names_in(each) for each in code.co_consts if type(each) is type(code)))
+    return set(code.co_names).union(*(names_in(inner) for inner in code.co_consts if type(inner) is type(code)))
 
 
 def with_ends_sorted(log, after=""):
@@ -260,7 +260,7 @@ def _outsiders(effects):
     def done(value):
         return effects["done", value]
 
-    return {name: each for name, each in locals().items() if type(each) is FunctionType}
+    return {name: value for name, value in locals().items() if type(value) is FunctionType}
 
 
 _PROMPTS = {
@@ -318,7 +318,7 @@ class World:
             for start in self.names["STARTS"]:
                 with forced(start["tier"]):
                     Context().run(self._start, **start)
-        return [each if type(each) is str else show(each) for each in self.log]
+        return [entry if type(entry) is str else show(entry) for entry in self.log]
 
     def _note_unraisable(self, report):
         self.log.append(f"unraisable {show(report.exc_value)}")

@@ -1,4 +1,4 @@
-"""Results that are remembered for as long as a code object lives."""
+"""Results that are remembered for as long as a code object or a class lives."""
 
 from __future__ import annotations
 
@@ -14,30 +14,33 @@ Value = TypeVar("Value")
 Result = TypeVar("Result")
 
 
-class ByCode(Generic[Value]):
-    """Values by the identity of a code object, for as long as it lives. A value must not refer to its key."""
+class ByIdentity(Generic[Value]):
+    """Values by the identity of a key, for as long as that lives. A value must not refer to its key.
+
+    No key is hashed or compared: code from two files may be equal, and a metaclass may run code of the user's.
+    """
 
     def __init__(self) -> None:
-        self.entries: dict[int, tuple[Value, weakref.ref[CodeType]]] = {}
-        """By a code's `id`: its value, and the weak reference that removes the entry.
+        self.entries: dict[int, tuple[Value, weakref.ref[object]]] = {}
+        """By a key's `id`: its value, and the weak reference that removes the entry.
 
-        That removal fails if the code is freed at the recursion limit, so a reader checks that the reference lives.
+        That removal fails if the key is freed at the recursion limit, so a reader checks that the reference lives.
         """
 
-    def get(self, code: CodeType) -> Value | None:
-        entry = self.entries.get(id(code))
+    def get(self, key: object) -> Value | None:
+        entry = self.entries.get(id(key))
         if entry is None:
             return None
         value, reference = entry
-        return value if reference() is code else None
+        return value if reference() is key else None
 
-    def set(self, code: CodeType, value: Value) -> Value:
-        self.entries[id(code)] = value, weakref.ref(code, partial(self.entries.pop, id(code)))
+    def set(self, key: object, value: Value) -> Value:
+        self.entries[id(key)] = value, weakref.ref(key, partial(self.entries.pop, id(key)))
         return value
 
 
 _NOT_MADE: Any = object()
-_results: ByCode[dict[object, Any]] = ByCode()
+_results: ByIdentity[dict[object, Any]] = ByIdentity()
 
 
 def once(code: CodeType, key: object, make: Callable[..., Result], *arguments: object) -> Result:

@@ -13,7 +13,7 @@ from tco.core.discovery import functions_in, is_generated_method, rewrite_module
 from tco.core.flags import CO_ASYNC_GENERATOR
 from tco.core.functions import FunctionMaker, replace_functions
 from tco.core.marks import origin_of, protection_of
-from tco.core.memo import ByCode, once
+from tco.core.memo import ByIdentity, once
 from tco.core.verdicts import ASYNC_GENERATOR, Refusal, TailCallError, TailCallWarning
 from tco.tailcalls.backends import VARIABLE, options_for
 from tco.tailcalls.complaints import FirstCallCheck, check_strict, useless_decorator_warning
@@ -28,7 +28,7 @@ _HOLD_FUNCTIONS = singledispatchmethod, partialmethod
 
 # `os.environ.get` takes longer than all the rest of a decoration, for a variable that isn't set.
 _ENVIRONMENT, _VARIABLE = vars(os.environ)["_data"], os.environ.encodekey(VARIABLE)
-_last_makers: ByCode[tuple[object, FunctionMaker]] = ByCode()
+_last_makers: ByIdentity[tuple[object, FunctionMaker]] = ByIdentity()
 """For a code whose decoration is no more than making a function: its last settings, and what makes that."""
 _last_maker = _last_makers.entries.get
 

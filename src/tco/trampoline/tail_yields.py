@@ -6,9 +6,9 @@ import dis
 from types import CodeType, GeneratorType
 from typing import Any
 
-from tco.core.memo import ByCode
+from tco.core.memo import ByIdentity
 
-_TAIL_YIELDS: ByCode[frozenset[int]] = ByCode()
+_TAIL_YIELDS: ByIdentity[frozenset[int]] = ByIdentity()
 
 
 def waits_only_to_return(generator: GeneratorType[Any, Any, Any]) -> bool:

@@ -6,7 +6,6 @@ import builtins
 import io
 import sys
 import types
-import weakref
 from collections.abc import Callable, Mapping
 from enum import Enum, auto
 from functools import partial
@@ -20,6 +19,7 @@ from types import (
 )
 from typing import Any, NamedTuple
 
+from tco.core.memo import ByIdentity
 from tco.core.resolution import class_namespaces
 
 _HOLD_NOTHING = (type(None), bool, int, float, complex, str, bytes, bytearray, range, CodeType)
@@ -53,19 +53,11 @@ class Kind(NamedTuple):
     """Whether that takes time in proportion to the size, so that it is worth doing only for one that may go."""
 
 
-_kinds: dict[int, tuple[Kind, weakref.ref[type]]] = {}
-"""By the `id` of a type, since its metaclass may hash it with code of its own. An entry may outlive its type."""
+_kinds: ByIdentity[Kind] = ByIdentity()
 
 
 def kind_of(value: object) -> Kind:
-    cls = type(value)
-    if entry := _kinds.get(id(cls)):
-        kind, described = entry
-        if described() is cls:
-            return kind
-    kind = _describe(cls)
-    _kinds[id(cls)] = kind, weakref.ref(cls, partial(_kinds.pop, id(cls)))
-    return kind
+    return _kinds.get(type(value)) or _kinds.set(type(value), _describe(type(value)))
 
 
 def has_visible_end(value: Any, kind: Kind) -> bool:

@@ -13,7 +13,7 @@ from typing import Any
 from tco.core.frames import frames_from
 from tco.core.functions import nested_in
 from tco.core.marks import origin_of, original_code
-from tco.core.memo import ByCode, once
+from tco.core.memo import ByIdentity, once
 from tco.core.resolution import class_namespaces
 from tco.tailcalls.runtime.dispatchers import may_make_dispatchers
 from tco.tailcalls.runtime.plans import CopyMark, decoration_of, has_entry, is_written_function
@@ -95,7 +95,7 @@ def _count_stores(code: CodeType) -> Counter[tuple[str, str]]:
     return Counter((store.opname, store.argval) for store in dis.get_instructions(code) if store.opname in _STORES)
 
 
-_modules: ByCode[ModuleCode] = ByCode()
+_modules: ByIdentity[ModuleCode] = ByIdentity()
 """Each module's code by that of each of its functions, so that the collector is asked once."""
 
 

@@ -21,7 +21,7 @@ from tco.core.flags import CO_OPTIMIZED, KIND
 from tco.core.frames import Position
 from tco.core.log import debug
 from tco.core.marks import Origin, origin_of, original_code
-from tco.core.memo import ByCode, once
+from tco.core.memo import ByIdentity, once
 from tco.core.verdicts import Call, Refusal
 from tco.tailcalls.runtime.forms import Form
 
@@ -235,7 +235,7 @@ def lasts_anyway(code: CodeType) -> bool:
     return not scope.endswith(">")
 
 
-_with_entries: ByCode[bool] = ByCode()
+_with_entries: ByIdentity[bool] = ByIdentity()
 
 
 def has_entry(code: CodeType) -> bool:

@@ -96,9 +96,8 @@ def test_a_failure_gives_the_reason_and_the_fix(run):
 
 
 MISTYPED = [
-    *["# tco: tial", "#tco:tailcall", "# tco: tail-call", "# tco: Tail", "# tco : tail", "# tco:", "# TCO: tail"],
-    *["# tco tail", "# tco-tail", "# noqa tco: tail", "# tco: ignored", "# tco: ignore-file", "# TCO: ignore[TCO001]"],
-    *["# tco: ignore[TCO002", "# tco: ignore(TCO002)", "# tco: ignore TCO002", "# tco: {é}"],
+    *["# tco: tial", "#tco:tailcall", "# tco: tail-call", "# tco: Tail", "# tco : tail", "# TCO: tail", "# tco tail"],
+    *["# tco-tail", "# noqa tco: tail", "# tco: ignored", "# TCO: ignore[TCO001]", "# tco: ingore - shallow"],
 ]
 
 
@@ -110,18 +109,36 @@ def test_a_mistyped_comment_is_named(run, comment):
     assert f"`{comment}` is not a known directive" in result.out
 
 
-@pytest.mark.parametrize("code", ["TYPO", "TCO1", "TCO099", "tco001"])
+@pytest.mark.parametrize("code", ["TC0001", "001", "TCO1", "TCO099", "tco001"])
 def test_an_unknown_code_is_named(run, code):
     result = run("check", "a.py", files={"a.py": f"print()  # tco: ignore[TCO001, {code}]"})
     assert result.status == 1
     assert f"`{code}` is not a code" in result.out
 
 
-@pytest.mark.parametrize(
-    "comment", ["# TCO: the tail call is last", "# See `# tco: tial`.", "# no tco: too slow", "# tco: ignore (shallow)"]
-)
+PROSE = [
+    *["# TCO: the tail call is last", "# See `# tco: tial`.", "# no tco: too slow", "# tco: float = 0.0", "# tco:"],
+    *["# tco: total", "# tco: total cost of ownership", "# tco: detail of the cost", "# tco: ignore[always shallow]"],
+]
+
+
+@pytest.mark.parametrize("comment", PROSE)
 def test_prose_is_no_mistake(run, comment):
-    assert run("check", "a.py", files={"a.py": f"print()  {comment}"}).status == 0
+    assert run("check", "a.py", files={"a.py": f"print()  {comment}\n{comment}"}).status == 0
+
+
+def test_a_sentence_on_a_line_of_its_own_is_no_marker(run):
+    assert run("check", "a.py", files={"a.py": "# tco: tail calls are free here"}).status == 0
+
+
+@pytest.mark.parametrize(
+    "comment",
+    ["# tco: ignore [always shallow]", "# tco: ignore (shallow)", '# "shallow"# tco: ignore', "# tco: ignore TCO001"],
+)
+def test_an_ignore_may_have_words_around_it(run, comment):
+    source = f"{HEAD}@tco\ndef f(n):\n if n: return -f(n - 1)  {{}}\n return f(n)"
+    assert run("check", "a.py", files={"a.py": source.format("")}).status == 1
+    assert run("check", "a.py", files={"a.py": source.format(comment)}).status == 0
 
 
 def test_a_function_without_tco_is_not_said_to_be_off_its_own_cycle(run):

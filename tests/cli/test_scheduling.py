@@ -53,9 +53,21 @@ def test_tasks(run, statement):
         ("class Node:\n async def f(s): await asyncio.gather(*[child.f() for child in s.children])", 0),
         ("def f(loop): loop.call_later(1, f, loop)", 0),
         ("def f(): threading.Timer(1, lambda: f()).start()", 0),
+        ("def f(): thread = threading.Thread(target=f); thread.start()", 0),
+        ("def f(): threading.Thread(target=f).run()", 1),
+        ("def f(): thread = threading.Thread(target=f); thread.run() if thread else thread.start()", 1),
+        ("def make(): return threading.Thread(target=f)\ndef f(): make().run()", 1),
         ("def f(pool): pool.submit(print, f(pool))", 1),
     ],
 )
 def test_other_ways_to_schedule(run, source, status):
     files = {"a.py": f"import asyncio, threading\n{source}"}
     assert run("check", "--unprotected", "--possible", "a.py", files=files).status == status
+
+
+@pytest.mark.parametrize(
+    "factory", ["asyncio.eager_task_factory", "lambda loop, job: asyncio.Task(job, loop=loop, eager_start=True)"]
+)
+def test_an_eager_factory_in_any_file_keeps_tasks_on_the_stack(run, factory):
+    files = {"a.py": WALK.format("await gather(walk(n - 1))"), "b.py": f"loop.set_task_factory({factory})"}
+    assert run("check", "--unprotected", "--possible", ".", files=files).status == 1

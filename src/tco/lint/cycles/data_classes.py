@@ -5,13 +5,14 @@ Such a method runs its namesake on each field. So it may recur where the annotat
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tco.core.cycles import cycles
 from tco.lint.flows.receivers import parsed_annotation
 from tco.lint.graph.call_graph import CallGraph
 from tco.lint.names.meanings import STACKSAFE, ClassOrInstance, External
+from tco.lint.names.memo import BoundedMemo
 from tco.lint.names.resolver import Names
 from tco.lint.names.visibility import visible
 from tco.lint.source.outline import (
@@ -39,8 +40,15 @@ _GENERATORS = {
 }
 _SWITCHES = {"__repr__": {"repr"}, "__eq__": {"eq", "compare"}}
 """For each method, the keywords that turn it off for a class or a field."""
-_HOLD_NO_INSTANCE = {"Callable", "type", "Type", "Literal", "ClassVar", "InitVar", "ref", "ReferenceType"}
-"""The generic types whose arguments say nothing of what a field shows or compares."""
+_REACH_THEIR_ARGUMENTS = {
+    "list", "tuple", "dict", "set", "frozenset", "frozendict", "deque", "defaultdict", "OrderedDict", "Counter",
+    "ChainMap", "MappingProxyType", "UserList", "UserDict", "List", "Tuple", "Dict", "Set", "FrozenSet", "Deque",
+    "DefaultDict", "Sequence", "MutableSequence", "Mapping", "MutableMapping", "AbstractSet", "MutableSet",
+    "Collection", "Iterable", "Reversible", "Optional", "Union", "Annotated", "Final",
+}  # fmt: skip
+"""The library's generic types whose values show and compare values of their arguments, as a `Queue[Job]` doesn't."""
+_DEEPEST_GENERICS = 40
+"""Generic classes and aliases that are looked into at once. It keeps this module's recursion shallow."""
 
 
 class DataClassCycle(NamedTuple):
@@ -60,10 +68,9 @@ def data_class_cycles(names: Names, graph: CallGraph) -> list[DataClassCycle]:
         for site in scope.decorators
         if _is_generator(names, site)
     }
-    fields = _Fields(names)
     found: dict[frozenset[Scope], DataClassCycle] = {}
     for method in _SWITCHES:
-        for group in _GeneratedMethods(method, generators, fields, names, graph).cycles():
+        for group in _GeneratedMethods(method, generators, names, graph).cycles():
             classes = {owner: generators[owner] for owner in group}
             found.setdefault(frozenset(group), DataClassCycle(classes, [])).methods.append(method)
     return list(found.values())
@@ -76,20 +83,28 @@ def _is_generator(names: Names, decorator: Site[Expression]) -> bool:
     return type(meaning) is External and meaning.name in _GENERATORS
 
 
-class _Fields:
-    """Finds the classes that the annotation of a field mentions, through any aliases."""
+_Type = tuple[Expression, Scope]
+"""An annotation or a part of one, and the scope in which it is written."""
 
-    def __init__(self, names: Names) -> None:
+
+class _Contents(NamedTuple):
+    """What a method may come to in values of some types."""
+
+    classes: list[Scope]
+    has_type_variable: bool
+
+
+class _Annotations:
+    """Finds the classes that one method comes to in a class's fields, through containers, aliases and generics."""
+
+    def __init__(self, names: Names, fields_of: Callable[[Scope], list[_Type]]) -> None:
         self._names = names
-        self._mentioned: dict[tuple[Scope, str], list[Scope]] = {}
+        self._fields_of = fields_of
+        self._memo: BoundedMemo[bool] = BoundedMemo(_DEEPEST_GENERICS)
 
-    def classes_in(self, owner: Scope, field: str) -> list[Scope]:
-        if (owner, field) not in self._mentioned:
-            self._mentioned[owner, field] = list(self._search(owner.annotations[field], owner))
-        return self._mentioned[owner, field]
-
-    def _search(self, annotation: Expression, owner: Scope) -> Iterator[Scope]:
-        pending, aliases = [(annotation, owner)], set()
+    def contents(self, types: list[_Type]) -> _Contents:
+        classes, has_type_variable = [], False
+        pending, aliases = list(types), set()
         for part, scope in pending:
             if type(part) is Text:
                 pending.append((parsed_annotation(part.pattern), scope))
@@ -98,36 +113,51 @@ class _Fields:
             elif type(part) is Display:
                 pending += [(item, scope) for item in part.items]
             elif type(part) is Item:
-                if last_name(part.container) not in _HOLD_NO_INSTANCE:
-                    pending += [(part.container, scope), (part.index, scope)]
+                pending.append((part.container, scope))
+                if self._memo.once(self._reaches_arguments, part.container, scope):
+                    pending.append((part.index, scope))
             elif type(meaning := self._names.evaluate(part, scope, NEVER)) is ClassOrInstance:
-                yield meaning.owner
-            elif type(meaning) is External:
-                if meaning.name == "typing.Self":
-                    yield owner
+                classes.append(meaning.owner)
+            elif type(meaning) is External and not meaning.called:
+                if meaning.name == "typing.Self" and scope.kind is CLASS:
+                    classes.append(scope)
+            elif type(part) is Call:
+                has_type_variable |= last_name(part) in ("TypeVar", "TypeVarTuple")
             elif type(part) is str and (part, scope) not in aliases:
                 aliases.add((part, scope))
-                pending += self._aliased(part, scope)
+                values = list(self._aliased(part, scope))
+                pending += values
+                has_type_variable |= not values  # The outline has no binding for the `T` of `class Box[T]`.
+        return _Contents(classes, has_type_variable)
 
-    def _aliased(self, name: str, scope: Scope) -> Iterator[tuple[Expression, Scope]]:
+    def _reaches_arguments(self, generic: Expression, scope: Scope) -> bool:
+        """Whether the method comes to an `X` in a `generic[X]`."""
+        meaning = self._names.evaluate(generic, scope, NEVER)
+        if type(meaning) is ClassOrInstance:
+            return self.contents(self._fields_of(meaning.owner)).has_type_variable
+        if type(meaning) is External:
+            return meaning.name.rpartition(".")[2] in _REACH_THEIR_ARGUMENTS
+        if type(generic) is str and (values := list(self._aliased(generic, scope))):
+            return self.contents(values).has_type_variable
+        return last_name(generic) in _REACH_THEIR_ARGUMENTS  # It may come from `import *`.
+
+    def _aliased(self, name: str, scope: Scope) -> Iterator[_Type]:
         holder, bindings = visible(name, scope, NEVER)
         for binding in bindings:
             if isinstance(binding.value, Import):
                 if home := self._names.home(scope.outline, binding.value):
                     yield home.name, home.holder
             elif holder and not isinstance(binding.value, Scope):
-                yield binding.value, holder
+                yield holder.outline.type_aliases.get(binding.place, binding.value), holder
 
 
 class _GeneratedMethods:
     """The graph of one method. It leads to the classes in its fields, and a class to its own and its heirs' methods."""
 
-    def __init__(
-        self, name: str, generators: dict[Scope, Site[Expression]], fields: _Fields, names: Names, graph: CallGraph
-    ) -> None:
+    def __init__(self, name: str, generators: dict[Scope, Site[Expression]], names: Names, graph: CallGraph) -> None:
         self._name = name
         self._generators = generators
-        self._fields = fields
+        self._annotations = _Annotations(names, self._fields_of)
         self._names = names
         self._graph = graph
         self._methods = {
@@ -145,12 +175,21 @@ class _GeneratedMethods:
     def _successors(self, node: Scope) -> Iterator[Scope]:
         if node.kind is CLASS:
             yield from filter(None, map(self._method_of, [node, *self._graph.members.heirs(node)]))
-        elif node.parent and not self._is_protected(node, node.parent):
-            bases = [base for base in self._names.ancestry(node.parent) if base and base in self._generators]
-            declarers = {field: base for base in reversed(bases) for field in base.annotations}
-            for field, base in declarers.items():
-                if not any(self._turns_off(binding.value) for binding in base.bindings.get(field, ())):
-                    yield from self._fields.classes_in(base, field)
+        elif node.parent:
+            yield from self._annotations.contents(self._fields_of(node.parent)).classes
+
+    def _fields_of(self, instance_of: Scope) -> list[_Type]:
+        """The fields that a class's method goes into, if it is a generated one that @stacksafe doesn't cover."""
+        method = self._method_of(instance_of)
+        if not (method and method.parent) or self._is_protected(method, method.parent):
+            return []
+        bases = [base for base in self._names.ancestry(method.parent) if base and base in self._generators]
+        declarers = {field: base for base in reversed(bases) for field in base.annotations}
+        return [
+            (base.annotations[field], base)
+            for field, base in declarers.items()
+            if not any(self._turns_off(binding.value) for binding in base.bindings.get(field, ()))
+        ]
 
     def _method_of(self, owner: Scope) -> Scope | None:
         """The generated method that a class has or inherits, unless a written one comes first."""

@@ -15,7 +15,7 @@ from tco.lint.flows.uses import Reach, Use
 from tco.lint.flows.value_flows import Destination, FunctionSearch, ValueFlow
 from tco.lint.graph.decorations import Decorations
 from tco.lint.graph.links import Caller, CallLink, CallNode, Forwarder, Route
-from tco.lint.graph.scheduling import scheduled_among
+from tco.lint.graph.scheduling import mention_eager_factory, scheduled_among
 from tco.lint.names.library import (
     ADDERS,
     ATTRIBUTE_READERS,
@@ -102,9 +102,10 @@ class CallGraph:
 
     def _take_scheduled(self) -> list[CallLink]:
         taken = []
+        tasks_are_eager = bool(self._schedulers) and mention_eager_factory(self._names.files.values())
         for function, schedulers in self._schedulers.items():
-            links = self.links[function]
-            scheduled = scheduled_among(links, schedulers, self._names.files[function.outline], self.callees)
+            links, file = self.links[function], self._names.files[function.outline]
+            scheduled = scheduled_among(links, schedulers, file, self.callees, tasks_are_eager)
             self.links[function] = [link for link in links if link not in scheduled]
             taken += [link for link in links if link in scheduled]
         return taken

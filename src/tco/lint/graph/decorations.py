@@ -17,6 +17,7 @@ from tco.lint.names.members import Members
 from tco.lint.names.resolver import Names
 from tco.lint.names.visibility import visible
 from tco.lint.source.call_context import Loop
+from tco.lint.source.files import SourceFile
 from tco.lint.source.outline import CLASS, MODULE, AnySite, Binding, Call, Display, Item, Scope, Site, last_name
 from tco.lint.source.places import Place
 
@@ -155,7 +156,7 @@ class Decorations:
         if subject := self._names.evaluate(argument, scope, site.start):
             self._note(DecoratorUse(decorator, subject, site), by_call=True)
         elif type(argument) is str and (loop := self._names.files[scope.outline].context_of(site).loop):
-            for item in _loop_items(argument, site, loop):
+            for item in _loop_items(argument, site, loop, self._names.files[scope.outline]):
                 subject = self._names.evaluate(item.expression, item.scope, item.place)
                 self._note(DecoratorUse(decorator, subject, site), by_call=True, loop=loop)
 
@@ -201,14 +202,16 @@ class Decorations:
         return {link.target for link in links if link.certain and link.route is not Route.DISPATCHER}
 
 
-def _loop_items(variable: str, site: AnySite, loop: Loop) -> list[Written]:
-    """What a variable holds in turn, if a loop takes it from a display, or from a name for one."""
+def _loop_items(variable: str, site: AnySite, loop: Loop, file: SourceFile) -> list[Written]:
+    """What a variable holds in turn, if a loop takes it from a display, or from a name for one that stays whole."""
     match visible(variable, site.scope, site.start):
         case Scope() as scope, [Binding(place=loop.binds_at as place, value=Item(container=container))]:
             if type(container) is Display:
                 return [Written(item, scope, place) for item in container.items]
             match type(container) is str and visible(container, scope, place):
-                case Scope() as holder, [Binding(place=place, value=Display(items=items))]:
+                case Scope() as holder, [Binding(place=place, value=Display(items=items))] if file.binds_fixed_display(
+                    place
+                ):
                     return [Written(item, holder, place) for item in items]
     return []
 

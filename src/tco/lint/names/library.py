@@ -45,9 +45,10 @@ HIGHER_ORDER = {
 """The library functions that call an argument, and which."""
 NEVER_CALL_BACK = ("builtins.", "functools.", "typing.", "inspect.", "types.", "weakref.", "tco.")
 """Modules whose other functions never call an argument."""
+THREAD_CLASSES = {"Thread", "Timer"}
 CALLBACK_SCHEDULERS = {
-    "call_soon", "call_soon_threadsafe", "call_later", "call_at", "run_in_executor", "submit", "to_thread", "Thread",
-    "Timer",
+    "call_soon", "call_soon_threadsafe", "call_later", "call_at", "run_in_executor", "submit", "to_thread",
+    *THREAD_CLASSES,
 }  # fmt: skip
 """The library functions and methods that have a function called later, or in another thread."""
 SCHEDULING_METHODS = {"create_task", *CALLBACK_SCHEDULERS}

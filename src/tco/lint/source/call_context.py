@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from bisect import bisect_left
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from tco.lint.source.places import FILE_START, Place, end_of, start_of
@@ -20,13 +21,14 @@ _MAY_BE_SKIPPED: dict[type, tuple[str, ...]] = {
 }
 _FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda
 _EXITS = ast.Break, ast.Continue, ast.Return
+_DISPLAYS = ast.Tuple, ast.List, ast.Set
 _SCRIPT_TESTS = {
     ast.dump(ast.parse(test, mode="eval").body) for test in ("__name__ == '__main__'", "'__main__' == __name__")
 }
 
 
 class Loop(NamedTuple):
-    """A `for` statement that makes a call in every round, and that nothing ends early."""
+    """A `for` statement over a display or a name, that makes a call in every round and that nothing ends early."""
 
     binds_at: Place
     """Where its variable takes each item."""
@@ -58,6 +60,23 @@ class CallContexts:
             self._by_end[call_end] = self._find(call_end)
         return self._by_end[call_end]
 
+    @cached_property
+    def fixed_displays(self) -> set[Place]:
+        """Where the assignments end that give a name a tuple, or a list or set that is only ever looped over."""
+        nodes = list(ast.walk(self._module))
+        looped_over = {node.iter for node in nodes if isinstance(node, ast.For)}
+        reads = (node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load))
+        may_change = {read.id for read in reads if read not in looped_over}
+        ends = set()
+        for node in nodes:
+            match node:
+                case (
+                    ast.Assign(targets=[ast.Name(id=name)], value=value)
+                    | ast.AnnAssign(target=ast.Name(id=name), value=value)
+                ) if isinstance(value, ast.Tuple if name in may_change else _DISPLAYS):
+                    ends.add(end_of(node))
+        return ends
+
     def _find(self, call_end: Place) -> CallContext:
         sure_from, function, loop = FILE_START, None, None
         node: ast.AST = self._module
@@ -80,9 +99,9 @@ class CallContexts:
 
 
 def _whole_loop(node: ast.AST, sure_from: Place) -> Loop | None:
-    if isinstance(node, ast.For) and not any(isinstance(part, _EXITS) for part in ast.walk(node)):
-        return Loop(end_of(node.iter), sure_from)
-    return None
+    if not (isinstance(node, ast.For) and isinstance(node.iter, (ast.Name, *_DISPLAYS))):
+        return None
+    return None if any(isinstance(part, _EXITS) for part in ast.walk(node)) else Loop(end_of(node.iter), sure_from)
 
 
 def _child_around(node: ast.AST, place: Place) -> tuple[str, ast.AST, ast.AST]:

@@ -14,12 +14,14 @@ _CODES = {reason.code for reason in vars(verdicts).values() if isinstance(reason
 _REMARK = r"(?<![`'\"])#[^#]*"
 """One comment may hold several, as in `# noqa  # tco: tail`. One that is quoted is prose."""
 _TAIL = r"#\s*tco:\s*tail(?![\w-])"
-_IGNORE = r"#\s*tco:\s*ignore(?:\s*\[([^\]]*)\]|(?![\w-]|\s*\[|[\s(=:]*TCO\d))"
-"""Codes that aren't in square brackets make it no directive, or it would ignore all the other codes too."""
-_ATTEMPT = r"#\s*tco\s*:|(?i:#(?:\s*tco[\s:=_-]*|.*\stco:\s*)(?:tail|ignore)(?:\[.*\])?$)"
-"""What was meant as a directive. `# TCO: tail` was, and `# TCO: the tail call is last` is prose."""
+_IGNORE = r"#\s*tco:\s*ignore\b(?:\[([^\]]*)\])?"
+_ONE_WORD = r"(?i)#(?:(?:.*\s)?tco\s*:\s*|\s*tco[\s=_-]*(?=tail|ignore))([\w-]+)(?:\s*\[.*|\s+[-(].*)?$"
+"""The shape of a directive, perhaps with codes or an aside. `# TCO: tail calls come last` is prose."""
+_LEAST_LIKENESS = 0.75
+"""By difflib's measure, `tial` is this like `tail`, and `total` less so."""
+_LIKE_A_CODE = r"(?i)tco.*|[a-z]{2,4}-?\d+|\d{3}"
 _CLUE = re.compile(rb"tco[ \t]*(?::|[ \t=_-]*(?:tail|ignore))")
-"""Every attempt holds this, in lower case. Few files do, and the others need no tokenizing."""
+"""Every directive, mistyped or not, holds this, in lower case. Few files do, and the others need no tokenizing."""
 
 _UNKNOWN_DIRECTIVE = NOTHING_MARKED._replace(
     cause="`{}` is not a known directive", fix="write `# tco: tail`, `# tco: ignore` or `# tco: ignore[TCO001]`"
@@ -61,19 +63,36 @@ def comments_in(content: bytes, decoded_lines: Callable[[], list[str]]) -> Comme
             continue
         line, column = token.start
         row = lines[line - 1]
+        if directive := re.search(_IGNORE, token.string):
+            comments.ignored[line] = _codes_in(directive)
+        stands_alone = not row[:column].strip()
         for remark in re.finditer(_REMARK, token.string):
-            if remark.start() and not row[:column].strip():  # The line is commented out.
+            if remark.start() and stands_alone:  # The line is commented out.
                 break
             text, start = remark[0].rstrip(), len(row[: column + remark.start()].encode())
-            _note(comments, text, Span(line, line, start, start + len(text.encode())))
+            span = Span(line, line, start, start + len(text.encode()))
+            if not re.match(_TAIL, text):
+                comments.mistakes.extend(Mistake(span, reason) for reason in _mistakes_in(text))
+            elif not (stands_alone and re.match(rf"{_TAIL}\s+\w", text)):  # That is a sentence.
+                comments.tail_markers.append(span)
     return comments
 
 
-def _note(comments: Comments, remark: str, span: Span) -> None:
-    if re.match(_TAIL, remark):
-        comments.tail_markers.append(span)
-    elif directive := re.match(_IGNORE, remark):
-        codes = comments.ignored[span.line] = (directive[1] or "").replace(",", " ").split()
-        comments.mistakes.extend(Mistake(span, _UNKNOWN_CODE.about(code)) for code in codes if code not in _CODES)
-    elif re.match(_ATTEMPT, remark):
-        comments.mistakes.append(Mistake(span, _UNKNOWN_DIRECTIVE.about(remark)))
+def _codes_in(directive: re.Match[str]) -> list[str]:
+    return (directive[1] or "").replace(",", " ").split()
+
+
+def _mistakes_in(remark: str) -> list[Reason]:
+    """What is mistyped in a remark. One that is far from any directive is prose, and has no mistakes."""
+    if directive := re.match(_IGNORE, remark):
+        unknown = [code for code in _codes_in(directive) if code not in _CODES]
+        return [_UNKNOWN_CODE.about(code) for code in unknown if re.fullmatch(_LIKE_A_CODE, code)]
+    attempt = re.match(_ONE_WORD, remark)
+    return [_UNKNOWN_DIRECTIVE.about(remark)] if attempt and _is_near_a_directive(attempt[1].lower()) else []
+
+
+def _is_near_a_directive(word: str) -> bool:
+    from difflib import get_close_matches
+
+    directives = "tail", "ignore"
+    return word.startswith(directives) or bool(get_close_matches(word, directives, cutoff=_LEAST_LIKENESS))

@@ -217,8 +217,6 @@ class ExpressionReader:
         right = self.value(node.right)
         if operator is ast.Add and (type(left) is Text or type(right) is Text):
             return _joined([left, right])
-        if operator is ast.BitOr and self.scope is self.outline.top:  # It may be an alias for a union of types.
-            return Either((left, right, OPAQUE))
         return OPAQUE
 
     def _unary(self, node: ast.UnaryOp) -> Expression:

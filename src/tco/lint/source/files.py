@@ -138,6 +138,10 @@ class SourceFile:
         ends = {site.end for site in receivers}
         return set(map(end_in_file, HandOffs(excerpt.tree, lambda call: end_in_file(call) in ends).calls()))
 
+    def binds_fixed_display(self, place: Place) -> bool:
+        """Whether the binding at a place is of a display whose items are sure to stay as they are written."""
+        return place in self._contexts.fixed_displays
+
     def context_of(self, call: AnySite) -> CallContext:
         return self._contexts.at(call.end)
 

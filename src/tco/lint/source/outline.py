@@ -329,6 +329,8 @@ class Outline:
         self.item_stores: list[ItemStore] = []
         self.table_entries: list[Within] = []
         """The names and lambdas in the displays that stand outside any function."""
+        self.type_aliases: dict[Place, Expression] = {}
+        """For each assignment to a global that may be an alias, by where it ends, its value read as a type."""
         self.imports: list[Site[Import]] = []
         """Each has the whole name of what it loads."""
         self.star_imports: list[Import] = []

@@ -168,6 +168,8 @@ class _StatementReader(ExpressionReader):
 
     def _read_assignment(self, statement: Any, targets: list[Any], annotation: Expression | None = None) -> None:
         value, end = self.value(statement.value), end_of(statement)
+        if self.scope is self.outline.top and type(statement.value) in (ast.BinOp, ast.Subscript):
+            self.outline.type_aliases[end] = annotation_of(statement.value)
         for target in targets:
             if type(target) is not ast.Name:
                 self.assign(target, value, end, annotation)

@@ -274,6 +274,14 @@ def test_overflowing_fails_where_the_reference_finishes_with_room():
         assert overflow in failure(function, st.just(DEEP))
 
 
+def test_overflowing_on_a_depth_that_only_a_hint_chose_is_discarded():
+    def hinted(deep: bool):
+        return unprotected(DEEP if deep else 3)
+
+    assert_equivalent(hinted)
+    assert "overflows the stack" in failure(hinted, deep=st.booleans())
+
+
 def test_a_function_that_handles_its_own_overflow_is_not_blamed():
     def careful(n):
         try:

@@ -40,12 +40,13 @@ def assert_equivalent(
     """Fail, showing a smallest input, if `function` behaves otherwise than `reference`, or than its original.
 
     Each hypothesis strategy gives one argument. Without any, arguments are drawn from the type hints.
-    It fails too if `function` overflows the stack on an input that the other finishes when it is given room.
+    With strategies, whose depth is the caller's choice, it also fails if `function` overflows the stack on an input
+    that the other finishes when it is given room.
     """
     __tracebackhide__ = True
     comparison = Comparison(function, reference)
     comparison.run(strategies, keyword_strategies)
-    if comparison.first_overflow:
+    if comparison.first_overflow and (strategies or keyword_strategies):
         raise AssertionError(comparison.first_overflow)
 
 

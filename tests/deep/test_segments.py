@@ -206,6 +206,24 @@ threading.Thread(target=lambda: print(len(list(count(950))))).start()
     assert (result.stdout, result.stderr[-2000:]) == ("951\n", "")
 
 
+def test_a_tiny_thread_goes_deep_with_nothing_compiled_yet(tmp_path):
+    script = f"""
+import sys, threading
+from tco import stacksafe
+@stacksafe
+def count(n):
+    return n and 1 + count(n - 1)
+sys.pycache_prefix = {str(tmp_path)!r}
+try:
+    threading.stack_size(64 << 10)
+except ValueError:
+    threading.stack_size(128 << 10)
+threading.Thread(target=lambda: print(count(5000))).start()
+"""
+    result = python("-c", script)
+    assert (result.stdout, result.stderr[-2000:]) == ("5000\n", "")
+
+
 @pytest.mark.parametrize("kind", [GeneratorExit, KeyError])
 def test_a_traced_exception_leaves_a_segment(kind):
     @stacksafe

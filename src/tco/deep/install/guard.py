@@ -30,6 +30,7 @@ from tco.deep.stack.copies import Copies, is_watched
 from tco.deep.stack.cures import suggest_cure
 from tco.deep.stack.loans import Loan, innermost
 from tco.deep.stack.memory import exhausted, frames_fit
+from tco.deep.stack.tally import EXPLICIT_STACK, LOAN, tally
 from tco.deep.stack.tracebacks import drop_own_entry
 
 if TYPE_CHECKING:
@@ -110,6 +111,7 @@ class Guard(Mark):
             site = self._take_site(arguments)
             loan = self._loan(lent, is_resumable=False)
             if loan.is_beyond_limit and (stack := self._explicit_stack(site, arguments, loan)):
+                tally(EXPLICIT_STACK, self.body.co_qualname)
                 return loan.run(stack.run, stack.function, arguments)
             copy = self.copy(site, loan)
             return loan.run(caller(self._arity), copy, arguments)
@@ -160,11 +162,12 @@ class Guard(Mark):
         is_hidden = self.hides_plain_frames and not is_resumable  # A count of frames would then miss this call.
         loan = self.loan_class(sys._getframe().f_back, {self.max_depth: int(is_hidden)}, working_room, is_resumable)
         loan.limit_calls(self.body.co_qualname, self.max_depth)
+        tally(LOAN, self.body.co_qualname)
         return loan
 
     def _explicit_stack(self, site: FunctionType, arguments: list[Any], loan: Loan) -> ExplicitStack | None:
         """None if the call is to run on the real stack. A profiler or a debugger is shown every call."""
-        if loan.called_by != self.body.co_qualname or is_watched():
+        if loan.called_by != self.body.co_qualname or is_watched() or loan.is_cramped:
             return None
         unroller = self._unroller = self._unroller or _new_unroller(self)
         return unroller.prepare(site, arguments, loan) if unroller else None

@@ -34,6 +34,7 @@ from tco.deep.check.state import (
 from tco.deep.limits import MAX_DEPTH
 from tco.deep.stack.memory import affordable_frames
 from tco.deep.stack.open_calls import Calls, OpenCalls
+from tco.deep.stack.tally import SEGMENT, tally
 from tco.deep.stack.tracebacks import shorten
 from tco.deep.system import own_stack
 
@@ -67,7 +68,7 @@ class Loan:
 
     __slots__ = (
         *("_c_allowance", "_nesting", "_position", "_start", "_width"),
-        *("called_by", "depth", "instalment", "is_beyond_limit", "needs_segment", "offers", "open_calls"),
+        *("called_by", "depth", "instalment", "is_beyond_limit", "is_cramped", "needs_segment", "offers", "open_calls"),
     )
 
     lowest_max_depth = MAX_DEPTH
@@ -99,6 +100,8 @@ class Loan:
         """How many frames may follow before the check fails again."""
         if is_resumable:
             self.instalment = min(self._width, (top - self._width) // (_FRAMES_TO_CLOSE - 1))
+        self.is_cramped = False
+        """Whether the C stack is too short to leave for a segment, or to import a module on."""
         self.measure_stack(parent)
         self.instalment = min(self.instalment, affordable_frames(depth))
 
@@ -116,7 +119,8 @@ class Loan:
         assert counters, "the fallback measures nothing"
         self._position = position = counters.stack_position()
         end, size = thread.stack = thread.stack or _own_stack(position)
-        if 0 <= position - end < _NO_SWITCHING or size < _SMALLEST_FOR_SEGMENTS:
+        self.is_cramped = 0 <= position - end < _NO_SWITCHING or size < _SMALLEST_FOR_SEGMENTS
+        if self.is_cramped:
             self.needs_segment, self._c_allowance = False, 0  # The interpreter raises RecursionError if it runs out.
             return
         end, size = end + _NO_SWITCHING, size - _NO_SWITCHING
@@ -218,6 +222,8 @@ class Loan:
         if isinstance(module, str):
             raise RecursionError(f"maximum recursion depth exceeded: the C stack is nearly used up, and {module}")
         self.needs_segment = False
+        if code := self.open_calls.first_code:
+            tally(SEGMENT, code.co_qualname)
         return module.run_on_segment(run, self._arrive)
 
     def _arrive(self) -> None:

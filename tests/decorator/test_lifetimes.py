@@ -247,6 +247,8 @@ LARGE = {
     "weakly self-held": Frame,
     "many pieces": lambda: [bytes(10_000) for _ in range(100)],
     "listed twice": lambda: [rows := [bytes(5000) for _ in range(200)], rows[:]],
+    "records": lambda: {"items": [{"tags": [bytes(9000), k]} for k in range(100)]},
+    "records by number": lambda: {1000 + k: Holder(bytes(10_000)) for k in range(100)},
     "text in memory": lambda: io.StringIO("x" * 200_000),
     "shared by its parts": lambda: sharing(bytes(1_000_000), 3),
 }

@@ -141,6 +141,8 @@ class CopyPrologue:
             if stars.is_possible:
                 stars.check(uneven := label())
                 stars.store()
+                if arguments.lead is Lead.WRAPPED_RECEIVER:
+                    write.item(1)
                 if is_bound:
                     parameters.store(parameters.parameters[0])
                 write("JUMP", done)

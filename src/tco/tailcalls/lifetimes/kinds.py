@@ -46,7 +46,7 @@ class Ending(Enum):
 class Kind(NamedTuple):
     ending: Ending
     measure: Callable[[Any], int] | None
-    """Gives an object's own size in bytes. It is None for an opaque one, such as a tensor."""
+    """Gives an object's own size in bytes. It is None for an opaque one, such as an image or a persistent map."""
     base_of: Callable[[Any], object] | None = None
     """For an array that may be a view, gives the one that has the data, which the collector is not told of."""
     is_slow_to_measure: bool = False
@@ -85,7 +85,8 @@ def _describe(cls: type) -> Kind:
         return Kind(ending, measure)
     base = next((names["base"] for names in in_c_namespaces if "base" in names), None)
     if measure is object.__sizeof__:
-        return Kind(ending, None)
+        is_tensor = any("__dlpack__" in names for names in class_namespaces(cls))
+        return Kind(ending, _any_size if is_tensor or modules & _WITH_HIDDEN_BUFFERS else None)
     return Kind(ending, measure, base.__get__ if type(base) is GetSetDescriptorType else None)
 
 
@@ -121,6 +122,11 @@ def _is_built_in(cls: type) -> bool:
     name, flags = _type_attribute(cls, "__name__"), _type_attribute(cls, "__flags__")
     is_named = any(cls is value for module in (builtins, types) for value in [*vars(module).values()])
     return is_named or name.endswith("iterator") or flags & (_HEAP_TYPE | _HAS_GC) == _HAS_GC
+
+
+def _any_size(value: object) -> int:
+    """For an object that may have taken much memory in no time: on a GPU, or without touching it."""
+    return sys.maxsize
 
 
 def _size_of_text(file: io.StringIO) -> int:

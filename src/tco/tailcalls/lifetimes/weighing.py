@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections import Counter, deque
 from collections.abc import Iterable
 from gc import get_referents
-from itertools import islice, repeat, starmap
-from operator import countOf, is_
+from itertools import compress, islice, repeat, starmap
+from operator import eq, is_
 from sys import getrefcount
 from typing import Any
 from weakref import getweakrefcount, getweakrefs, ref
@@ -19,9 +19,14 @@ from tco.tailcalls.lifetimes.kinds import Ending, has_visible_end, kind_of
 
 LARGE = 64 * 1024
 """The bytes from which a value is let go early. A window full of smaller ones stays under 64 MB for each variable."""
+_LARGE_IN_PIECES = 2 * LARGE
+"""The same for a value whose pieces have to be added up. That is slow, so a sample should get there first."""
 _OVERHEAD = 32
 """The bytes that an object takes beyond what it reports."""
-_SAMPLED_ITEMS = 4
+_MOST_ADDED_UP, _SAMPLES, _SAMPLED_LEVELS = 12, 3, 3
+"""More items than the first are judged by so many samples, each with so many levels of its parts."""
+_SMALLEST_SAMPLED = 6 * _OVERHEAD
+"""An object of fewer bytes has too few items for that."""
 _QUICKER_IN_C = 8
 """How many references C follows in the time that Python takes for one object."""
 _FEW = 32
@@ -52,7 +57,7 @@ class Weighing:
     """
 
     def __init__(self, values: list[Any], search: int, opaque_size: int = LARGE) -> None:
-        """`values` is emptied. An object that doesn't tell its size is taken to have `opaque_size`."""
+        """`values` is emptied. An opaque object is taken to have `opaque_size`."""
         self._opaque_size = opaque_size
         self.work = 0
         """About how many objects it has looked at."""
@@ -110,15 +115,17 @@ class Weighing:
             self._opened.add(key)
             if kind.base_of:
                 items.append(kind.base_of(holder))
-            if not is_container:
+            if size < _SMALLEST_SAMPLED:
                 holders.append(holder)
                 continue
             own_items = get_referents(holder)
             self.work += len(own_items) // _QUICKER_IN_C
-            if key in self._sizes and size + self._least_weight_of(own_items) >= LARGE:  # It spares a look at each.
+            is_sampled = key in self._sizes and len(own_items) > _MOST_ADDED_UP
+            if is_sampled and size + self._least_weight_of(own_items, _SAMPLED_LEVELS) >= LARGE:
                 self._sizes[key] = LARGE
-            else:
-                items += own_items
+                continue
+            items += own_items
+            if is_container:
                 self._items_counted += len(own_items)
         return get_referents(*holders) + items if holders else items
 
@@ -128,10 +135,25 @@ class Weighing:
             return _OVERHEAD
         return (kind.measure(value) if kind.measure else self._opaque_size) + _OVERHEAD
 
-    def _least_weight_of(self, items: list[Any]) -> int:
-        """About how much those of a container's items weigh that it alone holds, going by the smallest of a few."""
-        unshared = countOf(map(getrefcount, items), _SOLE_ITEM + 1)
-        return unshared and unshared * min(map(self._size_of, items[:: len(items) // _SAMPLED_ITEMS + 1]))
+    def _least_weight_of(self, items: list[Any], levels: int) -> int:
+        """About how much those of a holder's items weigh that it alone holds. Of many, the lightest sample counts."""
+        own = [*compress(items, [*map(eq, map(getrefcount, items), repeat(_SOLE_ITEM + 1))])]
+        if len(own) <= _MOST_ADDED_UP:
+            return self._weight_of(own, levels)
+        # A sample is two neighbours, since a dict's keys and values take turns.
+        starts = range(0, len(own) - 1, len(own) // _SAMPLES + 1)
+        return len(own) * min(self._weight_of(own[start : start + 2], levels) for start in starts) // 2
+
+    def _weight_of(self, values: list[Any], levels: int) -> int:
+        """About how much some values weigh, with so many levels of their parts."""
+        weight = 0
+        self.work += len(values)
+        for value in values:
+            weight += (size := self._size_of(value))
+            kind = kind_of(value)
+            if levels and size < LARGE and kind.measure and kind.ending is Ending.RELEASES:
+                weight += self._least_weight_of(get_referents(value), levels - 1)
+        return weight
 
     def _search_for_cycles(self, search: int) -> bool:
         """Open what has been met, nearest first. Return whether there was more to open than `search` allowed."""
@@ -185,11 +207,13 @@ class Weighing:
             is_small_leaf = root not in self._opened and self._sizes.get(root, 0) < LARGE and not self._unfathomed
             if root in self._sizes and root not in charged and not is_small_leaf:
                 held, weight, level = {root}, 0, {root}
-                while level and weight < LARGE:
-                    weight += sum(map(self._sizes.__getitem__, level)) if level.isdisjoint(large) else LARGE
+                while level and weight < _LARGE_IN_PIECES:
+                    sizes = [*map(self._sizes.__getitem__, level)]
+                    weight += sum(sizes) if max(sizes) < LARGE and level.isdisjoint(large) else _LARGE_IN_PIECES
                     level = (self._referents(level) & self._sizes.keys()) - held - charged
                     held |= level
-                if (weight >= LARGE or root in self._unfathomed) and not self._is_watched(self._objects[root]):
+                is_large = weight >= _LARGE_IN_PIECES or root in self._unfathomed
+                if is_large and not self._is_watched(self._objects[root]):
                     large.add(root)
                 else:
                     charged |= held

@@ -46,8 +46,10 @@ _SHORTEST_SEARCH, _SEARCH_PER_SECOND, _LONGEST_SEARCH = 8, 200_000, 20_000
 _RECENT_BATCHES = 3
 _FIRST_VIGIL, _VIGIL = 3, 16
 """For how many calls each one is weighed: at a function's first, and after a large value."""
-_TIME_TO_FILL = 5e-6
-"""A large value takes at least so many seconds to fill, or to ask of a GPU."""
+_TIME_TO_FILL = 20e-6
+"""About the seconds that a large value takes to fill, in memory that is new to the process."""
+_SLOW_BATCHES_TO_TRUST, _MOST_SLOW_BATCHES, _CALLS_TO_FORGET_ONE = 3, 4, 64
+"""Any pause makes one batch slow, so it takes several in a short while to show that the calls are."""
 
 
 class Outcome(NamedTuple):
@@ -152,8 +154,8 @@ class Pace:
         self._next_check = self._last_look = 0.0
         self._busy = self._next_sample = self._next_audit = 0.0
         """These count only the seconds that its chains have run, so that one which seldom runs pays little."""
-        self._spare_time = 0.0
-        """By how many seconds the last few calls took longer than it takes to fill a large value in each."""
+        self._slow_batches = 0.0
+        """How many batches have lately taken long enough to fill a large value in each call."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Pace, (self._name,)
@@ -173,7 +175,7 @@ class Pace:
             elapsed, since_any = now - window.last_look, now - self._last_look
             own_time = elapsed if elapsed < since_any else since_any  # Chains that take turns share the time.
             self._busy += own_time
-            self._spare_time += own_time - calls * _TIME_TO_FILL
+            self._slow_batches += 1 if own_time > calls * _TIME_TO_FILL else -calls / _CALLS_TO_FORGET_ONE
         try:
             if now >= self._next_check:
                 self._check(window, elapsed / calls, max(own_time, 0) / calls)
@@ -201,7 +203,7 @@ class Pace:
             self._keep_vigil()
 
     def _check(self, window: Window, time_per_call: float, own_time_per_call: float) -> None:
-        self._spare_time = min(max(self._spare_time, 0), _VIGIL * _TIME_TO_FILL)  # So a pause is soon forgotten.
+        self._slow_batches = min(max(self._slow_batches, 0), _MOST_SLOW_BATCHES)
         if window.calls:
             if window.spare_descriptors():
                 debug("%s: descriptors are running short, so most of what it keeps is let go", self._name)
@@ -215,8 +217,8 @@ class Pace:
     def _weigh(self, window: Window, time_per_call: float) -> None:
         search = min(_SHORTEST_SEARCH + int(time_per_call * _SEARCH_PER_SECOND), _LONGEST_SEARCH)
         rest = _REST_PER_REFERENCE * (_REST_WITHOUT_GIL if DEFERS_REFERENCES and other_threads() else 1)
-        # A persistent map or list doesn't tell its size, any more than a tensor does, but is made much sooner.
-        opaque_size = LARGE if self._spare_time else 0
+        # A persistent map or list doesn't tell its size, any more than an image does, but is made much sooner.
+        opaque_size = LARGE if self._slow_batches >= _SLOW_BATCHES_TO_TRUST else 0
         is_audit_due = self._busy > self._next_audit
         if self._vigil:
             outcome = window.lighten(_RECENT_BATCHES, search, opaque_size)

@@ -40,8 +40,8 @@ class Lead(Enum):
 
     NOTHING = auto()
     RECEIVER = auto()
-    INSTANCE = auto()
-    """An object with `__call__`. It is a receiver too, but an error names it in place of its method."""
+    WRAPPED_RECEIVER = auto()
+    """A pair: a wrapper, which an error has to name, and the one argument that it adds."""
     PRESETS = auto()
     """A tuple of a wrapper, such as a `partial`, and the arguments and the keywords that it adds."""
 
@@ -88,8 +88,9 @@ class Form(NamedTuple):
         assert self.arguments, "a form that passes nothing binds nothing"
         if self.arguments.lead is Lead.RECEIVER:
             bind, values = MethodType(bind, values[0]), values[1:]
-        elif self.arguments.lead is Lead.INSTANCE:
-            bind, values = InPlaceOf(bind, values[0]).named_as(values[0]), values[1:]
+        elif self.arguments.lead is Lead.WRAPPED_RECEIVER:
+            wrapper, receiver = values[0]
+            bind, values = InPlaceOf(bind, receiver).named_as(wrapper), values[1:]
         elif self.arguments.lead is Lead.PRESETS:
             (wrapper, arguments, keywords), *rest = values
             bind, values = InPlaceOf(bind, *arguments, **keywords).named_as(wrapper), (*rest,)
@@ -116,14 +117,14 @@ class Forms(NamedTuple):
     function: Form
     method: Form
 
-    def through_wrapper(self, count: int, keywords: tuple[str, ...], is_instance: bool) -> Form:
+    def through_wrapper(self, count: int, keywords: tuple[str, ...], is_like_method: bool) -> Form:
         """What the site passes to a function behind a `partial` or an instance, which adds arguments and keywords.
 
         A wrapper would hold every argument for as long as the call takes, so all are lent.
         """
         arguments = self.function.arguments
         if isinstance(arguments, Stars):
-            lead = Lead.INSTANCE if is_instance else Lead.PRESETS
+            lead = Lead.WRAPPED_RECEIVER if is_like_method else Lead.PRESETS
             return Form(Stars(lead, arguments.has_keywords), lent=_ALL)
         assert arguments, "a site passes something"
         shape = Shape(arguments.positional + count, arguments.keywords + keywords)

@@ -79,14 +79,14 @@ class Site:
         self.function, self.method = (convention(setting, form) for form in self._forms)
         self._has_shape = self._forms.function.shape is not None
         self._with_presets: dict[object, Convention] = {}
-        self._wrapped_method = self._convention_with(1, (), is_instance=True)
+        self._wrapped_method = self._convention_with(1, (), is_like_method=True)
 
     def target(self, callee: Any, linker: Linker) -> tuple[Copy, FunctionType] | None:
         """What to call in place of a callee, and the function behind it. None means an ordinary call."""
         kind = type(callee)  # First the two wrappers that are common in long chains, and that add one argument.
         if kind is not partial:
             function, receiver = special_method(kind, "__call__"), callee
-        elif len(callee.args) == 1 and not callee.keywords and self._has_shape:
+        elif len(callee.args) == 1 and not callee.keywords:
             function, receiver = callee.func, callee.args[0]
         else:
             function = receiver = None
@@ -94,7 +94,8 @@ class Site:
             table = linker.tables.get(self._wrapped_method)
             link = table and (table.inline.get(function) or table.inline.get(id(function.__code__)))
             if link and link.code is function.__code__ and link.globals is function.__globals__:
-                return link.copy and (MethodType(link.copy, receiver), function)
+                lead = receiver if self._has_shape else (callee, receiver)
+                return link.copy and (MethodType(link.copy, lead), function)
 
         function, arguments, keywords = unwrap(callee)
         link = self._link(callee, function, arguments, keywords, linker)
@@ -103,6 +104,8 @@ class Site:
         copy = link.copy or link.target(function)
         if link.convention.form.lead is Lead.PRESETS:
             return partial(copy, (callee, arguments, keywords)), function
+        if link.convention.form.lead is Lead.WRAPPED_RECEIVER:
+            return MethodType(copy, (callee, *arguments)), function
         if keywords:
             arguments = *self._not_given(keywords).values(), *arguments
         if len(arguments) == 1 and arguments[0] is not None:
@@ -155,8 +158,8 @@ class Site:
                 shape, gaps = self._forms.function.shape, placeholders_in(arguments)
                 if shape and shape.positional < gaps:
                     return None
-                is_instance = len(arguments) == 1 and not keywords and arguments[0] is callee
-                presets = self._convention_with(len(arguments) - gaps, (*self._not_given(keywords),), is_instance)
+                is_like_method = len(arguments) == 1 and not keywords and arguments[0] is not None
+                presets = self._convention_with(len(arguments) - gaps, (*self._not_given(keywords),), is_like_method)
                 link = linker.link(function, presets)
         except CANNOT_LINK:
             return None
@@ -169,8 +172,8 @@ class Site:
             return keywords
         return {name: value for name, value in keywords.items() if name not in shape.keywords}
 
-    def _convention_with(self, count: int, keywords: tuple[str, ...], is_instance: bool) -> Convention:
-        key = count, keywords, is_instance
+    def _convention_with(self, count: int, keywords: tuple[str, ...], is_like_method: bool) -> Convention:
+        key = count, keywords, is_like_method
         if key not in self._with_presets:
             self._with_presets[key] = convention(self._setting, self._forms.through_wrapper(*key))
         return self._with_presets[key]

@@ -178,3 +178,39 @@ def test_a_generator_does_not_keep_its_delegate_in_a_traceback():
     with pytest.raises(KeyError) as caught:
         generator.close()
     assert (log, caught.type) == (["finalised"], KeyError)
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "n < 1 or await ping(last := n - 1)",
+        "await (ping(last := n - 1) if n else finished)",
+        "await (done() if n < 1 else ping(last := n - 1))",
+        "await (ping(last := n - 1) if n else done())",
+    ],
+)
+def test_a_variable_that_only_one_path_to_an_await_binds(load, result):
+    module = load(
+        f"""
+        from tco import tco
+
+        class Finished:
+            def __await__(self):
+                yield
+                return True
+
+        finished = Finished()
+
+        async def done():
+            return True
+
+        @tco
+        async def ping(n):
+            return await pong(n)
+
+        @tco
+        async def pong(n):
+            return {result}
+        """
+    )
+    assert finish(module.ping(DEEP)) is True

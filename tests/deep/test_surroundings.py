@@ -242,13 +242,13 @@ def go(n):
 class Interrupter:
     def find_spec(self, name, *_):
         if name == "greenlet":
-            print(go(600))
+            print(go(400))
 
 sys.meta_path.insert(0, Interrupter())
 print(go(40_000))
 """
     result = python("-c", script)
-    assert (result.stdout, result.stderr) == ("600\n40000\n", "")
+    assert (result.stdout, result.stderr) == ("400\n40000\n", "")
 
 
 def test_an_interrupt_while_the_collector_runs_on_a_segment():

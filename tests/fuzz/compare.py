@@ -6,10 +6,12 @@ import re
 import warnings
 import weakref
 from collections import Counter
+from contextlib import contextmanager
 from functools import partial
 from operator import sub
 from types import FunctionType
 from typing import NamedTuple
+from unittest.mock import patch
 
 from fuzz import long_programs, long_runs
 from fuzz.modes import BACKENDS, Difference, compare_logs, decorate
@@ -19,6 +21,8 @@ from fuzz.world import World, is_end, unraisable_to, with_ends_sorted
 from support import collector_off
 
 from tco import TailCallWarning
+from tco.assembler import verify
+from tco.core.verdicts import Refusal
 
 _MOST_COLLECTIONS = 40
 """A finaliser can put off the release of what it touches, and can start another generator that has one."""
@@ -106,7 +110,8 @@ def _up_to(effects, log):
 
 def _outcome(source, code, mode):
     with warnings.catch_warnings(record=True, action="always") as caught, unraisable_to(lambda report: None):
-        with forced(tiers_for(source)), collector_off():  # The collector would end objects at any time.
+        # The collector would end objects at any time.
+        with forced(tiers_for(source)), collector_off(), _no_rejections(mode):
             outcome, survivor = _run(source, code, mode)
         outcome.log.extend(_warnings_among(caught, mode))
         for _ in range(_MOST_COLLECTIONS):
@@ -115,6 +120,24 @@ def _outcome(source, code, mode):
             if not survivor():
                 return outcome
     raise Difference(mode, "leak", "the program's globals are never freed")
+
+
+@contextmanager
+def _no_rejections(mode):
+    """When the verifier rejects a private copy, the program goes on by a slower way, or one that uses stack."""
+    rejections, stack_size = [], verify._stack_size
+
+    def noting_rejections(*arguments):
+        try:
+            return stack_size(*arguments)
+        except Refusal as refusal:
+            rejections.append(str(refusal))
+            raise
+
+    with patch.object(verify, "_stack_size", noting_rejections):
+        yield
+    if rejections:
+        raise Difference(mode, "refused", rejections[0])
 
 
 def _warnings_among(caught, mode):

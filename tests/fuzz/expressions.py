@@ -130,7 +130,11 @@ class Expressions:
         callee, receiver = self.callee(target)
         wrong = self.features["wrong_call"] and draw.chance(20)
         arguments = target.signature.arguments(draw, argument, self.bound, wrong)
-        return self.delegated(f"{callee}({', '.join(filter(None, [receiver, arguments]))})", target.kind)
+        call = f"{callee}({', '.join(filter(None, [receiver, arguments]))})"
+        if target.kind != "plain" and draw.chance(10):  # Two paths lead to one `await` or `yield from`.
+            other = draw.pick(f"stub_{target.kind}()", call)
+            call = draw.pick("({0} if n != 1 else {1})", "({1} if n == 1 else {0})").format(call, other)
+        return self.delegated(call, target.kind)
 
     def delegated(self, call, kind):
         return call if kind == "plain" else DELEGATIONS[kind].format(call) if kind == self.kind else f"finish({call})"

@@ -32,7 +32,7 @@ def write_copy_call(write: SiteWriter) -> Replacements:
     sharing = [site for other, site in write.body.tail_calls.items() if other.last is found.last]
     passed_on = [{*write.section.variables.passed_on(site, is_bound=False).values()} for site in sharing]
     after = SiteWriter(write.section, found)
-    after.depth = write.depth
+    after.depth, after.at = write.depth, found.last  # Paths that don't make this call may lead there too.
     pass_step_up(after, set.intersection(*passed_on))
     return {found.instruction: write.instructions, found.last: [found.last, *after.instructions]}
 

@@ -27,7 +27,7 @@ _MOST_TESTED = 6
 
 def leftovers_at(write: SiteWriter, passed_on: Collection[str]) -> Leftovers:
     body = write.body
-    bound = {slot.name for slot in (*body.maybe_bound(write.call_instruction), *body.cells)}
+    bound = {slot.name for slot in (*body.maybe_bound(write.at), *body.cells)}
     return write.section.variables.leftovers(bound, passed_on)
 
 
@@ -155,7 +155,7 @@ def end_before_trail(write: StackWriter, section: Section, at: Instruction, sign
 def _skip_numbers(write: SiteWriter, leftovers: Leftovers, target: Instruction) -> None:
     """Jump if each variable at risk holds an `int` or a `float`."""
     body, slots = write.body, [*map(Slot, leftovers.at_risk)]
-    is_testable = all(slot not in body.cells and body.is_bound(slot, write.call_instruction) for slot in slots)
+    is_testable = all(slot not in body.cells and body.is_bound(slot, write.at) for slot in slots)
     if write.iterators or len(slots) > _MOST_TESTED or not is_testable or not leftovers.may_be_numbers:
         return
     is_an_object = label()
@@ -181,7 +181,7 @@ def _append_values(write: StackWriter, values: Sequence[Handle]) -> None:
 
 def _append_variables(write: SiteWriter, names: Sequence[str]) -> None:
     for slot in map(Slot, names):
-        _append_variable(write, slot, write.body.is_bound(slot, write.call_instruction))
+        _append_variable(write, slot, write.body.is_bound(slot, write.at))
 
 
 def _append_variable(write: StackWriter, slot: Slot, is_bound: bool) -> None:

@@ -146,6 +146,8 @@ class SiteWriter(CallWriter):
         super().__init__(found.instruction, len(stack))
         self.section, self.body, self.layout = section, section.body, section.layout
         self.found, self.site = found, section.body.tail_calls[found]
+        self.at = found.instruction
+        """The instruction that says which variables are bound."""
         self.may_have_receiver = any(versions.loads_method(load) for load, _ in stack[self.lower])
         self.iterators = [
             Handle(place)

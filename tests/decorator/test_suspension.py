@@ -214,3 +214,24 @@ def test_a_variable_that_only_one_path_to_an_await_binds(load, result):
         """
     )
     assert finish(module.ping(DEEP)) is True
+
+
+@pytest.mark.parametrize(("define", "delegate"), [("async def", "await"), ("def", "yield from")])
+@pytest.mark.parametrize("condition", ["n", "not n", "n % 2"])
+def test_two_calls_that_lead_to_one_delegation(load, define, delegate, condition):
+    module = load(
+        f"""
+        from tco import tco
+
+        @tco
+        {define} route(n):
+            return ({delegate} (left(n) if {condition} else right(n)))
+
+        {define} left(n):
+            return ({delegate} route(n - 1)) if n else "done"
+
+        {define} right(n):
+            return ({delegate} route(n - 1)) if n else "done"
+        """
+    )
+    assert finish(module.route(DEEP)) == "done"

@@ -133,7 +133,8 @@ class Expressions:
         call = f"{callee}({', '.join(filter(None, [receiver, arguments]))})"
         if target.kind != "plain" and draw.chance(10):  # Two paths lead to one `await` or `yield from`.
             other = draw.pick(f"stub_{target.kind}()", call)
-            call = draw.pick("({0} if n != 1 else {1})", "({1} if n == 1 else {0})").format(call, other)
+            shapes = "({0} if n != 1 else {1})", "({1} if n == 1 else {0})", "({0} if n % 2 else {0})"
+            call = draw.pick(*shapes, "(n == 1 and {1} or {0})").format(call, other)
         return self.delegated(call, target.kind)
 
     def delegated(self, call, kind):
@@ -156,7 +157,8 @@ class Expressions:
             ]
             tables = [f"table_{alike[0].name}[n % {len(alike)}]", f"by_key_{alike[0].name}.get(n % {len(alike)})"]
             other = self.reference(draw.pick(*alike))
-            return draw.pick(*tables, *tables, f"({usual} if {self.condition()} else {other})", f"E[{usual}]"), ""
+            chosen = f"({usual} if {self.condition()} else {other})", f"(n % 2 and {usual} or {other})"
+            return draw.pick(*tables, *tables, *chosen, f"E[{usual}]"), ""
         if self.features["opaque"] and draw.chance(25):
             if draw.chance(30):
                 return f"dispatched({usual})", "0"

@@ -159,6 +159,8 @@ class _Ring:
             return f"(lambda *passed: {name}(*passed))({arguments})"
         looked_up = f"getattr(self, 'f' + str({target}))" if self.is_class else f"globals()['f' + str({target})]"
         callee = draw.pick(name, name, f"TABLE[{target}]", f"TABLE[{target}]", looked_up, f"partial({name})")
+        if draw.chance(10):
+            return self._delegated(f"({callee}({arguments}) if n % 50 > 1 else {name}({arguments}))")
         return self._delegated(f"{callee}({arguments})")
 
     def _delegated(self, call):

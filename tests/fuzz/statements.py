@@ -11,6 +11,9 @@ _STATEMENTS |= {"indirect_owner": 14}
 _STATEMENTS |= {"mortal": 14, "watched": 8, "bulk": 9, "rarity": 6, "definition": 4, "compound_statement": 7}
 _ENDINGS = {"tail": 12, "choice": 3, "dropped": 7, "pending_work": 6, "alias": 3, "local_function": 4, "outsider": 3}
 _ENDINGS |= {"named_result": 9, "owning_loop": 7}
+_CHOICES = "{0} if {2} else {3}", "n > 1 and {0}", "n < 2 or {0}", "{1} if {2} else {0}"
+_CHOICES += "{2} and {1} or {0}", "({0} if n % 2 else {3}) if n > 2 else {1}", "n == 3 and {3} or {0}", "(z := {0})"
+_CHOICES += "n < 2 or (n % 7 and {0})", "{0} if 1 < n < 99 else {1}", "{0} if True else {1}"
 _COMPOUNDS = {"branch": 4, "loop": 6, "matching": 6, "trying": 9, "managing": 6}
 
 
@@ -206,6 +209,8 @@ class Statements(Expressions):
         if self.kind == "coroutine" and self.draw.chance(30):
             heading = f"async for {name} in Stream(n):"
         lines = suite(heading, skip + self.apart(block, name))
+        if self.draw.chance(15):
+            lines += suite("else:", self.apart(block))
         return suite("for _ in 'ab':", lines) if self.draw.chance(15) else lines
 
     def matching(self, block):
@@ -251,15 +256,25 @@ class Statements(Expressions):
         return [f"return {self.call()}"]
 
     def choice(self, depth):
-        shape = self.draw.pick("{0} if {2} else {3}", "n > 1 and {0}", "n < 2 or {0}", "{1} if {2} else {0}")
+        return [f"return {self.chosen_call()}"]
+
+    def chosen_call(self):
+        """An expression that may end with a call."""
+        shape = self.draw.pick(*_CHOICES)
         other = self.call() if "{3}" in shape else ""
-        return ["return " + shape.format(self.call(), self.atom(), "n < 3" if "{1}" in shape else "n % 2", other)]
+        return shape.format(self.call(), self.atom(), "n < 3" if "{1}" in shape else "n % 2", other)
+
+    def last_call(self):
+        return self.chosen_call() if self.draw.chance(25) else self.call()
 
     def named_result(self, depth):
         """A tail call, unless a closure or a handler can see the variable."""
         draw = self.draw
         name = draw.pick("result", "result", *self.assignable)
-        lines = [f"{name} = {self.call()}"]
+        store = draw.pick("{} = {}", "{} = {}", "{} = {}", "{}: object = {}", "({} := ({}))", "z = {} = {}")
+        lines = [store.format(name, self.last_call())]
+        if draw.chance(15):
+            lines = suite(draw.pick("while True:", "for _ in 'ab':"), [*lines, "break"])
         if draw.chance(50):
             other = self.call() if draw.chance(50) else self.atom()
             lines = [*suite(f"if {self.condition()}:", lines), *suite("else:", [f"{name} = {other}"])]
@@ -274,7 +289,7 @@ class Statements(Expressions):
         return suite(f"for _ in {self.draw.pick('[0, Watched()]', 'map(bool, [Watched()])')}:", self.tail(depth))
 
     def dropped(self, depth):
-        return [self.call(), *self.draw.pick([], [], ["return"], ["return None"])]
+        return [self.last_call(), *self.draw.pick([], [], ["pass"], ["return"], ["return None"])]
 
     def pending_work(self, depth):
         call, atom = self.call(), self.atom()

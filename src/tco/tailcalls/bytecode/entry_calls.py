@@ -12,14 +12,19 @@ The test of the callee is there only for a global's name.
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
+from functools import partial
 from types import BuiltinFunctionType, FunctionType
 
 from tco.assembler.flow import maker
-from tco.assembler.instructions import Instruction, Replacements, label
+from tco.assembler.instructions import Instruction, Replacements, Slot, label
 from tco.assembler.writer import StackWriter
 from tco.tailcalls.bytecode.layout import TOKEN, SiteWriter
 from tco.tailcalls.runtime.sites import EntryCall, EntrySite, open_calls
 from tco.tailcalls.runtime.steps import Step, delegate, drive
+
+_SITE = Slot(".site")
+"""The site that has called a copy. Several may lead to one `await`, as in `await (f() if c else g())`."""
 
 
 def write_entry_call(write: SiteWriter) -> Replacements:
@@ -31,9 +36,11 @@ def write_entry_call(write: SiteWriter) -> Replacements:
         write.apply(type, write.callee)
         write.jump_if_is(BuiltinFunctionType, ordinary)
     _find_copy(write, site, no_copy := label(), ordinary)
+    if found.call.delegated:
+        write.assign(_SITE, site)
     write.call_copy(write.constant(site, "fuel"))
     if not found.call.delegated:
-        _start_loop(write, site, drive, after_call)
+        _start_loop(write, drive, partial(write.constant, site), after_call)
     write("JUMP", after_call)
     write.place(no_copy)
     write("POP_TOP")
@@ -43,7 +50,7 @@ def write_entry_call(write: SiteWriter) -> Replacements:
         return {found.instruction: write.instructions}
 
     after = StackWriter(write.like, write.depth)
-    _start_loop(after, site, delegate, is_a_result := label())
+    _start_loop(after, delegate, partial(after, "LOAD_FAST_CHECK", _SITE), is_a_result := label())
     after("JUMP", after_call)  # To delegate to the loop in turn.
     after.place(is_a_result)
     return {found.instruction: write.instructions, found.last: [found.last, *after.instructions]}
@@ -96,12 +103,13 @@ def _find_copy(write: SiteWriter, site: EntrySite, no_copy: Instruction, ordinar
     write.place(found)
 
 
-def _start_loop(write: StackWriter, site: EntrySite, loop: object, is_a_result: Instruction) -> None:
+def _start_loop(write: StackWriter, loop: object, push_site: Callable[[], object], is_a_result: Instruction) -> None:
     """Replace a step on top of the stack by what a loop returns for it, or else jump."""
     result = write.top
     write.jump_unless_type(result, Step, is_a_result)
     with write.calling(loop):
-        with write.calling(site, "chain"):
-            pass
+        push_site()
+        write("LOAD_METHOD", "chain")
+        write.call(0)
         write.copy(result)
     write.replace(result)

@@ -5,7 +5,16 @@ from functools import partial
 from elimination import require_elimination
 from harness import Bar, Prepared, Workload, unlimited_recursion
 from idioms import PEERS, import_saved, save
-from programs.by_kind import INDIRECT_CHAINS, LONG_CHAINS, LONGEST_FORMS, LOOPS, NEW_OBJECTS, ONE_CHAIN, SHORT_CHAINS
+from programs.by_kind import (
+    INDIRECT_CHAINS,
+    LARGE_VALUES,
+    LONG_CHAINS,
+    LONGEST_FORMS,
+    LOOPS,
+    NEW_OBJECTS,
+    ONE_CHAIN,
+    SHORT_CHAINS,
+)
 
 NO_DECORATOR = "def D(target): return target"
 HEADERS = {
@@ -19,6 +28,7 @@ KINDS = {
     "Short chains: interpreters, visitors, parsers": (SHORT_CHAINS, 1.8),
     "Chains of 300 or more, by name, method or table": (LONG_CHAINS, 1),
     "A new object in each round": (NEW_OBJECTS, 1.3),
+    "A value of over 64 kB in each round": (LARGE_VALUES, 1.3),
     "Long chains through wrappers or `await`": (INDIRECT_CHAINS, 3),
 }
 """The programs of each kind, and their bar."""

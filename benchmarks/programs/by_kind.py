@@ -303,6 +303,41 @@ def run(): return [evens(100, []) for _ in range(100)]
 """,
 }
 
+LARGE_VALUES = {
+    "buffer": """
+@D
+def step(data, n): return step(bytearray(data), n - 1) if n else len(data)
+def run(): return step(bytearray(500_000), 100)
+""",
+    "page of JSON": """
+import json
+PAGE = json.dumps({"items": [{"id": k, "name": f"name {k}", "tags": ["new", "red"]} for k in range(300)]})
+@D
+def count(pages, total):
+    page = json.loads(PAGE)
+    return count(pages - 1, total + len(page["items"])) if pages else total
+def run(): return count(100, 0)
+""",
+    "copied dict of 3,000": """
+@D
+def step(seen, n): return step(seen | {-n: None}, n - 1) if n else len(seen)
+def run(): return step(dict.fromkeys(range(3000)), 100)
+""",
+    "rebuilt tree": """
+from dataclasses import dataclass
+@dataclass(frozen=True)
+class Sum:
+    left: object
+    right: object
+def grown(depth): return Sum(grown(depth - 1), grown(depth - 1)) if depth else 0
+def shifted(tree): return Sum(shifted(tree.left), shifted(tree.right)) if type(tree) is Sum else tree + 1
+TREE = grown(12)
+@D
+def passes(tree, n): return passes(shifted(tree), n - 1) if n else type(tree).__name__
+def run(): return passes(TREE, 60)
+""",
+}
+
 INDIRECT_CHAINS = {
     "callable objects": """
 @D

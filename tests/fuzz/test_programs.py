@@ -8,7 +8,7 @@ from fuzz.campaign import Campaign, run
 
 
 def test_programs_from_seeds_mean_the_same_and_exercise_each_rewrite():
-    tally, failure = run(Campaign(programs=60, families=("short",)))
+    tally, failure = run(Campaign(first_seed=120, programs=60, families=("short",)))
     assert failure is None, failure
     assert tally["programs"] == 60
     for backend in "bytecode", "ast":

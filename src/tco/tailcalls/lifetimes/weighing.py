@@ -18,15 +18,18 @@ from weakref import getweakrefcount, getweakrefs, ref
 from tco.tailcalls.lifetimes.kinds import Ending, has_visible_end, kind_of
 
 LARGE = 64 * 1024
-"""The bytes from which a value is let go early. A window full of smaller ones stays under 64 MB for each variable."""
+"""The bytes from which a value is let go early. A window full of smaller ones takes 64 MB for each variable."""
 _LARGE_IN_PIECES = 2 * LARGE
 """The same for a value whose pieces have to be added up. That is slow, so a sample should get there first."""
 _OVERHEAD = 32
 """The bytes that an object takes beyond what it reports."""
-_MOST_ADDED_UP, _SAMPLES, _SAMPLED_LEVELS = 12, 3, 3
-"""More items than the first are judged by so many samples, each with so many levels of its parts."""
+_MOST_ADDED_UP = 12
+"""More items than this are judged by samples, which is quicker."""
 _SMALLEST_SAMPLED = 6 * _OVERHEAD
-"""An object of fewer bytes has too few items for that."""
+"""An object of fewer bytes can't have so many."""
+_SAMPLES = 3
+_SAMPLED_LEVELS = 3
+"""How deep a sample goes: enough for a record whose fields are lists or records."""
 _QUICKER_IN_C = 8
 """How many references C follows in the time that Python takes for one object."""
 _FEW = 32

@@ -4,7 +4,7 @@ Rewritten code gathers what its calls leave behind in a plain list, and hands th
 A list frees its last item first, which is the order that frames would.
 
 The pace follows the clock, since filling memory and opening files both take time. It decides only how soon a large
-value is freed. A small one is kept whatever the clock says.
+value is freed, and whether an opaque one can be large. One that is known to be small is kept whatever the clock says.
 """
 
 from __future__ import annotations
@@ -48,8 +48,10 @@ _FIRST_VIGIL, _VIGIL = 3, 16
 """For how many calls each one is weighed: at a function's first, and after a large value."""
 _TIME_TO_FILL = 20e-6
 """About the seconds that a large value takes to fill, in memory that is new to the process."""
-_SLOW_BATCHES_TO_TRUST, _MOST_SLOW_BATCHES, _CALLS_TO_FORGET_ONE = 3, 4, 64
-"""Any pause makes one batch slow, so it takes several in a short while to show that the calls are."""
+_SLOW_BATCHES_TO_TRUST = 3
+"""Any pause makes one batch slow, so it takes so many in a short while to show that the calls are."""
+_MOST_SLOW_BATCHES, _CALLS_TO_FORGET_ONE = 4, 64
+"""So calls that have become quick are trusted again after about 64."""
 
 
 class Outcome(NamedTuple):

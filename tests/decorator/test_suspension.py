@@ -122,6 +122,61 @@ def test_a_generator_that_catches_its_closing_and_goes_on():
     assert run(tco) == run(lambda function: function)
 
 
+@pytest.mark.parametrize("laps", [0, 10, 100])
+def test_a_generator_that_catches_its_delegates_failure_to_close(laps):
+    def run(decorate):
+        log = []
+
+        def failing():
+            try:
+                yield
+            finally:
+                raise KeyError
+
+        @decorate
+        def go(n):
+            try:
+                yield from () if n else failing()
+            except KeyError:
+                log.append("failed")
+            return (yield from after(n))
+
+        @decorate
+        def after(n):
+            log.append(n)
+            return (yield from go(n - 1)) if n else (yield from recover(40))
+
+        @decorate
+        def recover(n):
+            log.append(-n)
+            return (yield from [recover][0](n - 1)) if n else None
+
+        generator = go(laps)
+        next(generator)
+        generator.close()
+        return log
+
+    assert run(tco) == run(lambda function: function)
+
+
+def test_a_cycle_that_catches_what_is_thrown_in_stays_in_constant_stack():
+    @tco
+    def attempt(n):
+        try:  # noqa: SIM105
+            yield n
+        except KeyError:
+            pass
+        return (yield from retry(n))
+
+    @tco
+    def retry(n):
+        return (yield from attempt(n + 1))
+
+    generator = attempt(0)
+    next(generator)
+    assert [generator.throw(KeyError) for _ in range(DEEP)][-1] == DEEP
+
+
 def test_stop_iteration_inside_a_generator_is_still_an_error():
     @tco
     def go(n, following):

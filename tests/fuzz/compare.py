@@ -24,6 +24,8 @@ from tco import TailCallWarning
 from tco.assembler import verify
 from tco.core.verdicts import Refusal
 
+_FREED_IN_ORDER = 45
+"""Python puts off freeing what is nested 50 deep, so a longer traceback's frames end in no natural order."""
 _MOST_COLLECTIONS = 40
 """A finaliser can put off the release of what it touches, and can start another generator that has one."""
 
@@ -34,6 +36,7 @@ class Outcome(NamedTuple):
     depths: list[int]
     ways: Counter
     ends: dict[str, int]
+    longest_traceback: int
 
 
 def compare(source, path, modes):
@@ -89,7 +92,8 @@ def _compare_outcomes(source, mode, plain, outcome, effects):
             compare_logs(mode, sorted(filter(is_end, expected)), sorted(filter(is_end, log)))
         expected, log = ([entry for entry in entries if not is_end(entry)] for entries in (expected, log))
     else:  # Under @stacksafe, or where two tracebacks share them, frames may be released in another order.
-        error = " raised " if "stacksafe" in mode else " raised StopIteration'"
+        is_any_error = "stacksafe" in mode or plain.longest_traceback > _FREED_IN_ORDER
+        error = " raised " if is_any_error else " raised StopIteration'"
         expected, log = (with_ends_sorted(entries, after=error) for entries in (expected, log))
     compare_logs(mode, expected, log)
     if mode in BACKENDS:
@@ -163,7 +167,9 @@ def _run(source, code, mode):
     log = world.run()
     if watch.complaint:
         raise Difference(mode, "stack grows", watch.complaint)
-    outcome = Outcome(log, world.ordered_up_to, watch.depths[:], watch.ways.copy(), world.ends.copy())
+    outcome = Outcome(
+        log, world.ordered_up_to, watch.depths[:], watch.ways.copy(), world.ends.copy(), world.longest_traceback
+    )
     return outcome, weakref.ref(world.names["V"])
 
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from contextvars import Context, ContextVar
 from functools import partial, singledispatch
 from itertools import count, groupby
+from traceback import walk_tb
 from types import CoroutineType, FunctionType, GeneratorType, MethodType, SimpleNamespace
 from weakref import ref
 
@@ -292,6 +293,7 @@ class World:
         """The place in the log at which a delegate first ignored GeneratorExit, if the run seeks that."""
         self.ordered_up_to = None
         """The place in the log after which objects' ends can't be compared, if there is one."""
+        self.longest_traceback = 0
         self._names_used = names_in(code)
         self._effects = effects = Effects(self.log.append)
         self._fuel = Fuel(self.log.append, watch)
@@ -355,6 +357,7 @@ class World:
         except BaseException as error:
             if type(error) is KeyboardInterrupt:
                 raise
+            self.longest_traceback = max(self.longest_traceback, sum(1 for _ in walk_tb(error.__traceback__)))
             self.log.append(f"{name} raised {show(error)} at {self._place(name, error)}")
         finally:
             sys.settrace(tracer)

@@ -19,6 +19,7 @@ from tco.assembler.instructions import Instruction, Replacements, label
 from tco.assembler.writer import Handle, StackWriter
 from tco.tailcalls.bytecode.keeping import pass_step_up
 from tco.tailcalls.bytecode.layout import FUEL, LINK, Section, SiteWriter
+from tco.tailcalls.runtime.closing import is_cut_off
 from tco.tailcalls.runtime.plans import lasts_anyway
 from tco.tailcalls.runtime.sites import Site
 
@@ -38,10 +39,7 @@ def write_copy_call(write: SiteWriter) -> Replacements:
 
 
 def note_closing(section: Section) -> Replacements:
-    """Have a generator or coroutine that catches GeneratorExit give up its fuel, and so make ordinary calls.
-
-    `close` drops what a generator returns, so a step would be lost.
-    """
+    """Have a generator or coroutine that catches GeneratorExit give up its fuel, and so make ordinary calls."""
     replacements = {}
     for statement in section.body.statements:
         if statement.op == "PUSH_EXC_INFO" and statement in section.body.flow.stacks:
@@ -68,6 +66,9 @@ class _CopyCall:
         if write.layout.setting.kind and write.body.catches:
             write.variable(FUEL)
             write("POP_JUMP_IF_NONE", self._ordinary)
+            with write.calling(is_cut_off):
+                pass
+            write("POP_JUMP_IF_TRUE", self._ordinary)
         if write.section.guest:
             self._bind_any_receiver()
         else:

@@ -118,3 +118,30 @@ def test_a_default_that_was_taken_away_is_missing(attribute, value):
     with pytest.raises(TypeError, match=r"go\(\) missing \d required") as caught:
         go(DEEP)
     assert caught.value.__context__ is None
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "return go((m := n) - 1, total + m)",
+        "return go((m := n) - 1, m)",
+        "return go(n - (m := 1), total + m)",
+        "return go(m := n - 1, total + m)",
+        "return go((m := n if True else 0) - 1, total + m)",
+        "return go(n - 1, (m := total if True else 0))",
+        "return (callee := go)(n - 1, callee is go)",
+        "for _ in 'a': return (callee := go)(n - 1, callee is go)",
+    ],
+)
+def test_an_assignment_expression_in_a_call(load, ending):
+    source = f"""
+        def go(n, total):
+            if n == 0:
+                return total
+            {ending}
+        """
+    module = load(source)
+    expected = [module.go(n, 0) for n in (1, 5, 30, 500)]
+    module.go = tco(module.go)
+    assert [module.go(n, 0) for n in (1, 5, 30, 500)] == expected
+    module.go(DEEP, 0)

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import types
 
 import pytest
 from support import DEEP, finish
@@ -290,3 +291,15 @@ def test_two_calls_that_lead_to_one_delegation(load, define, delegate, condition
         """
     )
     assert finish(module.route(DEEP)) == "done"
+
+
+def test_a_generator_that_types_coroutine_has_marked():
+    async def last():
+        return "done"
+
+    @tco
+    @types.coroutine
+    def go(n):
+        return (yield from go(n - 1)) if n else (yield from last())
+
+    assert finish(go(DEEP)) == "done"

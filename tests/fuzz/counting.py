@@ -12,8 +12,11 @@ def counting_function(draw):
 
     def call():
         counter = f"n {step if draw.chance(90) else draw.pick('- 1', '+ 1', '// 2')}"
-        passed = "bound" if draw.chance(90) else "bound - 1"
-        return f"count({counter}, {draw.pick(*_WORK)}, {passed}{draw.pick(', left - 1', ', left=left - 1')})"
+        if draw.chance(20):
+            counter = draw.pick(f"(m := n) {step}", f"n {step[0]} (m := {step[2]})", f"(m := n {step})")
+        work = draw.pick(*_WORK, *(["m", "total + m"] * 3 if "m :=" in counter else []))
+        passed = "bound" if draw.chance(85) else draw.pick("bound - 1", "(z := bound)", "(z := bound if True else 0)")
+        return f"count({counter}, {work}, {passed}{draw.pick(', left - 1', ', left=left - 1')})"
 
     between = [
         ["if n % 3 == 1:", f"    return {call()}"],

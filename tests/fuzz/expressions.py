@@ -165,6 +165,8 @@ class Expressions:
             return draw.pick("partial({})", "Forward({})", "instance({})", "partial(partial({}))").format(usual), ""
         if self.features["rebinding"] and draw.chance(15):
             return usual, f"*({self.rebinding_expression(target)} if {self.seldom()} else ())[:0]"
+        if self.features["walrus"] and self.assignable and draw.chance(10):
+            return f"({draw.pick(*self.assignable)} := {usual})", ""
         if target.home == "factory" and draw.chance(15):
             return f"right.{target.name}", ""
         if target.is_method and here.home == "Child" and here.receiver and not self.is_nested and draw.chance(50):

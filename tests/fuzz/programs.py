@@ -9,6 +9,7 @@ from random import Random
 from fuzz import long_programs
 from fuzz.choices import Choices
 from fuzz.counting import counting_function
+from fuzz.disguises import disguised
 from fuzz.expressions import Function
 from fuzz.signatures import VARIABLES, Signature
 from fuzz.statements import Statements, indented, suite
@@ -75,7 +76,7 @@ def program(draw):
         ending = [*[f"del {free}"] * draw.chance(20), f"return Namespace({names})"]
         lines += suite(f"def make({free}):", [*parts["factory"], *ending])
         lines.append("left, right = make('left'), make('right')")
-    if draw.chance(8):
+    if draw.chance(12):
         lines += counting_function(draw)
     if parts["Base"]:
         lines += ["@optimise"] * whole_class + suite("class Base:", parts["Base"])
@@ -91,7 +92,8 @@ def program(draw):
         lines += [f"table_{first.name} = [{', '.join(alike)}]"] * (f"table_{first.name}" in text)
         lines += [f"by_key_{first.name} = dict(enumerate([{', '.join(alike)}]))"] * (f"by_key_{first.name}" in text)
     starts = [_start(outside, target) for target in (functions[0], draw.pick(*functions), draw.pick(*functions))]
-    return "\n".join([*lines, "STARTS = [", *indented(starts), "]", ""])
+    source = "\n".join([*lines, "STARTS = [", *indented(starts), "]", ""])
+    return disguised(source, draw) if draw.chance(25) else source
 
 
 def _functions(draw, count):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from heapq import heappop, heappush
 from itertools import pairwise
 from operator import and_, or_
@@ -46,6 +46,19 @@ class Flow:
         """The values that an instruction takes off the stack, lowest first."""
         stack = self.stacks[instruction]
         return stack[len(stack) - versions.takes(instruction) :]
+
+    def is_used_once(self, made_by: Instruction) -> bool:
+        """Whether an instruction's result goes to one user and no other, so that the two can be left out together.
+
+        One that is copied, as by `:=`, or tested in place, as by `or`, does not.
+        """
+        return made_by not in self._used_in_place
+
+    @cached_property
+    def _used_in_place(self) -> set[Instruction]:
+        values = [stack[-copy.arg] for copy, stack in self.stacks.items() if copy.op == "COPY"]
+        values += (stack[-1] for test, stack in self.stacks.items() if test.op.startswith("JUMP_IF"))
+        return {made_by for value in values for made_by, _ in value}
 
     def exits(self, instruction: Instruction) -> Iterator[Instruction]:
         """Where control can go next without an exception."""

@@ -137,7 +137,8 @@ _ONLY_READS |= {"POP_JUMP_IF_NONE": 1, "POP_JUMP_IF_NOT_NONE": 1}
 """Instructions that never pass on their operands, so that borrowed references will do, with how many they take."""
 
 _SIMPLE_LOADS = _words("LOAD_FAST LOAD_CONST LOAD_SMALL_INT")
-_YIELD_FROM = ("GET_ITER", 3) if VERSION >= (3, 15) else ("GET_YIELD_FROM_ITER", 0)
+_YIELD_FROM, _YIELD_FROM_ARGUMENTS = ("GET_ITER", (2, 3)) if VERSION >= (3, 15) else ("GET_YIELD_FROM_ITER", (0,))
+"""From 3.15 the argument is 3, which `types.coroutine` changes to 2."""
 _COMMON_NONE = 7 if VERSION >= (3, 15) else None
 
 
@@ -238,7 +239,7 @@ def neutral(instructions: list[Instruction]) -> list[Instruction]:
             instruction.op, instruction.arg = "LOAD_CONST", None
         elif op in ("JUMP_FORWARD", "JUMP_BACKWARD") or op.startswith("POP_JUMP"):
             instruction.op = op.replace("_FORWARD", "").replace("_BACKWARD", "")
-        elif (op, instruction.arg) == _YIELD_FROM:
+        elif op == _YIELD_FROM and instruction.arg in _YIELD_FROM_ARGUMENTS:
             instruction.op = "DELEGATE"
         result.append(instruction)
     return result
@@ -290,7 +291,7 @@ def native(instructions: list[Instruction], numbers: Mapping[Slot, int]) -> list
         elif op == "LOAD_FAST_CHECK" and VERSION < (3, 12):
             op = "LOAD_FAST"
         elif op == "DELEGATE":
-            op, arg = _YIELD_FROM
+            op = _YIELD_FROM
         translated = instruction.becomes(op, arg, flags)
         fused = _fuse(result[-1], translated, numbers) if result and result[-1].op in _FUSES_FIRST else None
         if fused:

@@ -143,11 +143,11 @@ def _step_in(jump: FastJump, found: Found, reading: _Reading) -> int | None:
     sign = {versions.operator("a + b"): 1, versions.operator("a - b"): -1}.get((sum_.op, sum_.arg))
     left, right = map(maker, flow.taken(sum_)) if sign else (None, None)
     amount = _integer(right)
-    if not (sign and amount and left and left.op in LOADS_VARIABLE and left.arg == counter.arg):
+    if not (sign and amount and left and right and left.op in LOADS_VARIABLE and left.arg == counter.arg):
         return None
-    is_tested = flow.next[sum_].op.startswith(("COPY", "JUMP_IF"))
+    can_be_left_out = all(map(flow.is_used_once, (left, right, sum_)))  # The range takes the place of all three.
     is_in_a_loop = bool(flow.stacks[jump.lower])
-    return None if is_tested or is_in_a_loop else sign * amount
+    return sign * amount if can_be_left_out and not is_in_a_loop else None
 
 
 class _Loop:

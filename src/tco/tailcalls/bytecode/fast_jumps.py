@@ -100,7 +100,7 @@ class FastJump(NamedTuple):
             name: load
             for name, load in self.makers(found).items()
             if load and load.op.startswith("LOAD_FAST") and load.arg == Slot(name) and load.arg not in stored
-            if body.is_bound(load.arg, load) and not body.flow.next[load].op.startswith(("COPY", "JUMP_IF"))
+            if body.is_bound(load.arg, load) and body.flow.is_used_once(load)
         }
 
 
@@ -114,7 +114,7 @@ def fast_jump(section: Section, calls: list[Found], target: Section) -> FastJump
     if not placement or not arguments:
         return None
     jump = FastJump(section, target, calls, lower, upper, arguments, placement)
-    return jump if jump.name.op in ("LOAD_GLOBAL", "LOAD_DEREF") else None
+    return jump if jump.name.op in ("LOAD_GLOBAL", "LOAD_DEREF") and body.flow.is_used_once(jump.name) else None
 
 
 def _arguments(body: Body, opener: Instruction, calls: list[Found]) -> list[Instruction] | None:

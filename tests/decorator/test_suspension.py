@@ -7,7 +7,7 @@ import types
 import pytest
 from support import DEEP, finish
 
-from tco import TailCallWarning, tco
+from tco import TailCallWarning, stacksafe, tco
 
 
 def test_coroutines_self_mutual_and_dynamic():
@@ -124,7 +124,8 @@ def test_a_generator_that_catches_its_closing_and_goes_on():
 
 
 @pytest.mark.parametrize("laps", [0, 10, 100])
-def test_a_generator_that_catches_its_delegates_failure_to_close(laps):
+@pytest.mark.parametrize("decorator", [tco, lambda function: stacksafe(tco(function))], ids=["tco", "both"])
+def test_a_generator_that_catches_its_delegates_failure_to_close(laps, decorator):
     def run(decorate):
         log = []
 
@@ -152,12 +153,15 @@ def test_a_generator_that_catches_its_delegates_failure_to_close(laps):
             log.append(-n)
             return (yield from [recover][0](n - 1)) if n else None
 
-        generator = go(laps)
-        next(generator)
-        generator.close()
+        @decorate
+        def close(generator):
+            yield next(generator)
+            generator.close()
+
+        list(close(go(laps)))
         return log
 
-    assert run(tco) == run(lambda function: function)
+    assert run(decorator) == run(lambda function: function)
 
 
 def test_a_cycle_that_catches_what_is_thrown_in_stays_in_constant_stack():

@@ -27,11 +27,12 @@ from tco.core.callees import Callee
 from tco.core.flags import CO_VARARGS, CO_VARKEYWORDS
 from tco.core.functions import nested_in
 from tco.core.verdicts import Refusal, Span
-from tco.tailcalls.ast.body import Body, Catching
+from tco.tailcalls.ast.body import Body
 from tco.tailcalls.ast.jumps import Jumps
 from tco.tailcalls.ast.keeping import Keeper
 from tco.tailcalls.ast.sites import CallForms, Finish
 from tco.tailcalls.ast.templates import NOWHERE, Templates, located, variable
+from tco.tailcalls.runtime.closing import resumer
 from tco.tailcalls.runtime.forms import forms_of
 from tco.tailcalls.runtime.overflow import note_overflow
 from tco.tailcalls.runtime.plans import FUNCTION, Convention, Plan, Setting, lasts_anyway, member_variable
@@ -70,14 +71,6 @@ _HOLDING_ITERATOR = """
         LOOP
     finally:
         HELD = None
-"""
-# `close` drops what a generator returns, so one that has caught its closing makes no step.
-_NOTING_CLOSING = """
-    try:
-        BLOCK
-    except CLOSING:
-        _is_closing = True
-        raise
 """
 
 
@@ -138,7 +131,7 @@ class Rewrite:
         hidden = [".given"] if body.parameters else [".given", first]
         opening = [store for name in hidden for store in write.assignment(name, None, NOWHERE)]
         if self._may_be_closing:
-            opening += write.statements("_is_closing = False", NOWHERE)
+            opening += write.statements("_delegator = RESUMER()", NOWHERE, RESUMER=resumer)
         if body.reads_frame:
             names = [variable(name, NOWHERE, ast.Del()) for name in (*hidden, FUNCTION)]
             opening += write.statements("del NAMES", NOWHERE, NAMES=names)
@@ -168,8 +161,8 @@ class Rewrite:
         declarations = [located(ast.Nonlocal([name]), NOWHERE) for name in free]
         try:
             code = body.definition.compile([*body.docstring, *declarations, *statements], signature, free)
-        except SyntaxError as error:
-            raise Refusal(f"its rewritten source can't be compiled ({error.msg})") from None
+        except (SyntaxError, ValueError, SystemError) as error:  # The last two come from faults of the compiler's.
+            raise Refusal(f"its rewritten source can't be compiled ({error.args[0]})") from None
         if code.co_freevars != tuple(sorted(original.co_freevars + free)):
             raise Refusal("its rewritten source has other free variables")
         nested = {inner: inner for inner in nested_in(original)}
@@ -232,8 +225,6 @@ class Rewrite:
         for field in "body", "orelse", "finalbody", "handlers", "cases":  # A handler or a case has a body too.
             if hasattr(changed, field):
                 setattr(changed, field, self._block(getattr(changed, field), context))
-        if self._may_be_closing and isinstance(changed, Catching):
-            changed.body = self._write.statements(_NOTING_CLOSING, NOWHERE, BLOCK=changed.body, CLOSING=GeneratorExit)
         return [changed]
 
     def _loop(self, loop: ast.For | ast.AsyncFor | ast.While, context: _Context) -> list[ast.stmt]:

@@ -15,7 +15,7 @@ from tco.core.flags import CO_COROUTINE, KIND
 from tco.core.verdicts import Call, Span
 from tco.tailcalls.ast.body import arguments_of
 from tco.tailcalls.ast.templates import Templates, call_like, located
-from tco.tailcalls.runtime.closing import is_cut_off
+from tco.tailcalls.runtime.closing import resumer
 from tco.tailcalls.runtime.sites import EntrySite, Site, open_calls
 from tco.tailcalls.runtime.steps import Step, delegate, drive
 
@@ -78,9 +78,9 @@ class CallForms:
         self, node: ast.Call, callee: ast.expr, site: Site, keep: list[ast.stmt], may_be_closing: bool
     ) -> list[ast.stmt]:
         write, at = self._write, self._at
-        template = "SITE.stand_in(CALLEE, _is_closing or IS_CUT_OFF())" if may_be_closing else "SITE.stand_in(CALLEE)"
+        template = "SITE.stand_in(CALLEE, RESUMER() != _delegator)" if may_be_closing else "SITE.stand_in(CALLEE)"
         unwind = write.statements(_UNWIND, at, KEEP=keep, DROPPED=write.expression(self._is_dropped, at))
-        stand_in = write.expression(template, at, SITE=site, CALLEE=callee, IS_CUT_OFF=is_cut_off)
+        stand_in = write.expression(template, at, SITE=site, CALLEE=callee, RESUMER=resumer)
         return self._step(node, stand_in, unwind)
 
     def _step(self, node: ast.Call, stand_in: ast.expr, onward: list[ast.stmt]) -> list[ast.stmt]:

@@ -15,13 +15,15 @@ from __future__ import annotations
 from types import BuiltinFunctionType, FunctionType, MethodType
 
 from tco.assembler.calls import Access
-from tco.assembler.instructions import Instruction, Replacements, label
+from tco.assembler.instructions import Instruction, Replacements, Slot, label
 from tco.assembler.writer import Handle, StackWriter
 from tco.tailcalls.bytecode.keeping import pass_step_up
-from tco.tailcalls.bytecode.layout import FUEL, LINK, Section, SiteWriter
-from tco.tailcalls.runtime.closing import is_cut_off
+from tco.tailcalls.bytecode.layout import FUEL, LINK, Layout, SiteWriter
+from tco.tailcalls.runtime.closing import resumer
 from tco.tailcalls.runtime.plans import lasts_anyway
 from tco.tailcalls.runtime.sites import Site
+
+_DELEGATOR = Slot(".delegator")
 
 
 def write_copy_call(write: SiteWriter) -> Replacements:
@@ -38,19 +40,12 @@ def write_copy_call(write: SiteWriter) -> Replacements:
     return {found.instruction: write.instructions, found.last: [found.last, *after.instructions]}
 
 
-def note_closing(section: Section) -> Replacements:
-    """Have a generator or coroutine that catches GeneratorExit give up its fuel, and so make ordinary calls."""
-    replacements = {}
-    for statement in section.body.statements:
-        if statement.op == "PUSH_EXC_INFO" and statement in section.body.flow.stacks:
-            write = StackWriter(statement, depth=1)
-            write.constant(GeneratorExit)
-            write("CHECK_EXC_MATCH")
-            write("POP_JUMP_IF_FALSE", is_another := label())
-            write.assign(FUEL, None)
-            write.place(is_another)
-            replacements[statement] = [statement, *write.instructions]
-    return replacements
+def note_delegator(write: StackWriter, layout: Layout) -> None:
+    """At the start of a copy that may catch its closing, note the frame that delegates to it. See `closing.py`."""
+    if layout.setting.kind and any(section.body.catches for section in layout.sections):
+        with write.calling(resumer):
+            pass
+        write("STORE_FAST", _DELEGATOR)
 
 
 class _CopyCall:
@@ -64,11 +59,10 @@ class _CopyCall:
     def write(self) -> None:
         write = self._write
         if write.layout.setting.kind and write.body.catches:
-            write.variable(FUEL)
-            write("POP_JUMP_IF_NONE", self._ordinary)
-            with write.calling(is_cut_off):
+            with write.calling(resumer):
                 pass
-            write("POP_JUMP_IF_TRUE", self._ordinary)
+            write.variable(_DELEGATOR)
+            write.jump_unless("a == b", self._ordinary)
         if write.section.guest:
             self._bind_any_receiver()
         else:

@@ -18,7 +18,7 @@ from tco.assembler.verify import assemble
 from tco.assembler.writer import StackWriter
 from tco.core.flags import CO_VARARGS, CO_VARKEYWORDS
 from tco.tailcalls.bytecode.body import Body
-from tco.tailcalls.bytecode.copy_calls import note_closing, write_copy_call
+from tco.tailcalls.bytecode.copy_calls import note_delegator, write_copy_call
 from tco.tailcalls.bytecode.counted_loops import counted_loop
 from tco.tailcalls.bytecode.entry_calls import write_entry_call
 from tco.tailcalls.bytecode.fast_jumps import fast_jump
@@ -90,6 +90,8 @@ def _statements(layout: Layout, signature: list[Slot]) -> list[Instruction]:
         write.assign(DROPPED, False)
     if layout.pace:
         start_trail(write)
+    if layout.is_copy:
+        note_delegator(write, layout)
     if layout.first.number:
         write("JUMP", layout.first.start)
     return write.instructions + [instruction for rewrite in rewrites for instruction in rewrite.finish(signature)]
@@ -120,8 +122,6 @@ class _SectionRewrite:
         section, layout, replacements = self._section, self._layout, self._replacements
         for write in self._writers.values():
             replacements |= write_copy_call(write) if layout.is_copy else write_entry_call(write)
-        if layout.is_copy and layout.setting.kind:
-            replacements |= note_closing(section)
         if layout.marks_dropping or layout.pace:
             replacements |= self._returns(signature)
         presets = StackWriter(Instruction("NOP"))

@@ -249,3 +249,15 @@ def test_callees_are_spelled_as_the_runtime_reads_them():
 @pytest.mark.parametrize("module", [functools, asyncio.tasks])
 def test_real_code(module):
     assert {outcome(code) for code in functions_of(Path(inspect.getfile(module)))} == {"rewritten"}
+
+
+def test_a_fault_of_the_compilers_does_not_reach_the_program():
+    """The compiler of 3.13 raises ValueError for this function's private copy."""
+
+    @tco(backend="ast")
+    def go(n, total):
+        if n <= (0 if True else 1):
+            return total
+        return [go][0](n - 1, total + 1)
+
+    assert go(200, 0) == 200

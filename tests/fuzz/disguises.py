@@ -6,10 +6,11 @@ The grammar writes each construct only in the places that its author thought of.
 import ast
 import warnings
 
+# Not `X if True else 0`: in a test, that can make 3.13's compiler fail, and so the AST backend refuses the function.
 _EXPRESSIONS = (
     "(w := X)",
     "(w := X)",
-    "(X if True else 0)",
+    "(X if V else 0)",
     "(0 or X)",
     "(X if V else X)",
     "(V and X)",

@@ -303,7 +303,17 @@ def run(): return [evens(100, []) for _ in range(100)]
 """,
 }
 
+_LARGE_DICT = """
+SEEN = dict.fromkeys(range(3000))
+@D
+def step(seen, n): return step(seen | dict(last=n), n - 1) if n else len(seen)
+def run(): return [step(SEEN, {0}) for _ in range(200 // {0})]
+"""
+LONGEST_FORMS["dict of 3,000, 5 calls"] = _LARGE_DICT.format(200)
+
 LARGE_VALUES = {
+    "dict of 3,000, 5 calls": _LARGE_DICT.format(5),
+    "dict of 3,000, 200 calls": _LARGE_DICT.format(200),
     "buffer": """
 @D
 def step(data, n): return step(bytearray(data), n - 1) if n else len(data)
@@ -313,15 +323,10 @@ def run(): return step(bytearray(500_000), 100)
 import json
 PAGE = json.dumps({"items": [{"id": k, "name": f"name {k}", "tags": ["new", "red"]} for k in range(300)]})
 @D
-def count(pages, total):
+def total_items(pages, total):
     page = json.loads(PAGE)
-    return count(pages - 1, total + len(page["items"])) if pages else total
-def run(): return count(100, 0)
-""",
-    "copied dict of 3,000": """
-@D
-def step(seen, n): return step(seen | {-n: None}, n - 1) if n else len(seen)
-def run(): return step(dict.fromkeys(range(3000)), 100)
+    return total_items(pages - 1, total + len(page["items"])) if pages else total
+def run(): return total_items(100, 0)
 """,
     "rebuilt tree": """
 from dataclasses import dataclass

@@ -37,7 +37,8 @@ class Clock:
 @pytest.fixture
 def clock():
     clock = Clock()
-    with mock.patch("tco.tailcalls.lifetimes.window.perf_counter", lambda: clock.now):
+    # Without the GIL, a thread that another test has left would make weighings rarer.
+    with mock.patch.multiple("tco.tailcalls.lifetimes.window", perf_counter=lambda: clock.now, other_threads=lambda: 0):
         yield clock
 
 

@@ -348,19 +348,25 @@ class World:
 
     def _attempt(self, name, action):
         ends_late = name == "throw_exit" or (name == "throw_stop" and sys.version_info < (3, 12))
-        if ends_late and {"Mortal", "POOL"} & self._names_used and self.ordered_up_to is None:
-            self.ordered_up_to = _effects_in(self.log)  # Its traceback keeps the first frame, which jumps reuse.
-        tracer = sys.gettrace()
+        first_entry, tracer = len(self.log), sys.gettrace()
+        if ends_late:  # Its traceback keeps the first frame, which jumps reuse.
+            self._stop_ordering_at(first_entry)
         try:
             sys.settrace(self._debugger or tracer)
             return self._effects[name, action()][1]
         except BaseException as error:
             if type(error) is KeyboardInterrupt:
                 raise
+            if name.startswith("throw") and error.__context__ and sys.version_info < (3, 12):
+                self._stop_ordering_at(first_entry)  # Python loses the inner entries, whose frames then end early.
             self.longest_traceback = max(self.longest_traceback, sum(1 for _ in walk_tb(error.__traceback__)))
             self.log.append(f"{name} raised {show(error)} at {self._place(name, error)}")
         finally:
             sys.settrace(tracer)
+
+    def _stop_ordering_at(self, entry):
+        if {"Mortal", "POOL"} & self._names_used and self.ordered_up_to is None:
+            self.ordered_up_to = _effects_in(self.log[:entry])
 
     def _debug(self, frame, event, argument):
         """A debugger reads the variables of frames that are half rewritten."""

@@ -22,9 +22,10 @@ def test_a_change_of_meaning_is_caught(fault):
 
 @pytest.mark.parametrize("fault", ["ignored_handler", "borrowed_store"])
 def test_unsafe_bytecode_is_caught_without_the_verifier(fault):
+    """Few programs show these faults on every interpreter, so the search starts near some that do."""
     if fault == "borrowed_store" and "LOAD_FAST_BORROW" not in opcode.opmap:
         pytest.skip("this interpreter has no borrowed loads")
-    failure = failure_with(fault)
+    failure = failure_with(fault, first_seed=470)
     assert "bytecode: effects differ" in failure or "Fatal Python error" in failure
 
 

@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 import sys
+from typing import Any
 
 
 def debug(message: str, *arguments: object) -> None:
-    """Log a decision, as `logging.debug` would. Call it off the fast paths.
+    """Log a decision, as `logging.debug` would. Call it off the fast paths."""
+    if logger := _logger():
+        logger.debug(message, *arguments, stacklevel=2)
 
-    `logging` is slow to import, and a program that hasn't imported it can't have asked for debug messages.
-    """
+
+def is_debugging() -> bool:
+    """Whether the program has asked for what `debug` logs."""
+    logger = _logger()
+    return bool(logger and logger.isEnabledFor(sys.modules["logging"].DEBUG))
+
+
+def _logger() -> Any:
+    """The logger, or None. `logging` is slow to import, and a program without it can't have asked for messages."""
     get_logger = getattr(sys.modules.get("logging"), "getLogger", None)
-    if get_logger is not None:
-        get_logger("tco").debug(message, *arguments, stacklevel=2)
+    return get_logger and get_logger("tco")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from contextlib import suppress
 
-from tco.core.log import debug
+from tco.core.log import debug, is_debugging
 from tco.deep.check.state import unchecked
 
 LOAN = "%s is deep, so it gets a loan of frames (%d so far)"
@@ -30,8 +30,7 @@ def tally(decision: str, function: str) -> None:
 @unchecked
 def _log(decision: str, function: str, count: int) -> None:
     """Log without disturbing the call. It is unchecked, since `logging` or a handler may itself be protected."""
-    logging = sys.modules.get("logging")
     # Asking first keeps the `suppress` from hiding a signal handler's exception in a program that logs nothing.
-    if logging and hasattr(logging, "getLogger") and logging.getLogger("tco").isEnabledFor(logging.DEBUG):
+    if is_debugging():
         with suppress(RuntimeError):  # The stack has run out, or a signal has interrupted a write to the same stream.
             debug(decision, function, count)
